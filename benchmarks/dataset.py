@@ -1,0 +1,77 @@
+"""The orders in each format, made on first use and cached in a folder named for their number."""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import count, islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import bson
+
+from benchmarks.orders import Order, order_id, orders
+from benchmarks.report import note
+
+INSERT_BATCH = 50_000
+
+
+@dataclass(frozen=True)
+class Dataset:
+    cache: Path
+    size: int
+
+    def dump(self) -> Path:
+        """Return a file of BSON documents, as mongodump writes them."""
+
+        def write(path: Path) -> None:
+            with path.open("wb") as file:
+                file.writelines(map(bson.encode, orders(self.size)))
+
+        return self._cached("orders.bson", write)
+
+    def json_lines(self) -> Path:
+        """Return a file of plain JSON, which every peer reads: `_id` and `ord_date` are strings."""
+
+        def write(path: Path) -> None:
+            with path.open("w") as file:
+                file.writelines(json.dumps(order, default=str) + "\n" for order in self.read())
+
+        return self._cached("orders.jsonl", write)
+
+    def store(self, size: int | None = None) -> Path:
+        """Return a docstore file whose `orders` holds these orders, repeated or cut to `size`."""
+        size = size or self.size
+
+        def write(path: Path) -> None:
+            import docstore  # Here, so that the peers run without a compiled docstore.
+
+            documents = islice(self._endlessly(), size)
+            with docstore.connect(path) as db:
+                for _ in range(0, size, INSERT_BATCH):
+                    db.orders.insert_many(islice(documents, INSERT_BATCH))
+
+        return self._cached(f"orders-{size}.db", write)
+
+    def read(self) -> Iterator[Order]:
+        with self.dump().open("rb") as file:
+            yield from bson.decode_file_iter(file)
+
+    def _endlessly(self) -> Iterator[Order]:
+        """Repeat the orders with fresh ids, which is far quicker than generating more."""
+        ids = map(order_id, count())
+        while True:
+            for order in self.read():
+                order["_id"] = next(ids)
+                yield order
+
+    def _cached(self, name: str, write: Callable[[Path], None]) -> Path:
+        path = self.cache / str(self.size) / name
+        if not path.exists():
+            note(f"writing {path}")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            # Written aside, so that an interrupted run leaves no short file for the next to trust.
+            with TemporaryDirectory(dir=path.parent) as folder:
+                draft = Path(folder, name)
+                write(draft)
+                draft.replace(path)
+        return path

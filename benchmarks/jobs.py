@@ -1,0 +1,54 @@
+"""The jobs, as a user of docstore would first write them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from docstore import emit
+
+
+@dataclass(frozen=True)
+class Job:
+    map: Callable[[Any], None]
+    reduce: Callable[[Any, Any], Any]
+    query: dict[str, Any] | None = None
+
+    def run(self, collection: Any, **options: Any) -> Any:
+        if self.query:
+            options["query"] = self.query
+        return collection.map_reduce(self.map, self.reduce, **options)
+
+
+def price_by_customer(this: Any) -> None:
+    emit(this.cust_id, this.price)
+
+
+def items_by_sku(this: Any) -> None:
+    for item in this.items:
+        emit(item.sku, {"count": 1, "qty": item.qty})
+
+
+def each_word(this: Any) -> None:
+    for word in this.note.split():
+        emit(word, 1)
+
+
+def customer_and_country(this: Any) -> None:
+    emit(this.cust_id + this.ship.country, 1)
+
+
+def total(key: Any, values: Any) -> Any:
+    return sum(values)
+
+
+def total_each_field(key: Any, values: Any) -> dict[str, int]:
+    return {"count": sum(v.count for v in values), "qty": sum(v.qty for v in values)}
+
+
+JOBS = {
+    "totals": Job(price_by_customer, total, {"status": "A"}),
+    "skus": Job(items_by_sku, total_each_field, {"ord_date": {"$gte": datetime(2020, 3, 1)}}),
+    "words": Job(each_word, total),
+    "pairs": Job(customer_and_country, total),
+}
