@@ -1,0 +1,1 @@
+"""MongoDB's query language, compiled once to closures. It knows no storage."""

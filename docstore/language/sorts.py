@@ -1,0 +1,62 @@
+"""Compile a sort to a function from a document to bytes that sort in the order asked for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Final
+
+from docstore.language.paths import NO_ELEMENT, combinations, descend, fields_of, split_strictly
+from docstore.language.values import MISSING, Doc, truncated
+from mapreduce.errors import refusal
+from mapreduce.fields import Fields, union
+from mapreduce.native import key_bytes
+
+_EMPTY_ARRAY: Final = bytes([15])  # Above MinKey and below null.
+_INVERTED: Final = bytes(range(255, -1, -1))
+
+
+@dataclass(frozen=True, slots=True)
+class Sort:
+    key: Callable[[Doc], bytes]
+    fields: Fields
+
+
+def compile_sort(spec: Doc) -> Sort:
+    paths = [split_strictly(dotted) for dotted in spec]
+    encoders = [_encoder(dotted, direction) for dotted, direction in spec.items()]
+    columns = list(zip(paths, encoders, strict=True))
+
+    def key(document: Doc) -> bytes:
+        encoded = b""
+        for path, encode in columns:
+            value = descend(document, path)[0]
+            if type(value) is list:
+                return key_through_arrays(document)
+            encoded += encode(value)
+        return encoded
+
+    def key_through_arrays(document: Doc) -> bytes:
+        """A document sorts where the earliest of its elements would."""
+        return min(
+            b"".join([encode(value) for encode, value in zip(encoders, values, strict=True)])
+            for values in combinations([descend(document, path) for path in paths])
+        )
+
+    return Sort(key, union({}, *map(fields_of, paths)))
+
+
+def _encoder(dotted: str, direction: Any) -> Callable[[Any], bytes]:
+    if isinstance(direction, dict) and "$meta" in direction:
+        raise refusal(f"$meta is not supported; sort {dotted!r} by 1 or -1")
+    if truncated(direction) not in (1, -1):
+        raise refusal(
+            f"sort {dotted!r} by 1 (ascending) or -1 (descending), not {direction!r}", 15975
+        )
+    return _ascending if direction > 0 else _descending
+
+
+def _ascending(value: Any) -> bytes:
+    return _EMPTY_ARRAY if value is NO_ELEMENT else key_bytes(None if value is MISSING else value)
+
+
+def _descending(value: Any) -> bytes:
+    return _ascending(value).translate(_INVERTED)

@@ -1,0 +1,102 @@
+"""What the language knows about a single value: its BSON type, and whether it is a number."""
+
+from collections.abc import Callable
+from datetime import datetime
+from decimal import Decimal
+from typing import Any, Final, TypeGuard
+
+from bson import Binary, Code, DatetimeMS, Int64, MaxKey, MinKey, ObjectId, Regex, Timestamp
+
+Doc = dict[str, Any]
+Predicate = Callable[[Any], bool]
+Number = int | float | Decimal
+
+MISSING: Final = object()
+"""Stands for a field that is absent, which is not the same as one that is null."""
+
+INT32: Final = range(-(2**31), 2**31)
+INT64: Final = range(-(2**63), 2**63)
+
+TYPE_CODES: Final = {
+    "double": 1,
+    "string": 2,
+    "object": 3,
+    "array": 4,
+    "binData": 5,
+    "undefined": 6,
+    "objectId": 7,
+    "bool": 8,
+    "date": 9,
+    "null": 10,
+    "regex": 11,
+    "dbPointer": 12,
+    "javascript": 13,
+    "symbol": 14,
+    "javascriptWithScope": 15,
+    "int": 16,
+    "timestamp": 17,
+    "long": 18,
+    "decimal": 19,
+    "minKey": -1,
+    "maxKey": 127,
+}
+
+_TYPE_NAMES: Final[dict[type, str]] = {
+    float: "double",
+    str: "string",
+    list: "array",
+    bytes: "binData",
+    Binary: "binData",
+    ObjectId: "objectId",
+    bool: "bool",
+    datetime: "date",
+    DatetimeMS: "date",
+    type(None): "null",
+    Regex: "regex",
+    Timestamp: "timestamp",
+    Int64: "long",
+    Decimal: "decimal",
+    MinKey: "minKey",
+    MaxKey: "maxKey",
+}
+
+
+def type_name(value: Any) -> str:
+    """Name a value's BSON type as `$type` does, or give "missing"."""
+    kind = type(value)
+    if kind in _TYPE_NAMES:
+        return _TYPE_NAMES[kind]
+    if kind is int:
+        return "int" if value in INT32 else "long"
+    if kind is Code:
+        return "javascript" if value.scope is None else "javascriptWithScope"
+    return "missing" if value is MISSING else "object"
+
+
+def is_number(value: object) -> TypeGuard[Number]:
+    return type(value) in (int, float, Int64, Decimal)
+
+
+def is_nan(value: object) -> bool:
+    # Comparing a signalling Decimal NaN raises, even with itself.
+    return value.is_nan() if isinstance(value, Decimal) else is_number(value) and value != value
+
+
+def is_true(value: object) -> bool:
+    """MongoDB's truth: only false, null and zero are false."""
+    if is_number(value):
+        return is_nan(value) or value != 0
+    return value is not None and value is not False and value is not MISSING
+
+
+def truncated(value: object) -> int | None:
+    """Round a number towards zero; None for anything that then is no 64-bit integer."""
+    if is_number(value) and not is_nan(value) and INT64.start - 1 < value < INT64.stop:
+        return int(value)
+    return None
+
+
+def whole(value: object) -> int | None:
+    """Give the 64-bit integer that a value equals, if there is one."""
+    integer = truncated(value)
+    return integer if integer is not None and integer == value else None
