@@ -1,0 +1,65 @@
+"""Read the arguments that PyMongo's methods share."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from bson.errors import InvalidDocument
+from pymongo.errors import InvalidName
+
+from mapreduce import Document
+from mapreduce.encoding import as_document
+from mapreduce.errors import brief, refusal, suggestion
+
+Spec = Mapping[str, Any]
+SortSpec = str | Spec | Iterable[str | tuple[str, Any]]
+
+# These tell a server how to work or what to log, and never change an answer.
+_HINTS = frozenset({"comment", "batch_size", "batchSize", "allow_disk_use", "allowDiskUse"})
+_SERVER_ONLY = frozenset({"session", "collation", "max_time_ms", "maxTimeMS", "hint", "let"})
+
+
+def refuse_others(call: str, options: Spec, known: Iterable[str] = ()) -> None:
+    for name, value in options.items():
+        if name in _SERVER_ONLY and value is not None:
+            raise refusal(f"{call} takes {name} on a MongoDB server only; leave it out here")
+        if name not in _HINTS and name not in _SERVER_ONLY:
+            mend = suggestion(name, known) if known else "leave it out"
+            raise refusal(f"{call} has no option {name!r}; {mend}")
+
+
+def specification(name: str, spec: object) -> Document:
+    if spec is None:
+        return Document()
+    if not isinstance(spec, Mapping):
+        raise TypeError(f"{name} must be a dict, not {brief(spec)}")
+    try:
+        return as_document(spec)
+    except (InvalidDocument, OverflowError) as error:
+        raise refusal(f"bad {name}: {error}") from None
+
+
+def sort_specification(keys: SortSpec | None, direction: int | None = None) -> Document:
+    if isinstance(keys, str):
+        keys = {keys: 1 if direction is None else direction}
+    elif direction is not None:
+        raise TypeError("a direction goes with one field's name; in a list, give each its own")
+    elif isinstance(keys, (list, tuple)):
+        keys = dict((key, 1) if isinstance(key, str) else key for key in keys)
+    return specification("sort", keys)
+
+
+def projection_specification(projection: Spec | Iterable[str] | None) -> Document:
+    if isinstance(projection, (list, tuple, set, frozenset)):
+        projection = dict.fromkeys(projection or ["_id"], 1)
+    return specification("projection", projection)
+
+
+def collection_name(name: object) -> str:
+    if not isinstance(name, str):
+        raise TypeError(f"a collection's name must be a string, not {brief(name)}")
+    if "" in name.split(".") or "$" in name or "\0" in name:
+        raise InvalidName(
+            f"{name!r} cannot name a collection: a name is not empty, holds no '$', NUL or '..', "
+            "and neither starts nor ends with '.'"
+        )
+    return name

@@ -1,0 +1,1 @@
+"""Where documents live. Each backend gives partitions, and may take results."""

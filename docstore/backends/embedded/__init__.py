@@ -1,0 +1,1 @@
+"""The embedded store: BSON in one SQLite file."""

@@ -1,0 +1,76 @@
+"""A stretch of a table, as a partition."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from docstore.backends.embedded.file import connection_to, explained
+from docstore.backends.embedded.table import Table
+from mapreduce.fields import Fields
+from mapreduce.partitions import (
+    BATCH_BYTES,
+    Batch,
+    BsonBytes,
+    Partition,
+    Unreachable,
+    partition_count,
+)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A worker reads these from the file while the collection is still at the job's version."""
+
+    path: Path
+    name: str
+    version: int
+    positions: range
+    size: int
+    snapshot: Table | None
+    """The job's own view, which stays in the process that started it."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(replace(self, snapshot=None))
+
+    def batches(self, fields: Fields) -> Iterator[Batch]:
+        for piece in self._pieces():
+            yield from BsonBytes(piece).batches(fields)
+
+    def portable(self) -> Partition:
+        return BsonBytes(b"".join(self._pieces()))
+
+    def _pieces(self) -> Iterator[bytes]:
+        with self._table() as table:
+            for positions in cut(self.positions, self.size // BATCH_BYTES + 2):
+                yield from table.read(positions)
+
+    @contextmanager
+    def _table(self) -> Iterator[Table]:
+        if self.snapshot:
+            yield self.snapshot
+            return
+        if not self.path.exists():
+            raise Unreachable
+        with explained(self.path), closing(connection_to(self.path, "ro")) as connection:
+            connection.execute("PRAGMA cache_size = 16")  # Each page is read once.
+            connection.execute("BEGIN")
+            table = Table.find(connection, self.name)
+            if table is None or table.version != self.version:
+                raise Unreachable
+            yield table
+
+
+def cut(positions: range, count: int) -> list[range]:
+    """Up to `count` stretches of about one length."""
+    total, count = len(positions), min(count, len(positions))
+    return [positions[total * n // count : total * (n + 1) // count] for n in range(count)]
+
+
+def partition_rows(path: Path, table: Table) -> list[Partition]:
+    stretches = cut(table.positions(), partition_count(table.size))
+    return [
+        Rows(path, table.name, table.version, each, table.size // len(stretches), table)
+        for each in stretches
+    ]

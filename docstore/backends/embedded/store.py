@@ -1,0 +1,119 @@
+"""Connections to one database file, and the transactions on them."""
+
+import os
+import shutil
+import sqlite3
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pymongo.errors import InvalidOperation
+
+from docstore.backends.embedded.file import connection_to, explained, patiently, prepare
+
+_LOG_BYTES_KEPT = 32 * 1024 * 1024
+
+
+class _Thread(threading.local):
+    writer: sqlite3.Connection | None = None
+
+
+class Store:
+    """Lends each operation a connection of its own, since a connection is one transaction."""
+
+    def __init__(self, path: Path | None) -> None:
+        folder = None if path else tempfile.mkdtemp(prefix="docstore-")
+        self.path = (path or Path(str(folder), "temporary.db")).resolve()
+        self._is_durable = path is not None
+        self._idle: list[sqlite3.Connection] = []
+        self._thread = _Thread()
+        self._process = os.getpid()
+        self._closer = weakref.finalize(self, _close, self._idle, folder, self._process)
+        with explained(self.path):
+            prepare(self.path)
+
+    def close(self) -> None:
+        self._closer()
+
+    @contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        """One moment's view, which includes this thread's unfinished writes."""
+        if self._thread.writer:
+            yield self._thread.writer
+            return
+        with self._connection() as connection:
+            connection.execute("BEGIN")
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[sqlite3.Connection]:
+        """All or nothing. Within another write of this thread, it commits when that one does."""
+        if self._thread.writer:
+            with explained(self.path), _savepoint(self._thread.writer):
+                yield self._thread.writer
+            return
+        with self._connection() as connection:
+            patiently(connection, "BEGIN IMMEDIATE")
+            self._thread.writer = connection
+            try:
+                yield connection
+                connection.execute("COMMIT")
+            finally:
+                self._thread.writer = None
+
+    @contextmanager
+    def _connection(self) -> Iterator[sqlite3.Connection]:
+        if not self._closer.alive:
+            raise InvalidOperation("this database is closed; connect to it again")
+        if os.getpid() != self._process:
+            raise InvalidOperation(
+                "a database cannot be used across a fork; connect in the child process"
+            )
+        with explained(self.path):
+            try:
+                connection = self._idle.pop()
+            except IndexError:
+                connection = self._connect()
+            try:
+                yield connection
+            finally:
+                connection.rollback()  # Does nothing once a commit or a full disk has ended it.
+                if self._closer.alive:
+                    self._idle.append(connection)
+                else:
+                    connection.close()
+
+    def _connect(self) -> sqlite3.Connection:
+        connection = connection_to(self.path)
+        connection.execute(f"PRAGMA synchronous = {'FULL' if self._is_durable else 'OFF'}")
+        connection.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES_KEPT}")
+        connection.execute("PRAGMA secure_delete = FAST")
+        connection.execute("PRAGMA cache_size = -16000")
+        return connection
+
+
+@contextmanager
+def _savepoint(connection: sqlite3.Connection) -> Iterator[None]:
+    if not connection.in_transaction:
+        raise InvalidOperation("an earlier failure undid this whole transaction; start it again")
+    connection.execute("SAVEPOINT step")
+    try:
+        yield
+    except BaseException:
+        if connection.in_transaction:
+            connection.execute("ROLLBACK TO step")
+        raise
+    finally:
+        if connection.in_transaction:
+            connection.execute("RELEASE step")
+
+
+def _close(connections: list[sqlite3.Connection], folder: str | None, process: int) -> None:
+    if os.getpid() == process:
+        while connections:
+            connections.pop().close()
+        if folder:
+            shutil.rmtree(folder, ignore_errors=True)

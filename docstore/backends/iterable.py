@@ -1,0 +1,38 @@
+"""Any iterable of dicts, as a source."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import nullcontext
+from typing import Any
+
+from pymongo.errors import InvalidOperation
+
+from docstore.backends.seams import Reading
+from mapreduce import Document
+from mapreduce.errors import brief
+from mapreduce.partitions import Partition, partition_documents
+
+
+class IterableSource:
+    name = "scan"
+
+    def __init__(self, documents: Iterable[Mapping[str, Any]]) -> None:
+        if isinstance(documents, Mapping | str | bytes) or not isinstance(documents, Iterable):
+            raise TypeError(f"scan() takes an iterable of dicts, not {brief(documents)}")
+        self._documents = documents
+        self._last_pass: Iterator[Mapping[str, Any]] | None = None
+
+    def exists(self) -> bool:
+        return True
+
+    def snapshot(self, query: Document) -> Reading:
+        return nullcontext(self.walk(query))
+
+    def walk(self, query: Document) -> Iterable[Partition]:
+        this_pass = iter(self._documents)
+        if this_pass is self._last_pass:
+            raise InvalidOperation(
+                "this iterator has been read already, and would now seem empty; "
+                "scan a list, or scan a new iterator each time"
+            )
+        self._last_pass = this_pass
+        return partition_documents(this_pass)

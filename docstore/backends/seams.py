@@ -1,0 +1,63 @@
+"""What the rest of docstore asks of a backend."""
+
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+from mapreduce import Document
+from mapreduce.fields import Fields
+from mapreduce.partitions import Partition
+from mapreduce.settings import Settings
+
+Reading = AbstractContextManager[Iterable[Partition]]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which documents a job or a cursor reads, and in what order."""
+
+    query: Document = field(default_factory=Document)
+    sort: Document = field(default_factory=Document)
+    limit: int | None = None
+
+
+class Source(Protocol):
+    name: str
+
+    def exists(self) -> bool: ...
+
+    def read(self, selection: Selection, fields: Fields, settings: Settings) -> Reading:
+        """Exactly the selected documents. A bad selection is refused before any is read."""
+
+
+class Scannable(Protocol):
+    """Documents with no server to query them. `query` lets a backend skip what cannot match."""
+
+    name: str
+
+    def exists(self) -> bool: ...
+
+    def snapshot(self, query: Document) -> Reading:
+        """The documents of one moment, for a job."""
+
+    def walk(self, query: Document) -> Iterable[Partition]:
+        """The documents for a cursor, with nothing held open between one partition and the next."""
+
+
+@dataclass(frozen=True)
+class Commit:
+    """How a job's results enter their target."""
+
+    mode: Literal["replace", "merge"]
+    fold: Callable[[bytes, bytes], bytes] | None = None
+    """In a merge, makes one document of an old and a new one. Without it the new one wins."""
+
+
+class Target(Protocol):
+    name: str
+
+    def is_empty(self) -> bool: ...
+
+    def write(self, blocks: Iterable[bytes], commit: Commit) -> None:
+        """Store blocks of BSON documents."""

@@ -1,0 +1,50 @@
+"""An embedded database."""
+
+from typing import Any, NoReturn, Self
+
+from docstore.arguments import collection_name, refuse_others
+from docstore.backends.embedded.store import Store
+from docstore.backends.embedded.stored import Stored
+from docstore.backends.embedded.table import collection_names
+from docstore.collection import Collection
+
+
+class Database:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.name = store.path.stem
+
+    def get_collection(self, name: str) -> Collection:
+        return Collection(self, Stored(self._store, collection_name(name)))
+
+    __getitem__ = get_collection
+
+    def __getattr__(self, name: str) -> Collection:
+        if name.startswith("_"):
+            raise AttributeError(f"for a collection named {name}, write db[{name!r}]")
+        return self[name]
+
+    __iter__ = None
+
+    def list_collection_names(self, **options: Any) -> list[str]:
+        refuse_others("list_collection_names", options)
+        return collection_names(self._store)
+
+    def drop_collection(self, name_or_collection: str | Collection, **options: Any) -> None:
+        named = name_or_collection
+        self[named if isinstance(named, str) else named.name].drop(**options)
+
+    def close(self) -> None:
+        self._store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a database cannot be pickled")
+
+    def __repr__(self) -> str:
+        return f"Database({str(self._store.path)!r})"

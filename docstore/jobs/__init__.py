@@ -1,0 +1,1 @@
+"""mapReduce, written once for every backend."""

@@ -1,0 +1,80 @@
+"""Run one job, from its options to its response."""
+
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+from docstore.arguments import refuse_others, sort_specification, specification
+from docstore.backends.seams import Commit, Selection, Source
+from docstore.jobs.output import Destination
+from docstore.jobs.stored_results import StoredResults, folded
+from mapreduce.engine import MapReduce
+from mapreduce.errors import refusal
+from mapreduce.job import Map, Reduce
+from mapreduce.native import InlineResults
+from mapreduce.tasks import Output
+
+_SELECTING = ("query", "sort", "limit")
+_ENGINE = ("finalize", "combine", "scope", "workers", "memory", "progress")
+_OBSOLETE = ("nonAtomic", "jsMode", "verbose")  # A server accepts these too, to no effect.
+_NAMESPACE_NOT_FOUND = 26
+
+
+def run_job(
+    source: Source, map: Map, reduce: Reduce, out: Destination | None, options: Mapping[str, Any]
+) -> dict[str, Any]:
+    started = time.monotonic()
+    known = (*_SELECTING, *_ENGINE, *_OBSOLETE)
+    refuse_others("map_reduce", {k: v for k, v in options.items() if k not in known}, known)
+    selection = _selection(options)
+    job = MapReduce(
+        map,
+        reduce,
+        results=InlineResults if out is None else StoredResults,
+        **{name: options[name] for name in _ENGINE if name in options},
+    )
+    with ExitStack() as finished:
+        with source.read(selection, job.fields, job.settings) as partitions:
+            output = finished.enter_context(job.run(partitions))
+        if out is None:
+            response: dict[str, Any] = {"results": job.inline(output)}
+        else:
+            _commit(job, output, source, out)
+            response = {"result": out.target.name}
+    counts = output.tally.counts
+    return response | {
+        "counts": {name: counts[name] for name in ("input", "emit", "reduce", "output")},
+        "counters": {},
+        "timeMillis": round((time.monotonic() - started) * 1000),
+        "ok": 1.0,
+    }
+
+
+def _selection(options: Mapping[str, Any]) -> Selection:
+    limit = options.get("limit")
+    is_whole = isinstance(limit, int | float) and not isinstance(limit, bool) and limit % 1 == 0
+    if limit is not None and not (is_whole and limit > 0):
+        raise refusal(f"limit must be a whole number from 1, not {limit!r}; or leave it out")
+    try:
+        query = specification("query", options.get("query"))
+        return Selection(query, sort_specification(options.get("sort")), limit and int(limit))
+    except (TypeError, ValueError) as error:
+        raise refusal(str(error)) from None
+
+
+def _commit(job: MapReduce, output: Output, source: Source, out: Destination) -> None:
+    if out.mode == "merge":
+        out.target.write(output.blocks, Commit("merge"))
+    elif out.mode == "reduce":
+        with job.parcel.open("reduce") as (functions, _):
+            out.target.write(output.blocks, Commit("merge", partial(folded, functions)))
+    elif output.tally.counts["input"] or source.exists() or out.target.is_empty():
+        out.target.write(output.blocks, Commit("replace"))
+    else:
+        raise refusal(
+            f"there is no collection {source.name!r}, so this job would empty "
+            f"{out.target.name!r}; check the name, or drop the target if that is meant",
+            _NAMESPACE_NOT_FOUND,
+        )

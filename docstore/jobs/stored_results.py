@@ -1,0 +1,46 @@
+"""A job's results as documents that a collection can hold."""
+
+from typing import Any
+
+from bson.errors import BSONError
+
+from docstore.language.ids import id_fault
+from mapreduce.encoding import encode
+from mapreduce.errors import BAD_VALUE, Unstorable, brief
+from mapreduce.job import Job
+from mapreduce.native import plain, read_bson
+from mapreduce.pickling import ValuePickler
+
+_INVALID_ID = 53
+
+
+def result_document(key: Any, value: Any) -> bytes:
+    if fault := id_fault(key):
+        raise Unstorable(f"cannot store key {brief(key)}: {fault}", _INVALID_ID)
+    try:
+        return encode({"_id": key, "value": plain(value)})
+    except (BSONError, OverflowError, ValueError) as error:
+        raise Unstorable(
+            f"cannot store the value of key {brief(key)}: {error}. Change it in finalize, "
+            "or take the results inline",
+            BAD_VALUE,
+        ) from None
+
+
+class StoredResults:
+    def __init__(self, pickler: ValuePickler) -> None:
+        self._block = bytearray()
+
+    def add(self, key: Any, value: Any) -> int:
+        self._block += result_document(key, value)
+        return len(self._block)
+
+    def take(self) -> bytes:
+        block, self._block = self._block, bytearray()
+        return bytes(block)
+
+
+def folded(job: Job, old: bytes, new: bytes) -> bytes:
+    """As on a server, the old document keeps its `_id` and loses its other fields."""
+    before, after = read_bson(old + new)
+    return result_document(before["_id"], job.fold(after["_id"], before.value, after.value))

@@ -1,0 +1,77 @@
+"""What every collection without a server can do: be queried, and feed jobs."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from docstore.arguments import (
+    SortSpec,
+    Spec,
+    projection_specification,
+    refuse_others,
+    specification,
+)
+from docstore.backends.seams import Scannable, Selection
+from docstore.counting import count
+from docstore.cursor import Cursor
+from docstore.jobs.methods import JobMethods
+from docstore.language.distinct import compile_distinct
+from docstore.selecting import LocalSource
+from mapreduce.errors import refusal
+from mapreduce.native import key_bytes, plain
+from mapreduce.settings import Settings
+
+
+class ReadableCollection(JobMethods):
+    source: LocalSource
+
+    def __init__(self, documents: Scannable) -> None:
+        self.source = LocalSource(documents)
+        self.name = documents.name
+
+    def find(
+        self,
+        filter: Spec | None = None,
+        projection: Spec | Iterable[str] | None = None,
+        skip: int = 0,
+        limit: int = 0,
+        no_cursor_timeout: bool = False,
+        *,
+        sort: SortSpec | None = None,
+        **options: Any,
+    ) -> Cursor:
+        refuse_others("find", options, ["filter", "projection", "skip", "limit", "sort"])
+        cursor = Cursor(self, specification("filter", filter), projection_specification(projection))
+        return (cursor.sort(sort) if sort else cursor).skip(skip).limit(limit)
+
+    def find_one(self, filter: Any = None, *args: Any, **kwargs: Any) -> dict[str, Any] | None:
+        """A filter that is not a dict is taken as an `_id`."""
+        if filter is not None and not isinstance(filter, Mapping):
+            filter = {"_id": filter}
+        with self.find(filter, *args, **kwargs).limit(1) as cursor:
+            return next(cursor, None)
+
+    def count_documents(
+        self, filter: Spec, *, skip: int = 0, limit: int | None = None, **options: Any
+    ) -> int:
+        refuse_others("count_documents", options, ["skip", "limit"])
+        if skip < 0 or (limit is not None and limit < 1):
+            raise refusal("skip cannot be negative, and limit must be positive")
+        selection = Selection(specification("filter", filter), limit=limit and skip + limit)
+        return max(0, self._count(selection) - skip)
+
+    def _count(self, selection: Selection) -> int:
+        settings = Settings(progress=False)
+        with self.source.read(selection, {}, settings) as partitions:
+            return count(partitions, settings)
+
+    def distinct(self, key: str, filter: Spec | None = None, **options: Any) -> list[Any]:
+        refuse_others("distinct", options, ["filter"])
+        if not isinstance(key, str):
+            raise TypeError(f"key must be a field's name, not {key!r}")
+        field = compile_distinct(key)
+        found: dict[bytes, Any] = {}
+        for document in self.source.find(Selection(specification("filter", filter)), field.fields):
+            for value in field.values(document):
+                found.setdefault(key_bytes(value), value)
+        values: list[Any] = plain([found[each] for each in sorted(found)])
+        return values

@@ -1,0 +1,135 @@
+"""Apply a query, a sort and a limit to documents that have no server to do it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import compress, islice
+
+from docstore.backends.seams import Scannable, Selection
+from docstore.language.filters import Filter, compile_filter
+from docstore.language.sorts import compile_sort
+from docstore.sorting import sorted_partitions
+from mapreduce import Document
+from mapreduce.encoding import encode
+from mapreduce.errors import Origin
+from mapreduce.fields import Fields, union
+from mapreduce.native import read_bson
+from mapreduce.partitions import Batch, Partition, documents_of
+from mapreduce.settings import Settings
+
+
+@dataclass(frozen=True)
+class Matching:
+    """The documents of a partition that match a query."""
+
+    partition: Partition
+    query: bytes
+
+    @property
+    def size(self) -> int:
+        return self.partition.size
+
+    def batches(self, fields: Fields) -> Iterator[Batch]:
+        query = _compiled(self.query)
+        for batch in self.partition.batches(union(fields, query.fields)):
+            yield _kept(batch, list(map(query.matches, batch.documents)))
+
+    def portable(self) -> Partition:
+        return replace(self, partition=self.partition.portable())
+
+
+@lru_cache(maxsize=16)
+def _compiled(query: bytes) -> Filter:
+    return compile_filter(read_bson(query)[0])
+
+
+def _kept(batch: Batch, matches: list[bool]) -> Batch:
+    def origin(index: int) -> Origin:
+        return batch.origin(list(compress(range(len(matches)), matches))[index])
+
+    return Batch(list(compress(batch.documents, matches)), origin)
+
+
+@dataclass(frozen=True)
+class Head:
+    """The first documents of a partition."""
+
+    partition: Partition
+    count: int
+
+    @property
+    def size(self) -> int:
+        return self.partition.size
+
+    def batches(self, fields: Fields) -> Iterator[Batch]:
+        left = self.count
+        for batch in self.partition.batches(fields):
+            yield Batch(batch.documents[:left], batch.origin)
+            left -= len(batch.documents)
+            if left <= 0:
+                return
+
+    def portable(self) -> Partition:
+        return replace(self, partition=self.partition.portable())
+
+
+def matching(partitions: Iterable[Partition], query: Document) -> Iterable[Partition]:
+    if not query:
+        return partitions
+    encoded = encode(query)
+    wrapped = (Matching(partition, encoded) for partition in partitions)
+    return list(wrapped) if isinstance(partitions, Sequence) else wrapped
+
+
+def limited(partitions: Iterable[Partition], limit: int) -> Iterator[Partition]:
+    for partition in partitions:
+        count = 0
+        for batch in partition.batches({}):
+            count += len(batch.documents)
+            if count >= limit:
+                yield Head(partition, limit)
+                return
+        limit -= count
+        yield partition
+
+
+@dataclass(frozen=True)
+class LocalSource:
+    """A source that selects in our own processes."""
+
+    documents: Scannable
+
+    @property
+    def name(self) -> str:
+        return self.documents.name
+
+    def exists(self) -> bool:
+        return self.documents.exists()
+
+    @contextmanager
+    def read(
+        self, selection: Selection, fields: Fields, settings: Settings
+    ) -> Iterator[Iterable[Partition]]:
+        query, sort, limit = selection.query, selection.sort, selection.limit
+        _compiled(encode(query))
+        if sort:
+            compile_sort(sort)
+        with ExitStack() as snapshot, ExitStack() as sorting:
+            partitions = matching(snapshot.enter_context(self.documents.snapshot(query)), query)
+            if sort:
+                partitions = sorting.enter_context(
+                    sorted_partitions(partitions, sort, limit, fields, settings)
+                )
+                snapshot.close()
+            yield partitions if limit is None else limited(partitions, limit)
+
+    def find(self, selection: Selection, fields: Fields) -> Iterator[Document]:
+        """Yield the selected documents in this process, reading no further ahead than it must."""
+        if selection.sort:
+            with self.read(selection, fields, Settings(progress=False)) as partitions:
+                yield from documents_of(partitions, fields)
+            return
+        _compiled(encode(selection.query))
+        partitions = matching(self.documents.walk(selection.query), selection.query)
+        yield from islice(documents_of(partitions, fields), selection.limit)

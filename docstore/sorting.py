@@ -1,0 +1,56 @@
+"""Sort documents through the engine's shuffle: in parallel, and within `memory`."""
+
+import heapq
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain
+
+from docstore.language.sorts import compile_sort
+from mapreduce import Document
+from mapreduce.encoding import encode_as_is
+from mapreduce.fields import Fields, union
+from mapreduce.native import Groups, split_bson
+from mapreduce.partitions import BATCH_BYTES, Partition, documents_of, joined, partition_bson
+from mapreduce.runs import Run
+from mapreduce.settings import Settings
+from mapreduce.shipping.parcels import Copies
+from mapreduce.shuffle import shuffle
+from mapreduce.tasks import Task
+
+_LONGEST_HEAP = 10_000
+
+
+@dataclass(frozen=True)
+class _Sort:
+    spec: Document
+    limit: int | None
+    fields: Fields
+
+    def map(self, partition: Partition, task: Task) -> list[Run]:
+        sort = compile_sort(self.spec)
+        documents: Iterable[Document] = documents_of([partition], union(self.fields, sort.fields))
+        if self.limit is not None and self.limit <= _LONGEST_HEAP:
+            documents = heapq.nsmallest(self.limit, documents, key=sort.key)
+        pairs = task.collector()
+        for document in documents:
+            pairs.add_encoded(sort.key(document), encode_as_is(document))
+        return pairs.finish()
+
+    def reduce(self, groups: Groups, task: Task) -> Iterator[bytes]:
+        return joined(chain.from_iterable(values for _, values in groups), BATCH_BYTES)
+
+
+@contextmanager
+def sorted_partitions(
+    partitions: Iterable[Partition],
+    spec: Document,
+    limit: int | None,
+    fields: Fields,
+    settings: Settings,
+) -> Iterator[Iterable[Partition]]:
+    """At least the first `limit` documents in order. Equal ones keep their input order."""
+    steps = _Sort(spec, limit, union(fields, {"_id": None}))  # An error names the _id.
+    with shuffle(Copies(steps, [], {}), partitions, settings) as output:
+        # Cut anew by document, since the blocks' bounds depend on the number of workers.
+        yield partition_bson(chain.from_iterable(map(split_bson, output.blocks)))

@@ -1,0 +1,160 @@
+"""All that the engine knows about CPython's bytecode."""
+
+import dis
+import inspect
+import sys
+from collections.abc import Iterator, Sequence
+from dis import Instruction
+from functools import lru_cache
+from types import CodeType, FunctionType
+
+from mapreduce.fields import Fields, along, union
+
+_LOADS = {"LOAD_FAST", "LOAD_FAST_CHECK", "LOAD_FAST_BORROW"}
+_ENDS_IN_LOAD = {"LOAD_FAST_LOAD_FAST", "LOAD_FAST_BORROW_LOAD_FAST_BORROW", "STORE_FAST_LOAD_FAST"}
+_CALLS = {"CALL", "CALL_KW", "CALL_FUNCTION_EX"}
+_ONE_VALUE = _LOADS | {"LOAD_CONST", "LOAD_SMALL_INT"}
+# With one of these, a function can reach its argument without naming it.
+_INTROSPECTION = frozenset(
+    {"locals", "vars", "eval", "exec", "breakpoint", "set_trace"}
+    | {"_getframe", "currentframe", "stack", "f_locals"}
+)
+
+
+def attribute_reads(code: CodeType) -> dict[int, str]:
+    """The names that `code` reads as `x.name` without calling them, by instruction offset."""
+    steps = list(dis.get_instructions(code))
+    called = _spread_callees(steps)
+    return {
+        step.offset: step.argval for step in steps if _is_read(step) and step.offset not in called
+    }
+
+
+def _is_read(step: Instruction) -> bool:
+    return step.opname == "LOAD_ATTR" and not _is_method(step)
+
+
+def _is_method(step: Instruction) -> bool:
+    if sys.version_info >= (3, 12):
+        return step.opname == "LOAD_ATTR" and bool((step.arg or 0) & 1)
+    return step.opname == "LOAD_METHOD"
+
+
+def _spread_callees(steps: Sequence[Instruction]) -> set[int]:
+    """Find the `x.name` of `x.name(*args)`, which the compiler loads like a plain attribute.
+
+    The same goes for a call on an imported name. Either way the attribute starts where the call
+    does in the source, and is the longest expression that does so.
+    """
+    longest: dict[tuple[object, object], Instruction] = {}
+    callees = set()
+    for step in steps:
+        if step.positions is None or step.positions.col_offset is None:
+            continue
+        start = step.positions.lineno, step.positions.col_offset
+        before = longest.get(start)
+        if step.opname in _CALLS and before and before.positions != step.positions:
+            callees.add(before.offset)
+        if step.opname.startswith(("LOAD_ATTR", "LOAD_METHOD", "BINARY_", "CALL")):
+            longest[start] = step
+    return callees
+
+
+def names_in(code: CodeType) -> Iterator[str]:
+    """Every global, attribute and string that `code` or its inner functions mention."""
+    for block in _with_inner(code):
+        yield from block.co_names
+        yield from (constant for constant in block.co_consts if isinstance(constant, str))
+
+
+def imports_in(code: CodeType) -> Iterator[str]:
+    """The modules that `code` or its inner functions import as they run."""
+    for block in _with_inner(code):
+        steps = dis.get_instructions(block)
+        yield from (step.argval for step in steps if step.opname == "IMPORT_NAME")
+
+
+def _with_inner(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _with_inner(constant)
+
+
+def fields_read(function: object) -> Fields:
+    """The fields that a function reads of its first argument; in any doubt, all of them."""
+    if not isinstance(function, FunctionType) or sys.gettrace() is not None:
+        return None
+    return _fields_read(function.__code__)
+
+
+@lru_cache(maxsize=256)
+def _fields_read(code: CodeType) -> Fields:
+    if not code.co_argcount or code.co_flags & inspect.CO_VARARGS:
+        return None
+    argument = code.co_varnames[0]
+    if argument in code.co_cellvars or not _INTROSPECTION.isdisjoint(code.co_names):
+        return None
+    steps = list(dis.get_instructions(code))
+    reads = attribute_reads(code)
+    paths = []
+    for index, step in enumerate(steps):
+        if step.opcode not in dis.haslocal:
+            continue
+        names = step.argval if isinstance(step.argval, tuple) else (step.argval,)
+        if argument not in names:
+            continue
+        if argument in names[:-1] or step.opname not in _LOADS | _ENDS_IN_LOAD:
+            return None
+        paths.append(_tested_name(steps, index) or _path_from(steps, index + 1, reads))
+    return union(*map(along, paths))
+
+
+def _tested_name(steps: Sequence[Instruction], index: int) -> list[str]:
+    """The name in `"name" in this`, where `steps[index]` loads `this`."""
+    name, load, test = steps[index - 1 : index + 2]
+    is_test = test.opname == "CONTAINS_OP" and load.opname in _LOADS and not load.is_jump_target
+    return [name.argval] if is_test and _is_name(name) else []
+
+
+def _path_from(steps: Sequence[Instruction], index: int, reads: dict[int, str]) -> list[str]:
+    """Follow `.name`, `["name"]` and a closing `.get("name")` from the value just loaded."""
+    path = []
+    while True:
+        step = steps[index]
+        if step.offset in reads and step.argval != "get" and _is_plain(step.argval):
+            if path and hasattr(list, step.argval):  # Perhaps an array's method, passed on.
+                return path
+            path.append(step.argval)
+            index += 1
+        elif _is_name(step) and _is_subscript(steps[index + 1]):
+            path.append(step.argval)
+            index += 2
+        elif _is_method(step) and step.argval == "get" and _is_first_argument(steps, index + 1):
+            return [*path, steps[index + 1].argval]
+        else:
+            return path
+
+
+def _is_first_argument(steps: Sequence[Instruction], index: int) -> bool:
+    """Whether a constant name is a call's whole first argument, with at most a simple default."""
+    if not _is_name(steps[index]):
+        return False
+    default = steps[index + 1]
+    is_empty = default.opname in ("BUILD_LIST", "BUILD_MAP") and default.arg == 0
+    count = 2 if default.opname in _ONE_VALUE or is_empty else 1
+    call = steps[index + count]
+    return call.opname in ("PRECALL", "CALL") and call.arg == count
+
+
+def _is_subscript(step: Instruction) -> bool:
+    return step.opname == "BINARY_SUBSCR" or (step.opname, step.argrepr) == ("BINARY_OP", "[]")
+
+
+def _is_name(step: Instruction) -> bool:
+    return step.opname == "LOAD_CONST" and isinstance(step.argval, str) and _is_plain(step.argval)
+
+
+def _is_plain(name: str) -> bool:
+    """Whether a name is only ever a field, and means that field in a server's projection too."""
+    return bool(name) and not name.startswith("__") and not {".", "$", "\0"} & set(name)

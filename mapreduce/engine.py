@@ -1,0 +1,87 @@
+"""Check a job, run it over partitions, and read its results."""
+
+import gc
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+from mapreduce.bytecode import fields_read
+from mapreduce.errors import brief, refusal
+from mapreduce.job import Job, Map, Reduce, Results
+from mapreduce.native import InlineResults, read_results, with_attributes
+from mapreduce.partitions import Partition, partition_documents
+from mapreduce.pickling import ValuePickler
+from mapreduce.settings import Settings
+from mapreduce.shipping.parcels import Copies, Originals, Parcel
+from mapreduce.shuffle import shuffle
+from mapreduce.signatures import check_signature
+from mapreduce.tasks import Output
+
+
+class MapReduce:
+    """A job that has been checked and packed, and has read nothing yet."""
+
+    def __init__(
+        self,
+        map: Map,
+        reduce: Reduce,
+        *,
+        finalize: Reduce | None = None,
+        combine: Reduce | bool | None = None,
+        scope: Mapping[str, Any] | None = None,
+        results: Callable[[ValuePickler], Results] = InlineResults,
+        **settings: Any,
+    ) -> None:
+        self.settings = Settings(**settings)
+        combiner = reduce if combine is True else None if combine is False else combine
+        optional = {"finalize": finalize, "combine": combiner}
+        functions = {"map": map, "reduce": reduce}
+        functions |= {role: each for role, each in optional.items() if each is not None}
+        for role, function in functions.items():
+            check_signature(role, function)
+        self.fields = fields_read(map)
+        job = Job(map, reduce, finalize, combiner, self.fields, results)
+        pack = Originals if self.settings.workers == 1 else Copies
+        self.parcel: Parcel[Job] = pack(job, list(functions.values()), _checked_scope(scope))
+
+    def run(self, partitions: Iterable[Partition]) -> AbstractContextManager[Output]:
+        return shuffle(self.parcel, partitions, self.settings)
+
+    def inline(self, output: Output) -> list[dict[str, Any]]:
+        results = []
+        with _collector_paused():
+            for block in output.blocks:
+                results += read_results(block, self.parcel.pickler)
+        return results
+
+
+def _checked_scope(scope: object) -> dict[str, Any]:
+    if scope is None:
+        return {}
+    if not isinstance(scope, Mapping) or not all(isinstance(name, str) for name in scope):
+        raise refusal(f"scope must be a dict of names and values, not {brief(scope)}")
+    return {name: with_attributes(scope[name]) for name in scope}
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Results hold no garbage, and a million of them would set off one full pass after another."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def map_reduce(
+    documents: Iterable[Mapping[str, Any]], map: Map, reduce: Reduce, **options: Any
+) -> list[dict[str, Any]]:
+    """Run a job over any iterable of dicts, and return `{"_id": key, "value": value}` by key.
+
+    The options are `finalize`, `combine`, `scope`, `workers`, `memory` and `progress`.
+    """
+    job = MapReduce(map, reduce, **options)
+    with job.run(partition_documents(documents)) as output:
+        return job.inline(output)

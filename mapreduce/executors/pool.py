@@ -1,0 +1,112 @@
+"""Worker processes, kept between jobs, and replaced when one dies."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Future
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from loky import ProcessPoolExecutor
+
+from mapreduce.errors import JobError
+from mapreduce.executors import worker
+from mapreduce.partitions import Unreachable
+from mapreduce.tasks import Done
+
+TRIES = 3
+_IDLE_SECONDS = 300
+_TASKS_AHEAD_PER_WORKER = 3
+
+
+class Pool:
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.owner = os.getpid()
+        self._start()
+
+    def _start(self) -> None:
+        self._processes = ProcessPoolExecutor(
+            self.size, timeout=_IDLE_SECONDS, initializer=worker.start, initargs=(self.owner,)
+        )
+
+    def kill(self) -> None:
+        self._processes.shutdown(kill_workers=True)
+
+    def run(
+        self, phase: str, job_file: Path, task: Callable[..., Done], inputs: Iterator[Any]
+    ) -> Iterator[tuple[Any, Done]]:
+        """Yield each input with its task's result, in order, drawing only a few inputs ahead."""
+        waiting: deque[tuple[Any, Future[Done]]] = deque()
+
+        def submit(each: Any) -> tuple[Any, Future[Done]]:
+            try:
+                return each, self._processes.submit(worker.run, job_file, task, each)
+            except BrokenExecutor as error:
+                broken: Future[Done] = Future()
+                broken.set_exception(error)
+                return each, broken
+
+        def oldest() -> tuple[Any, Done]:
+            deaths = 0
+            while isinstance(error := waiting[0][1].exception(), Unreachable | BrokenExecutor):
+                if isinstance(error, Unreachable):
+                    waiting[0] = submit(waiting[0][0].portable())
+                    continue
+                deaths += 1
+                if deaths == TRIES:
+                    raise _workers_keep_dying(phase, error)
+                self.kill()
+                self._start()
+                for index, (each, future) in enumerate(list(waiting)):
+                    if not future.done() or isinstance(future.exception(), BrokenExecutor):
+                        waiting[index] = submit(each)
+            each, future = waiting.popleft()
+            return each, future.result()
+
+        for each in inputs:
+            waiting.append(submit(each))
+            if len(waiting) >= self.size * _TASKS_AHEAD_PER_WORKER:
+                yield oldest()
+        while waiting:
+            yield oldest()
+
+
+def _workers_keep_dying(phase: str, error: BaseException) -> JobError:
+    return JobError(
+        f"a worker died {TRIES} times during {phase}; lower memory= or workers= if the machine "
+        f"ran out of memory, or pass workers=1 to debug a crash\n{error}",
+        phase,
+    )
+
+
+_idle: list[Pool] = []
+
+
+@contextmanager
+def borrowed_pool(size: int) -> Iterator[Pool]:
+    """A job has its pool to itself, so that a failure or Ctrl-C can kill it at once."""
+    pool = _idle_pool(size) or Pool(size)
+    try:
+        yield pool
+    except BaseException:
+        pool.kill()
+        raise
+    if _idle:
+        pool.kill()
+    else:
+        _idle.append(pool)
+
+
+def _idle_pool(size: int) -> Pool | None:
+    try:
+        pool = _idle.pop()
+    except IndexError:
+        return None
+    if pool.owner != os.getpid():  # Inherited through a fork.
+        return None
+    if pool.size != size:
+        pool.kill()
+        return None
+    return pool

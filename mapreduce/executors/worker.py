@@ -1,0 +1,72 @@
+"""What runs inside a worker process."""
+
+import gc
+import importlib
+import os
+import pickle
+import shutil
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+
+from mapreduce.runs import Scratch
+from mapreduce.shipping.modules import forget_users_modules
+from mapreduce.shipping.parcels import Parcel
+from mapreduce.tasks import Done, Steps
+
+_parent: int | None = None
+_scratch_folder: Path | None = None
+
+
+def is_worker() -> bool:
+    return _parent is not None
+
+
+def start(parent: int) -> None:
+    global _parent
+    _parent = parent
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent gets Ctrl-C too, and kills us.
+    threading.Thread(target=_leave_with_parent, daemon=True).start()
+    # A batch's documents are freed by their counts; collecting as they are built is waste.
+    gc.set_threshold(50_000)
+
+
+def _leave_with_parent() -> None:
+    while os.getppid() == _parent:
+        time.sleep(0.2)
+    if _scratch_folder:
+        shutil.rmtree(_scratch_folder, ignore_errors=True)
+    os._exit(1)
+
+
+def leave_job(parcel: Parcel[Steps], scratch: Scratch) -> Path:
+    """In the parent: write the job down once, with the surroundings that it should see."""
+    surroundings = os.getcwd(), sys.path, dict(os.environ)
+    job_file = scratch.store([pickle.dumps((surroundings, parcel, scratch))]).source
+    assert isinstance(job_file, Path)
+    return job_file
+
+
+@lru_cache(maxsize=1)
+def _take_up(job_file: Path) -> tuple[Parcel[Steps], Scratch]:
+    global _scratch_folder
+    _scratch_folder = job_file.parent
+    (folder, import_path, environment), parcel, scratch = pickle.loads(job_file.read_bytes())
+    os.chdir(folder)
+    sys.path[:] = import_path
+    os.environ.clear()
+    os.environ.update(environment)
+    forget_users_modules()
+    importlib.invalidate_caches()
+    return parcel, scratch
+
+
+def run(job_file: Path, task: Callable[..., Done], each: object) -> Done:
+    try:
+        return task(*_take_up(job_file), each)
+    finally:
+        sys.stdout.flush()  # What the user's functions printed.

@@ -1,0 +1,26 @@
+"""Which fields of a document to decode."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+Fields: TypeAlias = "dict[str, Fields] | None"
+"""A tree of names, where None means everything from there down.
+
+A subtree applies to an embedded document, and to the documents in an array. It never drops an
+element of an array, or a value of another type.
+"""
+
+
+def along(path: Sequence[str]) -> Fields:
+    """The one field at `path`, whole."""
+    return {path[0]: along(path[1:])} if path else None
+
+
+def union(*trees: Fields) -> Fields:
+    merged: dict[str, Fields] = {}
+    for tree in trees:
+        if tree is None:
+            return None
+        for name, inner in tree.items():
+            merged[name] = union(merged[name], inner) if name in merged else inner
+    return merged

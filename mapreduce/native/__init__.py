@@ -1,0 +1,28 @@
+"""The compiled core: documents, the BSON reader, key bytes and sorted runs."""
+
+from .collector import Collector, emit
+from .copies import plain, with_attributes
+from .document import Document
+from .fingerprints import fingerprint
+from .groups import Groups
+from .keys import key_bytes
+from .reader import nests_deeper, read_bson, split_bson
+from .results import InlineResults, read_results
+from .values import read_values
+
+__all__ = [
+    "Collector",
+    "Document",
+    "Groups",
+    "InlineResults",
+    "emit",
+    "fingerprint",
+    "key_bytes",
+    "nests_deeper",
+    "plain",
+    "read_bson",
+    "read_results",
+    "read_values",
+    "split_bson",
+    "with_attributes",
+]

@@ -1,0 +1,39 @@
+"""Copy values between PyMongo's spelling and the one that a job's functions see."""
+
+from .document cimport Document
+
+from decimal import Decimal
+
+from bson import Decimal128
+
+from mapreduce.scalars import as_dbref, as_decimal128
+
+cdef enum:
+    DEEPEST = 256
+
+
+def plain(value):
+    """Copy a value as PyMongo would return it: with dicts, Decimal128s and DBRefs."""
+    return copy(value, True, 0)
+
+
+def with_attributes(value):
+    """Copy a value as a job's functions take it: with Documents and Decimals."""
+    return copy(value, False, 0)
+
+
+cdef object copy(object value, bint plain, int depth):
+    kind = type(value)
+    if kind is not Document and kind is not dict and kind is not list and kind is not tuple:
+        if plain:
+            return as_decimal128(value) if kind is Decimal else value
+        return value.to_decimal() if kind is Decimal128 else value
+    if depth > DEEPEST:
+        raise ValueError(f"a value nests past {DEEPEST} levels, or holds itself")
+    if kind is list or kind is tuple:
+        items = [copy(item, plain, depth + 1) for item in value]
+        return items if kind is list else tuple(items)
+    cdef dict fields = {name: copy(item, plain, depth + 1) for name, item in (<dict>value).items()}
+    if not plain:
+        return Document(fields)
+    return as_dbref(fields) if depth and "$ref" in fields else fields

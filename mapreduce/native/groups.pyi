@@ -1,0 +1,20 @@
+from collections.abc import Callable, Iterable
+from typing import Any, Self
+
+from mapreduce.pickling import ValuePickler
+from mapreduce.spool import SpooledValues
+
+class Groups:
+    count: int
+    def __init__(
+        self,
+        runs: Iterable[Iterable[bytes]],
+        low: bytes,
+        high: bytes | None,
+        capacity: int,
+        pickler: ValuePickler,
+        spool: Callable[[Iterable[tuple[bytes, int]]], SpooledValues],
+    ) -> None: ...
+    def __iter__(self) -> Self: ...
+    def __next__(self) -> tuple[Any, list[Any] | SpooledValues]: ...
+    def key(self) -> Any: ...

@@ -1,0 +1,4 @@
+from .memory cimport Buffer, Cursor
+
+cdef int put_key(Buffer* out, object value, int depth) except -1
+cdef str string_of_key(Cursor key)

@@ -1,0 +1,44 @@
+"""Results on their way out of the engine, as the plain values that PyMongo returns."""
+
+cimport cython
+from cpython.mem cimport PyMem_Free
+
+from .memory cimport Buffer, Cursor, drain, over
+from .values cimport put_value, take_value
+
+
+@cython.final
+cdef class InlineResults:
+    """Gathers keys and their final values into blocks for `read_results`."""
+
+    cdef Buffer block
+    cdef object pickler
+
+    def __cinit__(self, pickler):
+        self.pickler = pickler
+
+    def __dealloc__(self):
+        PyMem_Free(self.block.data)
+
+    def add(self, key, value):
+        """Return the size of the block so far."""
+        cdef Py_ssize_t start = self.block.size
+        try:
+            put_value(&self.block, key, self.pickler)
+            put_value(&self.block, value, self.pickler)
+        except BaseException:
+            self.block.size = start
+            raise
+        return self.block.size
+
+    def take(self):
+        return drain(&self.block)
+
+
+def read_results(bytes block not None, pickler):
+    cdef Cursor cursor = over(block)
+    cdef list results = []
+    while cursor.at < cursor.end:
+        key = take_value(&cursor, pickler, True, 0)
+        results.append({"_id": key, "value": take_value(&cursor, pickler, True, 0)})
+    return results

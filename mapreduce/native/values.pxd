@@ -1,0 +1,4 @@
+from .memory cimport Buffer, Cursor
+
+cdef int put_value(Buffer* out, object value, object pickler) except -1
+cdef object take_value(Cursor* cursor, object pickler, bint plain, int depth)

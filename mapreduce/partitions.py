@@ -1,0 +1,98 @@
+"""The input seam: a partition yields batches of documents, wherever it is sent."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, Self
+
+from mapreduce.encoding import encode
+from mapreduce.errors import Origin
+from mapreduce.fields import Fields
+from mapreduce.native import Document, plain, read_bson, split_bson
+
+# Bounds depend on the data alone, never on the machine, so that `combine` gives one answer.
+PARTITION_BYTES = 8 * 1024 * 1024
+FEWEST_PARTITIONS = 32
+BATCH_BYTES = 128 * 1024
+
+
+class Batch(NamedTuple):
+    documents: list[Document]
+    origin: Callable[[int], Origin]
+    """Finds the document at an index again, for an error message."""
+
+
+class Unreachable(Exception):
+    """A worker cannot read a partition's documents, and needs its `portable` form."""
+
+
+class Partition(Protocol):
+    """A picklable stretch of the input."""
+
+    @property
+    def size(self) -> int:
+        """Roughly how many bytes it stands for."""
+
+    def batches(self, fields: Fields) -> Iterator[Batch]:
+        """Yield the documents in order, with at least `fields`, as often as asked."""
+
+    def portable(self) -> "Partition":
+        """The same documents, in a form that a worker on any machine can read."""
+
+
+@dataclass(frozen=True)
+class BsonBytes:
+    data: bytes
+
+    @property
+    def size(self) -> int:
+        return len(self.data)
+
+    def batches(self, fields: Fields) -> Iterator[Batch]:
+        return (bson_batch(piece, fields) for piece in split_bson(self.data, BATCH_BYTES))
+
+    def portable(self) -> Self:
+        return self
+
+
+def bson_batch(data: bytes, fields: Fields) -> Batch:
+    def origin(index: int) -> Origin:
+        return Origin(plain(read_bson(data)[index]))
+
+    return Batch(read_bson(data, fields), origin)
+
+
+def partition_count(size: int) -> int:
+    """How many ways to cut an input of a known size. A small one may still have a slow map."""
+    return max(FEWEST_PARTITIONS, size // PARTITION_BYTES)
+
+
+def joined(pieces: Iterable[bytes], size: int) -> Iterator[bytes]:
+    """Join pieces until they make up `size` bytes."""
+    held: list[bytes] = []
+    total = 0
+    for piece in pieces:
+        held.append(piece)
+        total += len(piece)
+        if total >= size:
+            yield b"".join(held)
+            held, total = [], 0
+    if total:
+        yield b"".join(held)
+
+
+def partition_bson(pieces: Iterable[bytes]) -> Iterator[BsonBytes]:
+    """Cut a stream of encoded documents, finely at first since it may end soon."""
+    count = FEWEST_PARTITIONS
+    for chunk in joined(pieces, PARTITION_BYTES // 4):
+        yield from map(BsonBytes, split_bson(chunk, len(chunk) // count))
+        count = max(1, count // 2)
+
+
+def partition_documents(documents: Iterable[Mapping[str, Any]]) -> Iterator[BsonBytes]:
+    return partition_bson(map(encode, documents))
+
+
+def documents_of(partitions: Iterable[Partition], fields: Fields) -> Iterator[Document]:
+    for partition in partitions:
+        for batch in partition.batches(fields):
+            yield from batch.documents

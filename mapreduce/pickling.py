@@ -1,0 +1,57 @@
+"""Pickle for the emitted values that the compiled core has no tag for."""
+
+import io
+import pickle
+from typing import Any
+
+import cloudpickle
+
+
+class ValuePickler:
+    """Names the job's own classes by number, so each process gets back its own copy of them."""
+
+    def __init__(self, classes: list[type]) -> None:
+        self._classes = classes
+        self._numbers = {id(kind): number for number, kind in enumerate(classes)}
+
+    def dumps(self, value: object) -> bytes:
+        file = io.BytesIO()
+        _Pickler(file, self).dump(value)
+        return file.getvalue()
+
+    def loads(self, data: bytes) -> Any:
+        return _Unpickler(io.BytesIO(data), self._classes).load()
+
+    def number(self, kind: type) -> int | None:
+        return self._numbers.get(id(kind))
+
+
+class SameProcessPickler(ValuePickler):
+    """For values that never leave this process, every class can go by number."""
+
+    def __init__(self) -> None:
+        super().__init__([])
+
+    def number(self, kind: type) -> int:
+        if id(kind) not in self._numbers:
+            self._numbers[id(kind)] = len(self._classes)
+            self._classes.append(kind)
+        return self._numbers[id(kind)]
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, file: io.BytesIO, owner: ValuePickler) -> None:
+        super().__init__(file)
+        self._owner = owner
+
+    def persistent_id(self, value: object) -> int | None:
+        return self._owner.number(value) if isinstance(value, type) else None
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, file: io.BytesIO, classes: list[type]) -> None:
+        super().__init__(file)
+        self._classes = classes
+
+    def persistent_load(self, number: int) -> type:
+        return self._classes[number]

@@ -1,0 +1,94 @@
+"""Which BSON value a Python value stands for."""
+
+import decimal
+import re
+from collections.abc import Mapping
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from enum import Enum
+from typing import Any
+
+from bson import (
+    Binary,
+    Code,
+    DatetimeMS,
+    DBRef,
+    Decimal128,
+    Int64,
+    MaxKey,
+    MinKey,
+    ObjectId,
+    Regex,
+    Timestamp,
+)
+
+from mapreduce.native.document import Document
+
+DECIMAL128 = decimal.Context(prec=34, Emin=-6143, Emax=6144, clamp=1, traps=[])
+
+_AS_THEY_ARE = frozenset(
+    {type(None), bool, int, Int64, float, str, bytes, Binary, ObjectId, DatetimeMS}
+    | {Timestamp, Regex, Code, MinKey, MaxKey}
+)
+
+
+def as_bson_scalar(value: Any) -> Any:
+    """Spell a value as the reader would; a mapping or a DBRef becomes a dict. Or TypeError."""
+    if type(value) in _AS_THEY_ARE:
+        return value
+    match value:
+        case datetime():
+            utc = value.astimezone(UTC) if value.tzinfo else value
+            return datetime(*utc.timetuple()[:6], utc.microsecond // 1000 * 1000)
+        case date():
+            return datetime(value.year, value.month, value.day)
+        case Decimal():
+            return DECIMAL128.create_decimal(value)
+        case Decimal128():
+            return value.to_decimal()
+        case re.Pattern():
+            return Regex.from_native(value)
+        case DBRef():
+            return dict(value.as_doc())
+        case Mapping():
+            return dict(value)
+        case Enum() if isinstance(value, (int, float, str)):
+            return as_bson_scalar(value.value)
+        case str():
+            return "".join(value)
+        case int():
+            return int(value)
+        case float():
+            return float(value)
+    if type(value).__module__ == "numpy" and getattr(value, "shape", None) == ():
+        item = value.astype("datetime64[ms]").item() if value.dtype.kind == "M" else value.item()
+        if type(item) is not type(value) and value.dtype.kind != "m":
+            return as_bson_scalar(item)
+    raise TypeError(
+        f"BSON cannot hold the {type(value).__name__} {value!r:.60}; "
+        "use a string, number, date, list or dict"
+    )
+
+
+def as_key(value: Any) -> Any:
+    """Spell a whole key as the reader would."""
+    if isinstance(value, (list, tuple)):
+        return [as_key(item) for item in value]
+    if not isinstance(value, dict):
+        value = as_bson_scalar(value)
+    if isinstance(value, dict):
+        return Document({name: as_key(value[name]) for name in value})
+    return value
+
+
+def as_decimal128(value: Decimal) -> Decimal128:
+    return Decimal128(DECIMAL128.create_decimal(value))
+
+
+def as_dbref(fields: dict[str, Any]) -> DBRef | dict[str, Any]:
+    """PyMongo returns a DBRef for an embedded document of this shape."""
+    database = fields.get("$db")
+    if isinstance(fields["$ref"], str) and "$id" in fields and isinstance(database, str | None):
+        extra = {name: fields[name] for name in fields if name not in ("$ref", "$id", "$db")}
+        return DBRef(fields["$ref"], fields["$id"], database, extra)
+    return fields

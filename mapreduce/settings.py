@@ -1,0 +1,55 @@
+"""The options that say where and how a job runs. None of them changes its answer."""
+
+import os
+import re
+from dataclasses import dataclass
+from functools import cache
+
+import loky
+
+from mapreduce.errors import refusal
+
+_SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([KMGT])I?)?B?\s*", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Settings:
+    workers: int | None = None
+    memory: int | str | None = None
+    progress: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.workers is not None and (type(self.workers) is not int or self.workers < 1):
+            raise refusal(
+                f"workers must be a whole number from 1, not {self.workers!r}; "
+                "leave it out to use every core"
+            )
+        if not isinstance(self.progress, bool | None):
+            raise refusal(f"progress must be True, False or None, not {self.progress!r}")
+        if self.memory is not None:
+            _size_in_bytes(self.memory)
+
+    @property
+    def processes(self) -> int:
+        return self.workers or _cores()
+
+    @property
+    def memory_bytes(self) -> int:
+        """What each process may use."""
+        if self.memory is None:
+            return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4 // self.processes
+        return _size_in_bytes(self.memory)
+
+
+@cache
+def _cores() -> int:
+    return int(loky.cpu_count())
+
+
+def _size_in_bytes(size: object) -> int:
+    count = size if type(size) is int else 0
+    if isinstance(size, str) and (match := _SIZE.fullmatch(size)):
+        count = int(float(match[1]) * 1024 ** " KMGT".index((match[2] or " ").upper()))
+    if count < 1:
+        raise refusal(f"memory must be a number of bytes or a size such as '128MB', not {size!r}")
+    return count

@@ -1,0 +1,1 @@
+"""How a job's functions reach the process that runs them."""

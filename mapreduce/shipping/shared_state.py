@@ -1,0 +1,64 @@
+"""Catch a job that changes what its functions share. Each worker would see only its own copy."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from numbers import Number
+from types import CellType, FunctionType, MethodType
+from typing import Any
+
+from mapreduce.native import fingerprint
+from mapreduce.shipping.copying import Copied
+
+Variable = tuple[str, Callable[[], Any]]
+
+
+class SharedState:
+    def __init__(self, copied: Copied, callables: Iterable[object]) -> None:
+        self._variables = list(_variables(copied, callables))
+        self._fingerprints = [fingerprint(read()) for _, read in self._variables]
+
+    def changed(self) -> str | None:
+        """The name of a variable that has changed, if one has."""
+        for index, (name, read) in enumerate(self._variables):
+            value = read()
+            if not self._fingerprints[index] and not isinstance(value, Number):
+                # A table or model loaded on first use is fine, so long as it then stays put.
+                self._fingerprints[index] = fingerprint(value)
+            elif fingerprint(value) != self._fingerprints[index]:
+                return name
+        return None
+
+
+def _variables(copied: Copied, callables: Iterable[object]) -> Iterator[Variable]:
+    owners = [each.__self__ if isinstance(each, MethodType) else each for each in callables]
+    namespaces: list[Mapping[str, Any]] = [function.__globals__ for function in copied.functions]
+    namespaces += map(vars, copied.modules)
+    namespaces += [vars(each) for each in owners if type(each) in copied.classes and _has_vars(each)]
+    namespaces += [each.keywords for each in owners if isinstance(each, partial)]
+    for names in {id(names): names for names in namespaces}.values():
+        yield from ((name, partial(names.get, name)) for name in names if name[:2] != "__")
+    for kind in copied.classes:
+        public = (name for name in vars(kind) if name[0] != "_")
+        yield from ((f"{kind.__name__}.{name}", partial(vars(kind).get, name)) for name in public)
+    for function in copied.functions:
+        yield from _own_variables(function)
+
+
+def _has_vars(value: object) -> bool:
+    return hasattr(value, "__dict__")
+
+
+def _own_variables(function: FunctionType) -> Iterator[Variable]:
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        yield name, partial(_contents, cell)
+    yield (
+        f"a default argument or attribute of {function.__name__}",
+        lambda: (function.__defaults__, function.__kwdefaults__, vars(function)),
+    )
+
+
+def _contents(cell: CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return None

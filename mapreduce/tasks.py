@@ -1,0 +1,75 @@
+"""The two tasks of a shuffle, which an executor may run anywhere, and more than once."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple, Protocol
+
+from mapreduce.native import Collector, Groups
+from mapreduce.partitions import Partition
+from mapreduce.pickling import ValuePickler
+from mapreduce.runs import Part, Run, Scratch
+from mapreduce.shipping.parcels import Parcel
+from mapreduce.spool import SpooledValues
+
+_LEAST_ROOM_FOR_VALUES = 256 * 1024
+
+
+@dataclass
+class Tally:
+    """What tasks have done. Only a task that finishes is counted."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+
+    def add(self, other: "Tally") -> None:
+        self.counts.update(other.counts)
+
+
+@dataclass(frozen=True)
+class Task:
+    """What one task has to work with."""
+
+    scratch: Scratch
+    pickler: ValuePickler
+    tally: Tally = field(default_factory=Tally)
+
+    def collector(self) -> Collector:
+        # Sorting a log takes up to three times its size again.
+        return Collector(self.scratch.store_sorted, self.scratch.memory // 5, self.pickler)
+
+    def groups(self, part: Part) -> Groups:
+        room = max(self.scratch.memory // 2, _LEAST_ROOM_FOR_VALUES)
+        spool = partial(SpooledValues, self.scratch, self.pickler)
+        return Groups(part.runs, part.low, part.high, room, self.pickler, spool)
+
+
+class Steps(Protocol):
+    """What happens on either side of a shuffle."""
+
+    def map(self, partition: Partition, task: Task) -> list[Run]:
+        """Turn a partition into pairs, through a collector of the task's."""
+
+    def reduce(self, groups: Groups, task: Task) -> Iterator[bytes]:
+        """Turn a range of keys into blocks of output."""
+
+
+class Output(NamedTuple):
+    blocks: Iterator[bytes]
+    """What the reduce tasks wrote, in key order."""
+    tally: Tally
+
+
+Done = tuple[list[Run], Tally]
+
+
+def map_task(parcel: Parcel[Steps], scratch: Scratch, partition: Partition) -> Done:
+    with parcel.open("map") as (steps, pickler):
+        task = Task(scratch, pickler)
+        return steps.map(partition, task), task.tally
+
+
+def reduce_task(parcel: Parcel[Steps], scratch: Scratch, part: Part) -> Done:
+    with parcel.open("reduce") as (steps, pickler):
+        task = Task(scratch, pickler)
+        return [scratch.store(steps.reduce(task.groups(part), task))], task.tally
