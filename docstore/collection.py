@@ -39,7 +39,9 @@ class Collection(ReadableCollection):
     ) -> InsertManyResult:
         """Stream documents in, as one transaction."""
         refuse_others("insert_many", options, ["ordered"])
-        if isinstance(documents, Mapping) or (isinstance(documents, list | tuple) and not documents):
+        if isinstance(documents, Mapping) or (
+            isinstance(documents, list | tuple) and not documents
+        ):
             raise TypeError("documents must be a non-empty list, or another iterable of dicts")
         with changing(self.target.store, self.name) as table:
             outcome = insert_all(table, documents, ordered)

@@ -7,6 +7,7 @@ from functools import lru_cache
 from itertools import compress, islice
 
 from docstore.backends.seams import Scannable, Selection
+from docstore.language.bounds import bounds_of
 from docstore.language.filters import Filter, compile_filter
 from docstore.language.sorts import compile_sort
 from docstore.sorting import sorted_partitions
@@ -14,8 +15,8 @@ from mapreduce import Document
 from mapreduce.encoding import encode
 from mapreduce.errors import Origin
 from mapreduce.fields import Fields, union
-from mapreduce.native import read_bson
-from mapreduce.partitions import Batch, Partition, documents_of
+from mapreduce.native import Sieve, read_bson
+from mapreduce.partitions import Batch, BsonPartition, Partition, bson_batch, documents_of
 from mapreduce.settings import Settings
 
 
@@ -31,20 +32,32 @@ class Matching:
         return self.partition.size
 
     def batches(self, fields: Fields) -> Iterator[Batch]:
-        query = _compiled(self.query)
-        for batch in self.partition.batches(union(fields, query.fields)):
-            yield _kept(batch, list(map(query.matches, batch.documents)))
+        query, sieve = _compiled(self.query)
+        for_query = union(fields, query.fields)
+        if not isinstance(self.partition, BsonPartition):
+            yield from (_kept(batch, query) for batch in self.partition.batches(for_query))
+            return
+        for piece in self.partition.pieces():
+            piece, all_match = sieve.sift(piece)
+            yield (
+                bson_batch(piece, fields)
+                if all_match
+                else _kept(bson_batch(piece, for_query), query)
+            )
 
     def portable(self) -> Partition:
         return replace(self, partition=self.partition.portable())
 
 
 @lru_cache(maxsize=16)
-def _compiled(query: bytes) -> Filter:
-    return compile_filter(read_bson(query)[0])
+def _compiled(encoded: bytes) -> tuple[Filter, Sieve]:
+    query = read_bson(encoded)[0]
+    return compile_filter(query), Sieve(*bounds_of(query))
 
 
-def _kept(batch: Batch, matches: list[bool]) -> Batch:
+def _kept(batch: Batch, query: Filter) -> Batch:
+    matches = list(map(query.matches, batch.documents))
+
     def origin(index: int) -> Origin:
         return batch.origin(list(compress(range(len(matches)), matches))[index])
 

@@ -8,10 +8,11 @@ from dis import Instruction
 from functools import lru_cache
 from types import CodeType, FunctionType
 
-from mapreduce.fields import Fields, along, union
+from mapreduce.fields import EACH, Fields, along, union
 
 _LOADS = {"LOAD_FAST", "LOAD_FAST_CHECK", "LOAD_FAST_BORROW"}
 _ENDS_IN_LOAD = {"LOAD_FAST_LOAD_FAST", "LOAD_FAST_BORROW_LOAD_FAST_BORROW", "STORE_FAST_LOAD_FAST"}
+_STORES = {"STORE_FAST": 1, "STORE_FAST_LOAD_FAST": 1, "STORE_FAST_STORE_FAST": 2}
 _CALLS = {"CALL", "CALL_KW", "CALL_FUNCTION_EX"}
 _ONE_VALUE = _LOADS | {"LOAD_CONST", "LOAD_SMALL_INT"}
 # With one of these, a function can reach its argument without naming it.
@@ -22,7 +23,7 @@ _INTROSPECTION = frozenset(
 
 
 def attribute_reads(code: CodeType) -> dict[int, str]:
-    """The names that `code` reads as `x.name` without calling them, by instruction offset."""
+    """The fields that `code` reads as `x.name` without calling them, by instruction offset."""
     steps = list(dis.get_instructions(code))
     called = _spread_callees(steps)
     return {
@@ -31,7 +32,9 @@ def attribute_reads(code: CodeType) -> dict[int, str]:
 
 
 def _is_read(step: Instruction) -> bool:
-    return step.opname == "LOAD_ATTR" and not _is_method(step)
+    """`get` and Python's special names are never fields."""
+    is_attribute = step.opname == "LOAD_ATTR" and not _is_method(step)
+    return is_attribute and step.argval != "get" and not step.argval.startswith("__")
 
 
 def _is_method(step: Instruction) -> bool:
@@ -92,22 +95,48 @@ def fields_read(function: object) -> Fields:
 def _fields_read(code: CodeType) -> Fields:
     if not code.co_argcount or code.co_flags & inspect.CO_VARARGS:
         return None
-    argument = code.co_varnames[0]
-    if argument in code.co_cellvars or not _INTROSPECTION.isdisjoint(code.co_names):
+    if not _INTROSPECTION.isdisjoint(code.co_names):
         return None
-    steps = list(dis.get_instructions(code))
-    reads = attribute_reads(code)
-    paths = []
-    for index, step in enumerate(steps):
-        if step.opcode not in dis.haslocal:
-            continue
-        names = step.argval if isinstance(step.argval, tuple) else (step.argval,)
-        if argument not in names:
-            continue
-        if argument in names[:-1] or step.opname not in _LOADS | _ENDS_IN_LOAD:
+    return _Uses(code).fields(code.co_varnames[0])
+
+
+class _Uses:
+    """Follows what one function does with its local variables."""
+
+    def __init__(self, code: CodeType) -> None:
+        self._captured = code.co_cellvars
+        self._steps = list(dis.get_instructions(code))
+        self._reads = attribute_reads(code)
+
+    def fields(self, variable: str, *followed: str) -> Fields:
+        """What is read of any value that `variable` holds."""
+        if variable in self._captured or variable in followed:
             return None
-        paths.append(_tested_name(steps, index) or _path_from(steps, index + 1, reads))
-    return union(*map(along, paths))
+        uses = []
+        for index, step in enumerate(self._steps):
+            names = _locals_named(step)[_STORES.get(step.opname, 0) :]
+            if variable not in names:
+                continue
+            if variable in names[:-1] or step.opname not in _LOADS | _ENDS_IN_LOAD:
+                return None
+            uses.append(self._used_at(index, variable, *followed))
+        return union(*uses)
+
+    def _used_at(self, load: int, *followed: str) -> Fields:
+        if name := _tested_name(self._steps, load):
+            return along(name)
+        path, end = _path_from(self._steps, load + 1, self._reads, in_loop=len(followed) > 1)
+        match [step.opname for step in self._steps[end : end + 3]]:
+            case ["GET_ITER", "FOR_ITER", store] if path and store in _STORES:
+                item = _locals_named(self._steps[end + 2])[0]
+                return along(path, {EACH: self.fields(item, *followed)})
+        return along(path)
+
+
+def _locals_named(step: Instruction) -> tuple[str, ...]:
+    if step.opcode not in dis.haslocal:
+        return ()
+    return step.argval if isinstance(step.argval, tuple) else (step.argval,)
 
 
 def _tested_name(steps: Sequence[Instruction], index: int) -> list[str]:
@@ -117,23 +146,28 @@ def _tested_name(steps: Sequence[Instruction], index: int) -> list[str]:
     return [name.argval] if is_test and _is_name(name) else []
 
 
-def _path_from(steps: Sequence[Instruction], index: int, reads: dict[int, str]) -> list[str]:
-    """Follow `.name`, `["name"]` and a closing `.get("name")` from the value just loaded."""
-    path = []
+def _path_from(
+    steps: Sequence[Instruction], index: int, reads: dict[int, str], in_loop: bool
+) -> tuple[list[str], int]:
+    """Follow `.name`, `["name"]` and a closing `.get("name")` from the value just loaded.
+
+    Returns the path, and the index of the step that then uses its value.
+    """
+    path: list[str] = []
     while True:
         step = steps[index]
-        if step.offset in reads and step.argval != "get" and _is_plain(step.argval):
-            if path and hasattr(list, step.argval):  # Perhaps an array's method, passed on.
-                return path
+        if step.offset in reads and _is_plain(step.argval):
+            if (path or in_loop) and hasattr(list, step.argval):  # Perhaps an array's method.
+                return path, index
             path.append(step.argval)
             index += 1
         elif _is_name(step) and _is_subscript(steps[index + 1]):
             path.append(step.argval)
             index += 2
         elif _is_method(step) and step.argval == "get" and _is_first_argument(steps, index + 1):
-            return [*path, steps[index + 1].argval]
+            return [*path, steps[index + 1].argval], index
         else:
-            return path
+            return path, index
 
 
 def _is_first_argument(steps: Sequence[Instruction], index: int) -> bool:

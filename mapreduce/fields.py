@@ -10,10 +10,13 @@ A subtree applies to an embedded document, and to the documents in an array. It 
 element of an array, or a value of another type.
 """
 
+EACH = "\0each"
+"""In place of a name, the elements of an array. A document in its place is kept whole."""
 
-def along(path: Sequence[str]) -> Fields:
-    """The one field at `path`, whole."""
-    return {path[0]: along(path[1:])} if path else None
+
+def along(path: Sequence[str], below: Fields = None) -> Fields:
+    """The one field at `path`."""
+    return {path[0]: along(path[1:], below)} if path else below
 
 
 def union(*trees: Fields) -> Fields:

@@ -1,5 +1,6 @@
 """The input seam: a partition yields batches of documents, wherever it is sent."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, Self
@@ -39,16 +40,27 @@ class Partition(Protocol):
         """The same documents, in a form that a worker on any machine can read."""
 
 
+class BsonPartition(ABC):
+    """A partition that is held as BSON, which a query can sift before it is decoded."""
+
+    @abstractmethod
+    def pieces(self) -> Iterator[bytes]:
+        """Yield documents laid end to end, a batch at a time."""
+
+    def batches(self, fields: Fields) -> Iterator[Batch]:
+        return (bson_batch(piece, fields) for piece in self.pieces())
+
+
 @dataclass(frozen=True)
-class BsonBytes:
+class BsonBytes(BsonPartition):
     data: bytes
 
     @property
     def size(self) -> int:
         return len(self.data)
 
-    def batches(self, fields: Fields) -> Iterator[Batch]:
-        return (bson_batch(piece, fields) for piece in split_bson(self.data, BATCH_BYTES))
+    def pieces(self) -> Iterator[bytes]:
+        return iter(split_bson(self.data, BATCH_BYTES))
 
     def portable(self) -> Self:
         return self

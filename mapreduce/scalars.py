@@ -60,14 +60,20 @@ def as_bson_scalar(value: Any) -> Any:
             return int(value)
         case float():
             return float(value)
-    if type(value).__module__ == "numpy" and getattr(value, "shape", None) == ():
-        item = value.astype("datetime64[ms]").item() if value.dtype.kind == "M" else value.item()
-        if type(item) is not type(value) and value.dtype.kind != "m":
-            return as_bson_scalar(item)
+    if (item := _from_numpy(value)) is not value:
+        return as_bson_scalar(item)
     raise TypeError(
         f"BSON cannot hold the {type(value).__name__} {value!r:.60}; "
         "use a string, number, date, list or dict"
     )
+
+
+def _from_numpy(value: Any) -> Any:
+    """The Python value of a NumPy scalar, without importing NumPy. Anything else is returned."""
+    if type(value).__module__ != "numpy" or getattr(value, "shape", None) != ():
+        return value
+    item = value.astype("datetime64[ms]").item() if value.dtype.kind == "M" else value.item()
+    return value if type(item) is type(value) or value.dtype.kind == "m" else item
 
 
 def as_key(value: Any) -> Any:

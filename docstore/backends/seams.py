@@ -23,7 +23,8 @@ class Selection:
 
 
 class Source(Protocol):
-    name: str
+    @property
+    def name(self) -> str: ...
 
     def exists(self) -> bool: ...
 
@@ -34,7 +35,8 @@ class Source(Protocol):
 class Scannable(Protocol):
     """Documents with no server to query them. `query` lets a backend skip what cannot match."""
 
-    name: str
+    @property
+    def name(self) -> str: ...
 
     def exists(self) -> bool: ...
 
@@ -55,7 +57,8 @@ class Commit:
 
 
 class Target(Protocol):
-    name: str
+    @property
+    def name(self) -> str: ...
 
     def is_empty(self) -> bool: ...
 

@@ -8,6 +8,7 @@ from .groups import Groups
 from .keys import key_bytes
 from .reader import nests_deeper, read_bson, split_bson
 from .results import InlineResults, read_results
+from .sieve import Sieve
 from .values import read_values
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "Document",
     "Groups",
     "InlineResults",
+    "Sieve",
     "emit",
     "fingerprint",
     "key_bytes",

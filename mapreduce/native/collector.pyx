@@ -40,7 +40,7 @@ cdef class Collector:
     """Takes pairs, and hands `store` the blocks of a sorted run for each `capacity` bytes."""
 
     cdef Buffer log
-    cdef Py_ssize_t entries, capacity
+    cdef Py_ssize_t size, entries, capacity
     cdef object store, pickler, store_failure
     cdef list runs
     cdef readonly Py_ssize_t emitted
@@ -55,32 +55,20 @@ cdef class Collector:
         PyMem_Free(self.log.data)
 
     cpdef int add(self, key, value) except -1:
-        cdef Py_ssize_t start = self.log.size, key_end
-        try:
-            extend(&self.log, sizeof(Entry))
-            put_key(&self.log, key, 0)
-            key_end = self.log.size
-            if type(key) is not str:
-                put_value(&self.log, key, self.pickler)
-            self.end_entry(start, key_end, value)
-        except BaseException:
-            self.log.size = start
-            raise
-        return self.spill_if_full()
+        self.begin_entry()
+        put_key(&self.log, key, 0)
+        cdef Py_ssize_t key_end = self.log.size
+        if type(key) is not str:
+            put_value(&self.log, key, self.pickler)
+        return self.end_entry(key_end, value)
 
     def add_encoded(self, bytes key not None, value):
         """Add a pair under key bytes of the caller's own making. Its group's key reads as None."""
-        cdef Py_ssize_t start = self.log.size, key_end
-        try:
-            extend(&self.log, sizeof(Entry))
-            put(&self.log, PyBytes_AS_STRING(key), len(key))
-            key_end = self.log.size
-            put_value(&self.log, None, self.pickler)
-            self.end_entry(start, key_end, value)
-        except BaseException:
-            self.log.size = start
-            raise
-        self.spill_if_full()
+        self.begin_entry()
+        put(&self.log, PyBytes_AS_STRING(key), len(key))
+        cdef Py_ssize_t key_end = self.log.size
+        put_value(&self.log, None, self.pickler)
+        self.end_entry(key_end, value)
 
     def map_each(self, function, documents):
         """Call a map function on each document. If it raises, that document's emits are undone."""
@@ -107,22 +95,30 @@ cdef class Collector:
     def finish(self):
         """Return the runs, oldest first."""
         self.check()
-        self.write_run(0, self.log.size, self.entries)
-        self.log.size = self.entries = 0
+        self.write_run(0, self.size, self.entries)
+        self.size = self.entries = 0
         return self.runs
 
-    cdef inline int end_entry(self, Py_ssize_t start, Py_ssize_t key_end, value) except -1:
-        cdef Py_ssize_t spelling_end = self.log.size
+    cdef inline int begin_entry(self) except -1:
+        self.log.size = self.size  # Drops the remains of an entry that failed.
+        extend(&self.log, sizeof(Entry))
+        return 0
+
+    cdef inline int end_entry(self, Py_ssize_t key_end, value) except -1:
+        cdef Py_ssize_t start = self.size, spelling_end = self.log.size
         put_value(&self.log, value, self.pickler)
+        if self.size != start:
+            raise RuntimeError("emit() cannot be called while a value is being pickled")
         if self.log.size - start > GIGABYTE:
             raise ValueError("a key and its value cannot pass 1 GiB; emit the value in pieces")
         (<Entry*>(self.log.data + start))[0] = Entry(
             key_end - start - sizeof(Entry), spelling_end - key_end, self.log.size - spelling_end, 0
         )
         extend(&self.log, padded(self.log.size) - self.log.size)
+        self.size = self.log.size
         self.entries += 1
         self.emitted += 1
-        return 0
+        return self.spill() if self.size > self.capacity else 0
 
     cdef int take_returned(self, returned) except -1:
         if isinstance(returned, Iterator):
@@ -139,16 +135,13 @@ cdef class Collector:
         return 0
 
     cdef inline void keep(self) noexcept:
-        self.kept_size, self.kept_entries = self.log.size, self.entries
+        self.kept_size, self.kept_entries = self.size, self.entries
         self.kept_runs, self.kept_emitted = len(self.runs), self.emitted
 
     cdef undo(self):
-        self.log.size, self.entries = self.kept_size, self.kept_entries
+        self.size, self.entries = self.kept_size, self.kept_entries
         self.emitted = self.kept_emitted
         del self.runs[self.kept_runs:]
-
-    cdef inline int spill_if_full(self) except -1:
-        return self.spill() if self.log.size > self.capacity else 0
 
     cdef int spill(self) except -1:
         # The current document's pairs get a run of their own, which `undo` can drop.
@@ -156,12 +149,12 @@ cdef class Collector:
             if self.kept_size:
                 self.write_run(0, self.kept_size, self.kept_entries)
                 self.kept_runs = len(self.runs)
-            self.write_run(self.kept_size, self.log.size, self.entries - self.kept_entries)
+            self.write_run(self.kept_size, self.size, self.entries - self.kept_entries)
         except BaseException as error:
             self.store_failure = error
             raise
         finally:
-            self.log.size = self.entries = self.kept_size = self.kept_entries = 0
+            self.size = self.entries = self.kept_size = self.kept_entries = 0
         return 0
 
     cdef write_run(self, Py_ssize_t start, Py_ssize_t end, Py_ssize_t entries):

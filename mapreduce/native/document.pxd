@@ -5,4 +5,5 @@ cdef class Document(dict):
     pass
 
 
+cdef Document new_document()
 cdef str field_name(Cursor text)

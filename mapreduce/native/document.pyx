@@ -2,11 +2,15 @@
 
 cimport cython
 from cpython.dict cimport PyDict_GetItemWithError, PyDict_SetItem
-from cpython.object cimport PyObject, PyObject_GenericGetAttr
-from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DecodeUTF8
-from libc.string cimport memcmp
+from cpython.object cimport PyObject, PyObject_GenericGetAttr, PyTypeObject
+from libc.stdint cimport uint8_t, uint64_t
 
-from .memory cimport Cursor, hash_of
+from .memory cimport (
+    Cursor, PyUnicode_DATA, PyUnicode_GET_LENGTH, PyUnicode_IS_COMPACT_ASCII, hash_of, same,
+    text_of, utf8_of,
+)
+
+from sys import intern
 
 from mapreduce.bytecode import attribute_reads
 
@@ -17,16 +21,20 @@ cdef extern from "Python.h":
     object code_of "(PyObject*)PyFrame_GetCode"(PyFrameObject* frame)
 
 cdef frozenset DICT_NAMES = frozenset(dir(dict))
-cdef frozenset NEVER_FIELDS = frozenset(
-    [name for name in DICT_NAMES if name.startswith("__")] + ["get"]
-)
+# A bit for each length and first letter that one of those names has: most fields need no lookup.
+cdef uint64_t[32] dict_name_shapes
+for own in DICT_NAMES:
+    dict_name_shapes[len(own) % 32] |= 1ULL << (ord(own[0]) % 64)
 
 cdef enum:
     CACHE_SLOTS = 1024
     LONGEST_CACHED_NAME = 64
+    USES_TO_INTERN = 64  # Some Pythons never free an interned string.
 
+cdef tuple NO_ARGUMENTS = ()
 cdef list recent_reads = [(None, None)] * CACHE_SLOTS
 cdef list recent_names = [""] * CACHE_SLOTS
+cdef uint8_t[CACHE_SLOTS] name_uses
 
 
 cdef class Document(dict):
@@ -38,10 +46,9 @@ cdef class Document(dict):
 
     def __getattribute__(self, name):
         cdef PyObject* value = PyDict_GetItemWithError(self, name)
-        if name in DICT_NAMES:
-            if name in NEVER_FIELDS or not caller_reads(name):
-                return PyObject_GenericGetAttr(self, name)
-        elif value == NULL and (name.startswith("__") or not caller_reads(name)):
+        if value != NULL and not is_dicts_own(name):
+            return <object>value
+        if not caller_reads(name):
             return PyObject_GenericGetAttr(self, name)
         return None if value == NULL else <object>value
 
@@ -58,6 +65,23 @@ cdef class Document(dict):
 
     def copy(self):
         return Document(self)
+
+
+# A Document adds nothing to a dict's layout, so it can skip Cython's wrappers around these.
+(<PyTypeObject*>Document).tp_dealloc = (<PyTypeObject*>dict).tp_dealloc
+
+
+cdef Document new_document():
+    return <Document>(<PyTypeObject*>dict).tp_new(Document, <PyObject*>NO_ARGUMENTS, NULL)
+
+
+cdef inline bint is_dicts_own(name) except -1:
+    if PyUnicode_IS_COMPACT_ASCII(name):
+        if not dict_name_shapes[PyUnicode_GET_LENGTH(name) % 32] >> (
+            (<uint8_t*>PyUnicode_DATA(name))[0] % 64
+        ) & 1:
+            return False
+    return name in DICT_NAMES
 
 
 cdef bint caller_reads(name) except -1:
@@ -77,12 +101,16 @@ cdef bint caller_reads(name) except -1:
 @cython.boundscheck(False)
 cdef str field_name(Cursor text):
     """Decode a field's name. Names repeat, and a kept one has its hash already."""
-    cdef Py_ssize_t size = text.end - text.at, known_size
     cdef size_t slot = hash_of(text) % CACHE_SLOTS
     cdef str name = <str>recent_names[slot]
-    cdef const char* known = PyUnicode_AsUTF8AndSize(name, &known_size)
-    if known_size != size or memcmp(known, text.at, size):
-        name = PyUnicode_DecodeUTF8(<const char*>text.at, size, NULL)
-        if size <= LONGEST_CACHED_NAME:
-            recent_names[slot] = name
+    cdef Cursor known
+    utf8_of(name, &known)
+    if not same(known, text):
+        name = text_of(text)
+        if len(name) <= LONGEST_CACHED_NAME:
+            recent_names[slot], name_uses[slot] = name, 0
+    elif name_uses[slot] < USES_TO_INTERN:
+        name_uses[slot] += 1
+        if name_uses[slot] == USES_TO_INTERN:
+            recent_names[slot] = intern(name)  # The very object that `this.name` looks up.
     return name

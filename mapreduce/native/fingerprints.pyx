@@ -3,6 +3,8 @@
 from cpython.object cimport Py_TYPE, PyObject
 from libc.stdint cimport uint64_t
 
+from .memory cimport mix
+
 from collections import deque
 from numbers import Number
 
@@ -13,11 +15,6 @@ cdef enum:
 def fingerprint(value):
     """A number that changes with any container, number or text in `value`; 0 for other things."""
     return digest(value, set(), 0)
-
-
-cdef inline uint64_t mix(uint64_t state, uint64_t part) noexcept:
-    state = (state ^ part) * 0x9E3779B97F4A7C15ULL + 1
-    return state ^ state >> 29
 
 
 cdef uint64_t digest(object value, set seen, int depth) except? 1:

@@ -5,7 +5,9 @@ from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.stdint cimport uint64_t
 
 from .keys cimport string_of_key
-from .memory cimport Buffer, Cursor, compare, drain, over, prefix_of, put, take_sized, take_varint
+from .memory cimport (
+    Buffer, Cursor, compare, drain, over, prefix_of, put, same, take_sized, take_varint,
+)
 from .values cimport take_value
 
 from mapreduce.scalars import as_key
@@ -132,7 +134,7 @@ cdef class Groups:
                 count += self.take_record()
 
     cdef bint on_current_key(self) noexcept:
-        return self.live and not compare((<RunReader>self.heap[0]).key, contents(&self.key_bytes))
+        return self.live and same((<RunReader>self.heap[0]).key, contents(&self.key_bytes))
 
     cdef Py_ssize_t take_record(self) except -1:
         cdef RunReader reader = <RunReader>self.heap[0]

@@ -7,14 +7,14 @@ file format.
 from cpython.datetime cimport datetime, datetime_tzinfo, import_datetime
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.mem cimport PyMem_Free
-from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DecodeUTF8
 from cpython.bytes cimport PyBytes_AS_STRING
 from libc.math cimport INFINITY, isnan, nextafter
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
+from . cimport elements
 from .dates cimport millis_of
-from .memory cimport Buffer, Cursor, copy_of, drain, extend, put, put_byte
+from .memory cimport Buffer, Cursor, copy_of, drain, extend, put, put_byte, text_of, utf8_of
 
 from decimal import Decimal
 
@@ -62,7 +62,9 @@ def key_bytes(value):
 
 cdef int put_key(Buffer* out, object value, int depth) except -1:
     cdef Py_ssize_t start = out.size
-    put_byte(out, END)
+    put_byte(out, STRING)
+    if type(value) is str:
+        return put_text(out, value)
     cdef uint8_t rank = put_body(out, value, depth)
     out.data[start] = rank
     return 0
@@ -102,6 +104,33 @@ cdef int put_body(Buffer* out, object value, int depth) except -1:
         put_byte(out, END)
         return ARRAY
     return put_rare(out, value, depth)
+
+
+cdef bint put_key_of_element(Buffer* out, Element* element) except -1:
+    """Write the key of a stored value without decoding it, if it is of a common scalar type."""
+    cdef Cursor value = element.value
+    cdef uint64_t bits
+    cdef double number
+    if element.kind == elements.STRING and value.end - value.at > 4:
+        put_byte(out, STRING)
+        put_utf8(out, Cursor(value.at + 4, value.end - 1))
+    elif element.kind == elements.DATE:
+        put_byte(out, DATE)
+        put_big_endian(out, elements.uint64_at(value.at) ^ SIGN)
+    elif element.kind == elements.INT32:
+        put_byte(out, NUMBER)
+        put_double(out, <int32_t>elements.uint32_at(value.at), True)
+    elif element.kind == elements.DOUBLE:
+        bits = elements.uint64_at(value.at)
+        memcpy(&number, &bits, 8)
+        put_byte(out, NUMBER)
+        put_double(out, number, True)
+    elif element.kind == elements.OBJECT_ID or element.kind == elements.BOOLEAN:
+        put_byte(out, OBJECT_ID if element.kind == elements.OBJECT_ID else BOOLEAN)
+        put(out, value.at, value.end - value.at)
+    else:
+        return False
+    return True
 
 
 cdef int put_fields(Buffer* out, object document, int depth) except -1:
@@ -162,12 +191,17 @@ cdef inline int put_big_endian(Buffer* out, uint64_t number) except -1:
 
 
 cdef inline int put_text(Buffer* out, object text) except -1:
+    cdef Cursor source
+    utf8_of(text, &source)
+    return put_utf8(out, source)
+
+
+cdef inline int put_utf8(Buffer* out, Cursor source) except -1:
     # UTF-8 never uses 0xFF, so adding one to each byte frees zero to end the text.
-    cdef Py_ssize_t size, index
-    cdef const uint8_t* source = <const uint8_t*>PyUnicode_AsUTF8AndSize(text, &size)
+    cdef Py_ssize_t index, size = source.end - source.at
     cdef uint8_t* at = extend(out, size + 1)
     for index in range(size):
-        at[index] = source[index] + 1
+        at[index] = source.at[index] + 1
     at[size] = END
     return 0
 
@@ -180,7 +214,7 @@ cdef str string_of_key(Cursor key):
     cdef uint8_t* text = <uint8_t*>PyBytes_AS_STRING(copy) + 1
     for index in range(size):
         text[index] -= 1
-    return PyUnicode_DecodeUTF8(<const char*>text, size, NULL)
+    return text_of(Cursor(text, text + size))
 
 
 cdef int put_integer(Buffer* out, object value) except -1:

@@ -2,8 +2,16 @@
 
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.mem cimport PyMem_Realloc
-from libc.stdint cimport uint8_t, uint64_t
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
+
+cdef extern from "Python.h":
+    bint PyUnicode_IS_COMPACT_ASCII(object text)
+    str PyUnicode_New(Py_ssize_t size, uint32_t widest)
+    str PyUnicode_DecodeUTF8(const char* text, Py_ssize_t size, const char* errors)
+    void* PyUnicode_DATA(object text)
+    Py_ssize_t PyUnicode_GET_LENGTH(object text)
+    const char* PyUnicode_AsUTF8AndSize(object text, Py_ssize_t* size) except NULL
 
 
 cdef struct Buffer:
@@ -17,23 +25,41 @@ cdef struct Cursor:
     const uint8_t* end
 
 
+cdef inline int grow(Buffer* buffer, Py_ssize_t needed) except -1:
+    cdef Py_ssize_t capacity = needed + needed // 2 + 64
+    cdef void* grown = PyMem_Realloc(buffer.data, capacity)
+    if grown == NULL:
+        raise MemoryError()
+    buffer.data, buffer.capacity = <uint8_t*>grown, capacity
+    return 0
+
+
 cdef inline uint8_t* extend(Buffer* buffer, Py_ssize_t count) except NULL:
     """Append `count` bytes for the caller to fill. Earlier pointers into the buffer die."""
-    cdef Py_ssize_t needed = buffer.size + count
-    cdef void* grown
-    if needed >= buffer.capacity:
-        grown = PyMem_Realloc(buffer.data, needed + needed // 2 + 64)
-        if grown == NULL:
-            raise MemoryError()
-        buffer.data = <uint8_t*>grown
-        buffer.capacity = needed + needed // 2 + 64
-    buffer.size = needed
-    return buffer.data + needed - count
+    cdef Py_ssize_t size = buffer.size
+    if size + count >= buffer.capacity:
+        grow(buffer, size + count)
+    buffer.size = size + count
+    return buffer.data + size
+
+
+cdef inline void copy(uint8_t* target, const uint8_t* source, Py_ssize_t count) noexcept:
+    # Most keys, names and values are a few bytes, for which a call costs more than the copy.
+    if count > 16:
+        memcpy(target, source, count)
+    elif count >= 8:
+        memcpy(target, source, 8)
+        memcpy(target + count - 8, source + count - 8, 8)
+    elif count >= 4:
+        memcpy(target, source, 4)
+        memcpy(target + count - 4, source + count - 4, 4)
+    elif count:
+        target[0], target[count // 2] = source[0], source[count // 2]
+        target[count - 1] = source[count - 1]
 
 
 cdef inline int put(Buffer* buffer, const void* source, Py_ssize_t count) except -1:
-    if count:
-        memcpy(extend(buffer, count), source, count)
+    copy(extend(buffer, count), <const uint8_t*>source, count)
     return 0
 
 
@@ -66,6 +92,16 @@ cdef inline Cursor over(bytes data) noexcept:
     cursor.at = <const uint8_t*>PyBytes_AS_STRING(data)
     cursor.end = cursor.at + len(data)
     return cursor
+
+
+cdef inline int utf8_of(object text, Cursor* span) except -1:
+    cdef Py_ssize_t size
+    if PyUnicode_IS_COMPACT_ASCII(text):
+        span.at, size = <const uint8_t*>PyUnicode_DATA(text), PyUnicode_GET_LENGTH(text)
+    else:
+        span.at = <const uint8_t*>PyUnicode_AsUTF8AndSize(text, &size)
+    span.end = span.at + size
+    return 0
 
 
 cdef inline bytes copy_of(Cursor span):
@@ -115,9 +151,50 @@ cdef inline uint64_t prefix_of(Cursor span) noexcept:
     return prefix
 
 
-cdef inline uint64_t hash_of(Cursor span) noexcept:
-    cdef uint64_t state = 0xCBF29CE484222325ULL  # FNV-1a
-    while span.at < span.end:
-        state = (state ^ span.at[0]) * 0x100000001B3ULL
-        span.at += 1
+cdef inline uint64_t ends_of(Cursor span) noexcept:
+    """A number that holds every byte of a span of up to eight, or else its last eight."""
+    cdef Py_ssize_t size = span.end - span.at
+    cdef uint64_t word
+    cdef uint32_t head, tail
+    if size >= 8:
+        memcpy(&word, span.end - 8, 8)
+        return word
+    if size >= 4:
+        memcpy(&head, span.at, 4)
+        memcpy(&tail, span.end - 4, 4)
+        return <uint64_t>head << 32 | tail
+    return span.at[0] << 16 | span.at[size // 2] << 8 | span.at[size - 1] if size else 0
+
+
+cdef inline bint same(Cursor left, Cursor right) noexcept:
+    cdef Py_ssize_t size = left.end - left.at
+    if size != right.end - right.at or ends_of(left) != ends_of(right):
+        return False
+    return size <= 8 or memcmp(left.at, right.at, size - 8) == 0
+
+
+cdef inline uint64_t mix(uint64_t state, uint64_t word) noexcept:
+    state = (state ^ word) * 0x9E3779B97F4A7C15ULL + 1
     return state ^ state >> 32
+
+
+cdef inline uint64_t hash_of(Cursor span) noexcept:
+    cdef uint64_t word, state = mix(span.end - span.at, ends_of(span))
+    while span.end - span.at > 8:
+        memcpy(&word, span.at, 8)
+        state = mix(state, word)
+        span.at += 8
+    return mix(state, 0)
+
+
+cdef inline str text_of(Cursor span):
+    """Decode UTF-8. Short ASCII, the usual kind, needs no decoder."""
+    cdef Py_ssize_t size = span.end - span.at
+    cdef uint64_t head = 0
+    if 8 < size <= 16:
+        memcpy(&head, span.at, 8)
+    if not 1 < size <= 16 or (head | ends_of(span)) & 0x8080808080808080ULL:
+        return PyUnicode_DecodeUTF8(<const char*>span.at, size, NULL)
+    cdef str text = PyUnicode_New(size, 127)
+    copy(<uint8_t*>PyUnicode_DATA(text), span.at, size)
+    return text

@@ -6,7 +6,7 @@ cdef struct Entry:
     uint32_t key_size
     uint32_t spelling_size
     uint32_t value_size
-    uint32_t next  # The offset of this key's next entry, once they are grouped.
+    uint32_t record  # Filled in when the log is sorted.
 
 
 cdef inline Py_ssize_t padded(Py_ssize_t size) noexcept:

@@ -11,15 +11,14 @@ from cpython.datetime cimport (
 from cpython.dict cimport PyDict_SetItem
 from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.long cimport PyLong_AsLongLongAndOverflow
-from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DecodeUTF8
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
 from .dates cimport datetime_at, fits_datetime, millis_of
-from .document cimport Document, field_name
+from .document cimport Document, field_name, new_document
 from .memory cimport (
     Buffer, Cursor, copy_of, over, put, put_byte, put_sized, put_varint, take, take_sized,
-    take_varint,
+    take_varint, text_of, utf8_of,
 )
 
 from decimal import Decimal
@@ -53,6 +52,8 @@ def read_values(bytes data not None, pickler):
 
 cdef int put_value(Buffer* out, object value, object pickler) except -1:
     cdef Py_ssize_t start = out.size
+    if type(value) is int or type(value) is float:
+        return put_tagged(out, value, pickler, 0)
     try:
         return put_tagged(out, value, pickler, 0)
     except (TooDeep, UnicodeEncodeError):
@@ -119,10 +120,10 @@ cdef inline int put_integer(Buffer* out, uint8_t tag, int64_t number) except -1:
 
 
 cdef inline int put_text(Buffer* out, uint8_t tag, object text) except -1:
-    cdef Py_ssize_t size
-    cdef const char* encoded = PyUnicode_AsUTF8AndSize(text, &size)
+    cdef Cursor encoded
+    utf8_of(text, &encoded)
     put_byte(out, tag)
-    return put_sized(out, encoded, size)
+    return put_sized(out, encoded.at, encoded.end - encoded.at)
 
 
 cdef int put_bytes(Buffer* out, uint8_t tag, bytes data) except -1:
@@ -158,7 +159,7 @@ cdef object take_value(Cursor* cursor, object pickler, bint plain, int depth):
     if tag == NAME:
         return field_name(span)
     if tag == STRING:
-        return PyUnicode_DecodeUTF8(<const char*>span.at, span.end - span.at, NULL)
+        return text_of(span)
     if tag == OBJECT_ID:
         return ObjectId(copy_of(span))
     if tag == BYTES:
@@ -189,7 +190,7 @@ cdef object take_container(Cursor* cursor, uint8_t tag, object pickler, bint pla
     if tag != DICT:
         items = [take_value(cursor, pickler, plain, depth) for _ in range(count)]
         return items if tag == LIST else tuple(items)
-    cdef object document = <object>{} if plain else <object>Document.__new__(Document)
+    cdef object document = <object>{} if plain else <object>new_document()
     for _ in range(count):
         name = take_value(cursor, pickler, False, depth)
         PyDict_SetItem(document, name, take_value(cursor, pickler, plain, depth))

@@ -33,7 +33,9 @@ def _variables(copied: Copied, callables: Iterable[object]) -> Iterator[Variable
     owners = [each.__self__ if isinstance(each, MethodType) else each for each in callables]
     namespaces: list[Mapping[str, Any]] = [function.__globals__ for function in copied.functions]
     namespaces += map(vars, copied.modules)
-    namespaces += [vars(each) for each in owners if type(each) in copied.classes and _has_vars(each)]
+    namespaces += [
+        vars(each) for each in owners if type(each) in copied.classes and _has_vars(each)
+    ]
     namespaces += [each.keywords for each in owners if isinstance(each, partial)]
     for names in {id(names): names for names in namespaces}.values():
         yield from ((name, partial(names.get, name)) for name in names if name[:2] != "__")

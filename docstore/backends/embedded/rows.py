@@ -8,11 +8,11 @@ from typing import Any
 
 from docstore.backends.embedded.file import connection_to, explained
 from docstore.backends.embedded.table import Table
-from mapreduce.fields import Fields
+from mapreduce.native import split_bson
 from mapreduce.partitions import (
     BATCH_BYTES,
-    Batch,
     BsonBytes,
+    BsonPartition,
     Partition,
     Unreachable,
     partition_count,
@@ -20,7 +20,7 @@ from mapreduce.partitions import (
 
 
 @dataclass(frozen=True)
-class Rows:
+class Rows(BsonPartition):
     """A worker reads these from the file while the collection is still at the job's version."""
 
     path: Path
@@ -34,17 +34,14 @@ class Rows:
     def __getstate__(self) -> dict[str, Any]:
         return vars(replace(self, snapshot=None))
 
-    def batches(self, fields: Fields) -> Iterator[Batch]:
-        for piece in self._pieces():
-            yield from BsonBytes(piece).batches(fields)
+    def pieces(self) -> Iterator[bytes]:
+        with self._table() as table:
+            for positions in cut(self.positions, self.size * 5 // 4 // BATCH_BYTES + 1):
+                for piece in table.read(positions):
+                    yield from split_bson(piece, BATCH_BYTES)
 
     def portable(self) -> Partition:
-        return BsonBytes(b"".join(self._pieces()))
-
-    def _pieces(self) -> Iterator[bytes]:
-        with self._table() as table:
-            for positions in cut(self.positions, self.size // BATCH_BYTES + 2):
-                yield from table.read(positions)
+        return BsonBytes(b"".join(self.pieces()))
 
     @contextmanager
     def _table(self) -> Iterator[Table]:
@@ -54,7 +51,7 @@ class Rows:
         if not self.path.exists():
             raise Unreachable
         with explained(self.path), closing(connection_to(self.path, "ro")) as connection:
-            connection.execute("PRAGMA cache_size = 16")  # Each page is read once.
+            connection.execute(f"PRAGMA mmap_size = {2**40}")  # Unmapped with the connection.
             connection.execute("BEGIN")
             table = Table.find(connection, self.name)
             if table is None or table.version != self.version:

@@ -58,11 +58,15 @@ class Stored:
     def write(self, blocks: Iterable[bytes], commit: Commit) -> None:
         with changing(self.store, self.name, emptied=commit.mode == "replace") as table:
             for block in blocks:
-                for body, found in zip(split_bson(block), read_bson(block, {"_id": None}), strict=True):
+                for body, found in zip(
+                    split_bson(block), read_bson(block, {"_id": None}), strict=True
+                ):
                     key = key_bytes(found["_id"])
                     if not table.insert(key, body) and (row := table.get(key)):
                         position, old = row
-                        table.replace(position, old, commit.fold(old, body) if commit.fold else body)
+                        table.replace(
+                            position, old, commit.fold(old, body) if commit.fold else body
+                        )
 
     def drop(self) -> None:
         with self.store.writing() as connection:

@@ -1,0 +1,73 @@
+import subprocess
+import sys
+import textwrap
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import docstore
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+WAYS_TO_RUN = {
+    "default": {},
+    "one process": {"workers": 1},
+    "workers and spills": {"workers": 2, "memory": 1},
+}
+
+
+@pytest.fixture
+def db():
+    with docstore.connect() as database:
+        yield database
+
+
+@pytest.fixture
+def collection(db):
+    return db.c
+
+
+@pytest.fixture(params=WAYS_TO_RUN)
+def how(request):
+    """The options for each way that a job can run."""
+    return WAYS_TO_RUN[request.param]
+
+
+@pytest.fixture(params=["default", "workers and spills"])
+def copied(request):
+    """The options under which a job runs on copies of its functions."""
+    return WAYS_TO_RUN[request.param]
+
+
+@pytest.fixture
+def script(tmp_path, monkeypatch):
+    """Start Python on some source, in a folder of its own and with its own temporary folder."""
+    (tmp_path / "tmp").mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
+    started = []
+
+    def start(source, *arguments):
+        path = tmp_path / f"script_{len(started)}.py"
+        path.write_text("import docstore\nfrom docstore import emit\n" + textwrap.dedent(source))
+        process = subprocess.Popen(
+            [sys.executable, path, *map(str, arguments)],
+            cwd=tmp_path,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+        started.append(process)
+        return process
+
+    yield start
+    for process in started:
+        process.kill()
+        process.communicate()

@@ -1,0 +1,49 @@
+import time
+
+import psutil
+
+from docstore import emit
+
+
+def by_key(this):
+    emit(this.k, this.v)
+
+
+def total(key, values):
+    return sum(values)
+
+
+def listed(key, values):
+    return list(values)
+
+
+def first(key, values):
+    return values[0]
+
+
+def as_dict(results):
+    return {row["_id"]: row["value"] for row in results}
+
+
+def numbers(count, keys=3):
+    return [{"_id": n, "k": n % keys, "v": n} for n in range(count)]
+
+
+def output_of(process):
+    out, errors = process.communicate(timeout=120)
+    assert process.returncode == 0, errors
+    return out.strip()
+
+
+def eventually(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+
+
+def has_ended(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

@@ -1,0 +1,209 @@
+"""Any function works anywhere, and none shares state by accident."""
+
+import functools
+import importlib
+import os
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from pymongo.errors import OperationFailure
+
+import docstore
+from docstore import JobError, emit
+from tests.support import as_dict, first, numbers, output_of, total
+
+THREE = docstore.scan(numbers(3))
+SEEN = set()
+CALLS = 0
+rate = "the module's own"
+
+
+def scaled(value):
+    return value * rate
+
+
+@functools.cache
+def doubled(value):
+    return 2 * value
+
+
+class Scaler:
+    def __init__(self):
+        self.seen = []
+
+    def __call__(self, this):
+        emit(0, scaled(this.v))
+
+    def remember(self, this):
+        self.seen.append(this.v)
+
+
+@pytest.mark.parametrize(
+    "map",
+    [
+        lambda this: emit(0, scaled(this.v)),
+        lambda doc: ((0, scaled(doc.v)) for _ in "x"),
+        functools.partial(lambda key, this: emit(key, scaled(this.v)), 0),
+        Scaler(),
+        Scaler().__call__,
+        lambda this: emit(0, doubled(this.v) * rate // 2),
+    ],
+)
+def test_scope_reaches_any_callable_and_its_neighbours(map, how):
+    assert as_dict(THREE.map_reduce(map, total, scope={"rate": 10}, **how)) == {0: 30}
+    assert rate == "the module's own"
+    assert Scaler.__call__.__globals__ is globals()
+
+
+def test_jobs_on_threads_keep_their_own_scope(how):
+    def run(n):
+        return THREE.map_reduce(Scaler(), total, scope={"rate": n}, **how)[0]["value"]
+
+    with ThreadPoolExecutor(3) as threads:
+        assert list(threads.map(run, range(6))) == [3 * n for n in range(6)]
+
+
+def add_to_global_set(this):
+    SEEN.add(this.v)
+
+
+def count_in_global(this):
+    global CALLS
+    CALLS += 1
+
+
+def change_scope(this):
+    rate.limits.append(1)
+
+
+def change_default(this, seen=[]):  # noqa: B006
+    seen.append(1)
+
+
+def closure_counter():
+    count = 0
+
+    def map(this):
+        nonlocal count
+        count += 1
+
+    return map
+
+
+@pytest.mark.parametrize(
+    ("map", "name"),
+    [
+        (add_to_global_set, "SEEN"),
+        (count_in_global, "CALLS"),
+        (change_scope, "rate"),
+        (change_default, "change_default"),
+        (closure_counter(), "count"),
+        (Scaler().remember, "seen"),
+    ],
+)
+def test_changing_shared_state_fails(map, name, copied):
+    with pytest.raises(JobError, match=f"changed .*{name}.*workers=1"):
+        THREE.map_reduce(map, total, scope={"rate": {"limits": []}}, **copied)
+    assert (set(), 0) == (SEEN, CALLS)
+
+
+def test_a_table_may_be_loaded_on_first_use(copied):
+    table = None
+
+    def map(this):
+        nonlocal table
+        table = table or {0: "a", 1: "b", 2: "c"}
+        emit(table[this.v], 1)
+
+    assert len(THREE.map_reduce(map, total, **copied)) == 3
+
+
+def test_one_worker_runs_the_very_functions():
+    lock, seen = threading.Lock(), []
+
+    def map(this):
+        with lock:
+            seen.append(this.v)
+
+    with pytest.raises(OperationFailure, match=r"cannot be sent.*workers=1"):
+        THREE.map_reduce(map, total)
+    THREE.map_reduce(map, total, workers=1)
+    assert seen == [0, 1, 2]
+
+
+def test_a_slow_job_moves_to_workers_and_a_quick_one_stays():
+    def pids(seconds):
+        def map(this):
+            threading.Event().wait(seconds)
+            emit(os.getpid(), 1)
+
+        return set(as_dict(docstore.scan(numbers(40)).map_reduce(map, total)))
+
+    assert pids(0.02) - {os.getpid()} or os.cpu_count() == 1
+    assert as_dict(THREE.map_reduce(lambda this: emit(os.getpid(), 1), total, workers=1)) == {
+        os.getpid(): 3
+    }
+
+
+def test_a_job_sees_the_users_modules_as_they_are_now(tmp_path, monkeypatch, copied):
+    path = tmp_path / "my_settings.py"
+    source = "import threading\nlock = threading.Lock()\nRATE = {}\ndef rate(): return RATE\n"
+    path.write_text(source.format(1))
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "my_settings", raising=False)
+    module = importlib.import_module("my_settings")
+
+    def map(this):
+        import my_settings
+
+        emit(0, [module.RATE, module.rate(), my_settings.RATE, my_settings.rate()])
+
+    assert THREE.map_reduce(map, first, **copied)[0]["value"] == [1] * 4
+    module.RATE = 2
+    assert THREE.map_reduce(map, first, **copied)[0]["value"] == [2] * 4
+    path.write_text(source.format(333))
+    importlib.reload(module)
+    assert THREE.map_reduce(map, first, **copied)[0]["value"] == [333] * 4
+
+
+def test_workers_follow_the_folder_and_environment(tmp_path, monkeypatch):
+    def map(this):
+        emit(os.environ["SHOP"], os.getcwd())
+
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        monkeypatch.chdir(tmp_path / name)
+        monkeypatch.setenv("SHOP", name)
+        assert as_dict(THREE.map_reduce(map, first, workers=2)) == {name: os.getcwd()}
+
+
+JOB = (
+    "print(docstore.scan([{'v': 2}] * 9)"
+    ".map_reduce(lambda d: emit(0, d.v), lambda k, v: sum(v), workers=2))"
+)
+ANSWER = "[{'_id': 0, 'value': 18}]"
+
+
+def test_a_script_needs_no_main_guard(script):
+    assert output_of(script(JOB)) == ANSWER
+
+
+def test_a_script_may_come_from_stdin():
+    source = f"import docstore\nfrom docstore import emit\n{JOB}"
+    done = subprocess.run([sys.executable], input=source, text=True, capture_output=True)
+    assert (done.stdout.strip(), done.stderr) == (ANSWER, "")
+
+
+def test_a_daemon_process_runs_the_job_itself(script):
+    source = f"""
+        import multiprocessing
+        def job(): {JOB}
+        if __name__ == "__main__":
+            process = multiprocessing.get_context("spawn").Process(target=job, daemon=True)
+            process.start()
+            process.join()
+    """
+    assert output_of(script(source)) == ANSWER
