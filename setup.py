@@ -1,11 +1,20 @@
 """Build the compiled core. Everything else about the package is in pyproject.toml."""
 
+import sys
+
 from Cython.Build import cythonize
-from setuptools import setup
+from setuptools import Extension, setup
+
+# Cython's error handling makes small helpers look too large to inline.
+TUNING = ["-O3", "-fno-plt", "--param=max-inline-insns-single=600"]
 
 setup(
     ext_modules=cythonize(
-        "mapreduce/native/*.pyx",
+        Extension(
+            "*",
+            ["mapreduce/native/*.pyx"],
+            extra_compile_args=TUNING if sys.platform == "linux" else [],
+        ),
         build_dir="build/cython",
         compiler_directives={"language_level": 3, "auto_pickle": False, "cdivision": True},
     )

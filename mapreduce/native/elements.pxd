@@ -24,13 +24,13 @@ cdef inline uint64_t uint64_at(const uint8_t* at) noexcept:
     return uint32_at(at) | <uint64_t>uint32_at(at + 4) << 32
 
 
-cdef inline Cursor next_document(Cursor* cursor) except *:
-    cdef Cursor document = cursor[0]
+cdef inline int next_document(Cursor* cursor, Cursor* document) except -1:
+    document.at = cursor.at
     cdef uint32_t size = uint32_at(take(cursor, 4))
     if size < 5 or take(cursor, size - 4)[size - 5]:
         raise ValueError("a document does not end where its length says")
     document.end = cursor.at
-    return document
+    return 0
 
 
 cdef inline Cursor body_of(Cursor document) noexcept:
@@ -49,35 +49,49 @@ cdef inline int skip_name(Cursor* body) except -1:
 
 
 cdef inline bint next_element(Cursor* body, Element* element) except -1:
-    if body.at == body.end:
+    cdef Cursor rest = body[0]  # A local stays in registers.
+    if rest.at == rest.end:
         return False
-    cdef uint8_t kind = body.at[0]
-    body.at += 1
-    element.kind, element.name.at = kind, body.at
-    skip_name(body)
-    element.name.end, element.value.at = body.at - 1, body.at
-    if kind in (STRING, CODE, SYMBOL):
-        take(body, uint32_at(take(body, 4)))
-    elif kind in (DOUBLE, DATE, TIMESTAMP, INT64):
-        take(body, 8)
-    elif kind in (DOCUMENT, ARRAY, CODE_WITH_SCOPE):
-        next_document(body)
+    cdef uint8_t kind = rest.at[0]
+    rest.at += 1
+    element.kind, element.name.at = kind, rest.at
+    skip_name(&rest)
+    element.name.end, element.value.at = rest.at - 1, rest.at
+    if kind == STRING:
+        take(&rest, uint32_at(take(&rest, 4)))
+    elif kind == DOCUMENT or kind == ARRAY:
+        next_document(&rest, &element.value)
     elif kind == INT32:
-        take(body, 4)
+        take(&rest, 4)
+    elif kind == DOUBLE or kind == DATE:
+        take(&rest, 8)
     elif kind == OBJECT_ID:
-        take(body, 12)
+        take(&rest, 12)
+    else:
+        rest.at = end_of_rare(kind, rest)
+    element.value.end = body.at = rest.at
+    return True
+
+
+cdef inline const uint8_t* end_of_rare(uint8_t kind, Cursor rest) except NULL:
+    cdef Cursor scoped
+    if kind == CODE or kind == SYMBOL:
+        take(&rest, uint32_at(take(&rest, 4)))
+    elif kind == TIMESTAMP or kind == INT64:
+        take(&rest, 8)
+    elif kind == CODE_WITH_SCOPE:
+        next_document(&rest, &scoped)
     elif kind == BOOLEAN:
-        take(body, 1)
+        take(&rest, 1)
     elif kind == DECIMAL:
-        take(body, 16)
+        take(&rest, 16)
     elif kind == BINARY:
-        take(body, <uint64_t>uint32_at(take(body, 4)) + 1)
+        take(&rest, <uint64_t>uint32_at(take(&rest, 4)) + 1)
     elif kind == DB_POINTER:
-        take(body, <uint64_t>uint32_at(take(body, 4)) + 12)
+        take(&rest, <uint64_t>uint32_at(take(&rest, 4)) + 12)
     elif kind == REGEX:
-        skip_name(body)
-        skip_name(body)
+        skip_name(&rest)
+        skip_name(&rest)
     elif kind not in (NULL_, UNDEFINED, MIN_KEY, MAX_KEY):
         raise ValueError(f"there is no type {kind:#x}")
-    element.value.end = body.at
-    return True
+    return rest.at

@@ -108,9 +108,13 @@ cdef inline bytes copy_of(Cursor span):
     return PyBytes_FromStringAndSize(<const char*>span.at, span.end - span.at)
 
 
+cdef inline int overrun() except -1:
+    raise ValueError("a length runs past the end of the data")
+
+
 cdef inline const uint8_t* take(Cursor* cursor, uint64_t count) except NULL:
     if count > <uint64_t>(cursor.end - cursor.at):
-        raise ValueError("a length runs past the end of the data")
+        overrun()
     cursor.at += count
     return cursor.at - count
 

@@ -59,12 +59,13 @@ cdef Selection EVERYTHING = Selection(None)
 
 def read_bson(bytes data not None, fields=None):
     """Decode documents laid end to end, keeping `fields`."""
-    cdef Cursor cursor = over(data)
+    cdef Cursor cursor = over(data), span
     cdef Selection wanted = Selection(fields)
     cdef list documents = []
     try:
         while cursor.at < cursor.end:
-            documents.append(read_document(next_document(&cursor), wanted, 1))
+            next_document(&cursor, &span)
+            documents.append(read_document(span, wanted, 1))
     except ValueError as error:
         raise damaged(error) from None
     return documents
@@ -72,13 +73,14 @@ def read_bson(bytes data not None, fields=None):
 
 def split_bson(bytes data not None, Py_ssize_t size=1):
     """Cut documents laid end to end into pieces, each of which ends once it has `size` bytes."""
-    cdef Cursor cursor = over(data), piece = cursor
+    cdef Cursor cursor = over(data), piece = cursor, span
     cdef list pieces = []
     if 0 < len(data) <= size:
         return [data]
     try:
         while cursor.at < cursor.end:
-            piece.end = next_document(&cursor).end
+            next_document(&cursor, &span)
+            piece.end = span.end
             if piece.end - piece.at >= size or cursor.at == cursor.end:
                 pieces.append(copy_of(piece))
                 piece.at = piece.end
@@ -89,9 +91,10 @@ def split_bson(bytes data not None, Py_ssize_t size=1):
 
 def nests_deeper(bytes document not None, int levels):
     """Whether an encoded document has more than `levels` levels, its own included."""
-    cdef Cursor cursor = over(document)
+    cdef Cursor cursor = over(document), span
     try:
-        return exceeds(next_document(&cursor), levels)
+        next_document(&cursor, &span)
+        return exceeds(span, levels)
     except ValueError as error:
         raise damaged(error) from None
 

@@ -9,7 +9,7 @@ from .memory cimport Buffer, Cursor, compare, drain, over, put, same, utf8_of
 
 from bson.errors import InvalidBSON
 
-cdef enum Verdict:
+cdef enum:
     OUTSIDE, UNSURE, INSIDE
 
 
@@ -29,7 +29,7 @@ cdef class Bound:
     def __dealloc__(self):
         PyMem_Free(self.key.data)
 
-    cdef Verdict judge(self, Cursor document) except *:
+    cdef int judge(self, Cursor document) except -1:
         cdef Cursor body = body_of(document)
         cdef Element element
         while next_element(&body, &element):
@@ -63,31 +63,34 @@ cdef class Sieve:
 
     cdef list bounds
     cdef bint complete
+    cdef Buffer kept
 
     def __cinit__(self, bounds, bint complete):
         self.bounds = [Bound(name, ranges) for name, ranges in bounds if "." not in name]
         self.complete = complete and len(self.bounds) == len(bounds)
 
+    def __dealloc__(self):
+        PyMem_Free(self.kept.data)
+
     def sift(self, bytes data not None):
         """Return the documents that may match, and whether they all surely do."""
         cdef Cursor cursor = over(data), document
-        cdef Buffer kept = Buffer(NULL, 0, 0)
-        cdef Verdict verdict
+        cdef int verdict
         cdef bint all_match = self.complete
         if not self.bounds:
             return data, all_match
+        self.kept.size = 0
         try:
             while cursor.at < cursor.end:
-                document, verdict = next_document(&cursor), INSIDE
+                next_document(&cursor, &document)
+                verdict = INSIDE
                 for bound in self.bounds:
                     verdict = min(verdict, (<Bound>bound).judge(document))
                     if verdict == OUTSIDE:
                         break
                 else:
-                    put(&kept, document.at, document.end - document.at)
+                    put(&self.kept, document.at, document.end - document.at)
                     all_match &= verdict == INSIDE
-            return drain(&kept), all_match
+            return drain(&self.kept), all_match
         except ValueError as error:
             raise InvalidBSON(f"damaged BSON: {error}") from None
-        finally:
-            PyMem_Free(kept.data)

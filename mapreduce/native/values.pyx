@@ -30,7 +30,7 @@ from mapreduce.scalars import as_decimal128
 import_datetime()
 
 cdef enum:
-    NONE, FALSE, TRUE, INTEGER, LONG, FLOAT, STRING, NAME, BYTES, DATETIME, OBJECT_ID, DECIMAL
+    NONE, FALSE, TRUE, INTEGER, LONG, FLOAT, STRING, BYTES, DATETIME, OBJECT_ID, DECIMAL
     LIST, TUPLE, DICT, PICKLE
 
 cdef enum:
@@ -107,7 +107,7 @@ cdef int put_container(Buffer* out, object value, object pickler, int depth) exc
     put_varint(out, len(value))
     for name, item in (<dict>value).items():
         if type(name) is str:
-            put_text(out, NAME, name)
+            put_text(out, STRING, name)
         else:
             put_tagged(out, name, pickler, depth)
         put_tagged(out, item, pickler, depth)
@@ -156,8 +156,6 @@ cdef object take_value(Cursor* cursor, object pickler, bint plain, int depth):
     if tag == DATETIME:
         return take_datetime(cursor)
     take_sized(cursor, &span)
-    if tag == NAME:
-        return field_name(span)
     if tag == STRING:
         return text_of(span)
     if tag == OBJECT_ID:
@@ -170,6 +168,15 @@ cdef object take_value(Cursor* cursor, object pickler, bint plain, int depth):
     if tag == PICKLE:
         return pickler.loads(copy_of(span))
     raise ValueError(f"there is no tag {tag}")
+
+
+cdef inline object take_name(Cursor* cursor, object pickler, int depth):
+    cdef Cursor span
+    if cursor.at == cursor.end or cursor.at[0] != STRING:
+        return take_value(cursor, pickler, False, depth)
+    cursor.at += 1
+    take_sized(cursor, &span)
+    return field_name(span)
 
 
 cdef object take_datetime(Cursor* cursor):
@@ -192,6 +199,6 @@ cdef object take_container(Cursor* cursor, uint8_t tag, object pickler, bint pla
         return items if tag == LIST else tuple(items)
     cdef object document = <object>{} if plain else <object>new_document()
     for _ in range(count):
-        name = take_value(cursor, pickler, False, depth)
+        name = take_name(cursor, pickler, depth)
         PyDict_SetItem(document, name, take_value(cursor, pickler, plain, depth))
     return document
