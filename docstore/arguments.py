@@ -14,7 +14,10 @@ Spec = Mapping[str, Any]
 SortSpec = str | Spec | Iterable[str | tuple[str, Any]]
 
 # These tell a server how to work or what to log, and never change an answer.
-_HINTS = frozenset({"comment", "batch_size", "batchSize", "allow_disk_use", "allowDiskUse"})
+_HINTS = frozenset(
+    {"comment", "batch_size", "batchSize", "allow_disk_use", "allowDiskUse"}
+    | {"bypass_document_validation", "bypassDocumentValidation"}
+)
 _SERVER_ONLY = frozenset({"session", "collation", "max_time_ms", "maxTimeMS", "hint", "let"})
 
 

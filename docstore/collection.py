@@ -1,7 +1,7 @@
 """A collection in an embedded database."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from pymongo.errors import BulkWriteError
 from pymongo.results import InsertManyResult, InsertOneResult
@@ -58,6 +58,15 @@ class Collection(ReadableCollection):
 
     def __getitem__(self, name: str) -> "Collection":
         return self.database[f"{self.name}.{name}"]
+
+    def __getattr__(self, name: str) -> "Collection":
+        if name.startswith("_"):
+            raise AttributeError(f"for a collection named so, write db[{name!r}]")
+        return self[name]
+
+    def __call__(self, *args: object, **kwargs: object) -> NoReturn:
+        method = self.name.rpartition(".")[2]
+        raise TypeError(f"the embedded store has no method {method}(); check its spelling")
 
     __iter__ = None
 

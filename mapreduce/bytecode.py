@@ -71,10 +71,12 @@ def names_in(code: CodeType) -> Iterator[str]:
 
 
 def imports_in(code: CodeType) -> Iterator[str]:
-    """The modules that `code` or its inner functions import as they run."""
+    """The modules that `code` or its inner functions import as they run, with any leading dots."""
     for block in _with_inner(code):
-        steps = dis.get_instructions(block)
-        yield from (step.argval for step in steps if step.opname == "IMPORT_NAME")
+        steps = [each for each in dis.get_instructions(block) if each.opname != "EXTENDED_ARG"]
+        for level, step in zip(steps, steps[2:], strict=False):
+            if step.opname == "IMPORT_NAME":
+                yield "." * level.argval + step.argval
 
 
 def _with_inner(code: CodeType) -> Iterator[CodeType]:

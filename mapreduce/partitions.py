@@ -3,10 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any, NamedTuple, Protocol, Self
 
+from bson.errors import InvalidDocument
+
 from mapreduce.encoding import encode
-from mapreduce.errors import Origin
+from mapreduce.errors import Origin, brief
 from mapreduce.fields import Fields
 from mapreduce.native import Document, plain, read_bson, split_bson
 
@@ -101,7 +104,15 @@ def partition_bson(pieces: Iterable[bytes]) -> Iterator[BsonBytes]:
 
 
 def partition_documents(documents: Iterable[Mapping[str, Any]]) -> Iterator[BsonBytes]:
-    return partition_bson(map(encode, documents))
+    return partition_bson(starmap(_encoded, enumerate(documents)))
+
+
+def _encoded(index: int, document: Mapping[str, Any]) -> bytes:
+    try:
+        return encode(document)
+    except (InvalidDocument, OverflowError, TypeError, UnicodeError) as error:
+        kind = type(error) if isinstance(error, InvalidDocument) else InvalidDocument
+        raise kind(f"bad document at index {index}, {brief(document)}: {error}") from None
 
 
 def documents_of(partitions: Iterable[Partition], fields: Fields) -> Iterator[Document]:

@@ -6,7 +6,7 @@ from tests.conformance import CASES, holds, load, observe
 def cases(name, wanted=lambda case: True):
     def marks(case):
         if "indexes" in case:
-            return [pytest.mark.xfail(reason="needs indexes", raises=AttributeError)]
+            return [pytest.mark.xfail(reason="needs indexes", raises=TypeError)]
         if case["name"].startswith("expr:"):
             return [pytest.mark.xfail(reason="needs expressions")]
         return []

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from bson.errors import InvalidDocument
 from pymongo.errors import OperationFailure
 
 import docstore
@@ -67,6 +68,20 @@ def test_a_failure_while_meeting_old_values_commits_nothing(db, how):
     assert list(db.out.find()) == OLD
 
 
+def test_changing_shared_state_while_meeting_old_values_commits_nothing(db, copied):
+    seen = []
+    with pytest.raises(JobError, match="changed seen"):
+        db.c.map_reduce(
+            by_key, lambda k, v: len(v) > 2 or seen.append(k), {"reduce": "out"}, **copied
+        )
+    assert list(db.out.find()) == OLD
+
+
+def test_a_bad_document_in_a_scan_is_named():
+    with pytest.raises(InvalidDocument, match="index 1"):
+        docstore.scan([{}, {"v": 2**70}]).map_reduce(by_key, total)
+
+
 def test_any_exception_comes_back(db, how):
     def map(this):
         raise Awkward("no", "pickle")
@@ -120,6 +135,7 @@ def test_a_mistake_is_refused_before_any_document_is_read(arguments, mend):
     [
         (lambda this: (this.k, 1), total, "emitted nothing"),
         (lambda this: [(this.k, 1)], total, "emitted nothing"),
+        (lambda this: this.items(), total, "emitted nothing"),
         (lambda this: iter([1]), total, "pairs"),
         (by_key, lambda key, values: emit(key, 1), "only inside"),
         (by_key, lambda key, values: (v for v in values), "key 0.*generator"),
@@ -135,8 +151,10 @@ def test_a_likely_mistake_never_empties_the_target(db, map, reduce, mend):
 
 
 def test_a_missing_source_never_empties_the_target(db):
-    with pytest.raises(OperationFailure, match="no collection 'typo'"):
+    with pytest.raises(OperationFailure, match="'typo' is missing"):
         db.typo.map_reduce(by_key, total, "out")
+    with pytest.raises(OperationFailure, match="used up"):
+        docstore.scan(iter([])).map_reduce(by_key, total, db.out)
     assert list(db.out.find()) == OLD
 
 

@@ -1,11 +1,14 @@
 """Any function works anywhere, and none shares state by accident."""
 
+import decimal
+import enum
 import functools
 import importlib
 import os
 import subprocess
 import sys
 import threading
+import types
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -18,6 +21,7 @@ from tests.support import as_dict, first, numbers, output_of, total
 THREE = docstore.scan(numbers(3))
 SEEN = set()
 CALLS = 0
+STATE = types.SimpleNamespace(ids=set())
 rate = "the module's own"
 
 
@@ -56,6 +60,52 @@ def test_scope_reaches_any_callable_and_its_neighbours(map, how):
     assert as_dict(THREE.map_reduce(map, total, scope={"rate": 10}, **how)) == {0: 30}
     assert rate == "the module's own"
     assert Scaler.__call__.__globals__ is globals()
+
+
+class Size(enum.Enum):
+    SMALL = TINY = 1, "s"
+
+    def __init__(self, rank, letter):
+        self.letter = letter
+
+    @functools.cached_property
+    def upper(self):
+        return self.letter.upper()
+
+
+@functools.singledispatch
+def kind(value):
+    return "other"
+
+
+@kind.register
+def kind_of_list(value: list):
+    return kind(value[0])
+
+
+def test_decorated_and_looked_up_definitions_work(how):
+    def map(this):
+        emit(0, [Size["TINY"], Size.SMALL.upper, kind([1]), globals()["doub" + "led"](2)])
+
+    assert THREE.map_reduce(map, first, **how)[0]["value"] == [Size.SMALL, "S", "other", 4]
+
+
+def test_the_callers_rounding_holds(how):
+    def map(this):
+        emit(0, str(decimal.Decimal("2.5").quantize(1)))
+
+    with decimal.localcontext(rounding=decimal.ROUND_HALF_UP):
+        assert THREE.map_reduce(map, first, **how)[0]["value"] == "3"
+
+
+def test_a_relative_import_sees_the_module_as_it_is_now(monkeypatch, copied):
+    def map(this):
+        from .support import listed
+
+        emit(0, listed)
+
+    monkeypatch.setattr("tests.support.listed", "patched")
+    assert THREE.map_reduce(map, first, **copied)[0]["value"] == "patched"
 
 
 def test_jobs_on_threads_keep_their_own_scope(how):
@@ -102,6 +152,7 @@ def closure_counter():
         (change_default, "change_default"),
         (closure_counter(), "count"),
         (Scaler().remember, "seen"),
+        (lambda this: STATE.ids.add(1), "ids"),
     ],
 )
 def test_changing_shared_state_fails(map, name, copied):

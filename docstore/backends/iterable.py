@@ -22,7 +22,8 @@ class IterableSource:
         self._last_pass: Iterator[Mapping[str, Any]] | None = None
 
     def exists(self) -> bool:
-        return True
+        """An iterator that yields nothing has most likely been read by someone else."""
+        return not isinstance(self._documents, Iterator)
 
     def snapshot(self, query: Document) -> Reading:
         return nullcontext(self.walk(query))

@@ -40,7 +40,7 @@ def destination(out: Any, database: Any) -> Destination | None:
 
 def _collection(named: Any, database: Any) -> Any:
     if not isinstance(named, str):
-        if getattr(named, "target", None) is None:
+        if not hasattr(type(named), "map_reduce") or named.target is None:
             raise refusal(f"out must be a name or a writable collection, not {brief(named)}")
         return named
     if database is None:

@@ -1,7 +1,7 @@
 """Run one job, from its options to its response."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -68,13 +68,19 @@ def _commit(job: MapReduce, output: Output, source: Source, out: Destination) ->
     if out.mode == "merge":
         out.target.write(output.blocks, Commit("merge"))
     elif out.mode == "reduce":
-        with job.parcel.open("reduce") as (functions, _):
-            out.target.write(output.blocks, Commit("merge", partial(folded, functions)))
+        with ExitStack() as opened:
+            functions, _ = opened.enter_context(job.parcel.open("reduce"))
+
+            def blocks() -> Iterator[bytes]:
+                yield from output.blocks
+                opened.close()  # Its check on shared state must come before the commit.
+
+            out.target.write(blocks(), Commit("merge", partial(folded, functions)))
     elif output.tally.counts["input"] or source.exists() or out.target.is_empty():
         out.target.write(output.blocks, Commit("replace"))
     else:
         raise refusal(
-            f"there is no collection {source.name!r}, so this job would empty "
-            f"{out.target.name!r}; check the name, or drop the target if that is meant",
+            f"the source {source.name!r} is missing or used up, so this job would empty "
+            f"{out.target.name!r}; check the source, or drop the target if that is meant",
             _NAMESPACE_NOT_FOUND,
         )

@@ -9,7 +9,7 @@ from .memory cimport Buffer, extend, put
 from .sorting cimport Entry, padded, sorted_blocks
 from .values cimport put_value
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 cdef extern from "Python.h":
     ctypedef struct Py_tss_t
@@ -163,6 +163,6 @@ cdef class Collector:
 
 
 cdef bint looks_like_pairs(returned) except -1:
-    if isinstance(returned, (tuple, list)):
-        return any([item is not None for item in returned])
-    return isinstance(returned, dict) and len(returned) > 0
+    if isinstance(returned, (str, bytes)) or not isinstance(returned, Collection):
+        return False
+    return any([item is not None for item in returned])

@@ -1,13 +1,14 @@
 """Pickle a job with the user's code by value, so that it runs as that code stands now."""
 
-import functools
 import io
 import marshal
 import pickle
 import sys
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from enum import Enum
+from importlib.util import resolve_name
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -15,8 +16,9 @@ import cloudpickle
 
 from mapreduce.bytecode import imports_in, names_in
 from mapreduce.shipping.modules import is_users
+from mapreduce.shipping.reducers import reduce_decorated, with_all_members
 
-_CACHED_FUNCTION = type(functools.cache(len))
+_GLOBALS_BY_TEXT = {"globals", "eval", "exec"}
 _LOOKUPS_BY_TEXT = {"getattr", "vars", "__dict__"}
 
 
@@ -46,8 +48,8 @@ def loads(data: bytes) -> tuple[Any, Copied]:
     unpickler = pickle.Unpickler(io.BytesIO(data))
     value = unpickler.load()
     while not isinstance(entries := unpickler.load(), Copied):
-        for module, name, entry in entries:
-            setattr(module, name, entry)
+        for owner, name, entry in entries:
+            _namespace(owner).setdefault(name, entry)
     return value, entries
 
 
@@ -57,17 +59,19 @@ class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.copied = Copied()
         self._also_by_value = also_by_value
         self._mentioned: set[str] = set()
-        self._sent: set[tuple[str, str]] = set()
+        self._seen: set[tuple[int, str]] = set()
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, CodeType):
-            self._note_names(value)
+            self._mentioned.update(names_in(value))
             return marshal.loads, (marshal.dumps(value),)  # cloudpickle drops the file's name.
         if isinstance(value, ModuleType) and is_users(value):
             self._note_module(value)
             return ModuleType, (value.__name__,)
-        if isinstance(value, _CACHED_FUNCTION) and self._by_value(value.__module__):
-            return _cached, (value.__wrapped__, value.cache_parameters())
+        if (rebuilt := reduce_decorated(value)) and (
+            not callable(value) or self._by_value(value.__module__)
+        ):
+            return rebuilt
         if isinstance(value, io.TextIOWrapper) and value not in (sys.stdout, sys.stderr):
             raise pickle.PicklingError(f"the open file {value.name!r} cannot be shared")
         if isinstance(value, (type, FunctionType)):
@@ -84,35 +88,58 @@ class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         if reduced is NotImplemented or len(reduced) == 2:
             return reduced
         if isinstance(value, FunctionType):
-            self.copied.functions.append(value)
+            self._note_function(value)
             return reduced
         self.copied.classes.append(value)
+        if issubclass(value, Enum):
+            reduced = with_all_members(value, reduced)
         # With its tracking id, loading the class in this process would overwrite the original.
         build, (*arguments, _tracking_id, extra), *rest = reduced
         return build, (*arguments, None, extra), *rest
 
-    def _note_names(self, code: CodeType) -> None:
-        self._mentioned.update(names_in(code))
-        for name in imports_in(code):
-            if is_users(sys.modules.get(name)):
-                self.copied.imported_late[name] = sys.modules[name]
-                self._note_module(sys.modules[name])
+    def _note_function(self, function: FunctionType) -> None:
+        self.copied.functions.append(function)
+        for relative in imports_in(function.__code__):
+            with suppress(ImportError):
+                name = resolve_name(relative, function.__globals__.get("__package__"))
+                if is_users(sys.modules.get(name)):
+                    self.copied.imported_late[name] = sys.modules[name]
+                    self._note_module(sys.modules[name])
 
     def _note_module(self, module: ModuleType) -> None:
         if module not in self.copied.modules:
             self.copied.modules.append(module)
 
-    def unsent_entries(self) -> list[tuple[ModuleType, str, object]]:
-        any_name = not _LOOKUPS_BY_TEXT.isdisjoint(self._mentioned)
-        entries = [
-            (module, name, entry)
-            for module in self.copied.modules
-            for name, entry in vars(module).items()
-            if (module.__name__, name) not in self._sent
-            and (name in self._mentioned or (any_name and not name.startswith("__")))
-        ]
-        self._sent.update((module.__name__, name) for module, name, _ in entries)
+    def unsent_entries(self) -> list[tuple[ModuleType | FunctionType, str, object]]:
+        by_text = not _LOOKUPS_BY_TEXT.isdisjoint(self._mentioned)
+        owners: list[ModuleType | FunctionType] = [*self.copied.modules]
+        owners += (
+            function
+            for function in self.copied.functions
+            if not _GLOBALS_BY_TEXT.isdisjoint(names_in(function.__code__))
+        )
+        entries = []
+        for owner in owners:
+            any_name = by_text or isinstance(owner, FunctionType)
+            for name, entry in list(_namespace(owner).items()):
+                is_named = name in self._mentioned
+                if (id(owner), name) not in self._seen and (is_named or any_name):
+                    self._seen.add((id(owner), name))
+                    if is_named or (not name.startswith("_") and _pickles(entry)):
+                        entries.append((owner, name, entry))
         return entries
+
+
+def _namespace(owner: ModuleType | FunctionType) -> dict[str, Any]:
+    return owner.__globals__ if isinstance(owner, FunctionType) else vars(owner)
+
+
+def _pickles(value: object) -> bool:
+    try:
+        _CodePickler(io.BytesIO(), ()).dump(value)
+    except Exception:
+        return False
+    return True
 
 
 @contextmanager
@@ -125,7 +152,3 @@ def _registered(module: ModuleType | None) -> Iterator[None]:
         yield
     finally:
         cloudpickle.unregister_pickle_by_value(module)
-
-
-def _cached(function: Any, parameters: dict[str, Any]) -> Any:
-    return functools.lru_cache(**parameters)(function)

@@ -69,11 +69,11 @@ class Copies(Generic[T_co]):
                 f"the job cannot be sent to workers: {error}; create that object inside the "
                 "function, or pass workers=1 to run in this process"
             ) from error
-        self._home = os.getpid()
+        self._home, self._decimals = os.getpid(), decimal.getcontext().copy()
         self.pickler = ValuePickler(copied.classes)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_data": self._data, "_home": self._home}
+        return {name: vars(self)[name] for name in ("_data", "_home", "_decimals")}
 
     @cached_property
     def _unpacked(self) -> _Unpacked:
@@ -90,7 +90,7 @@ class Copies(Generic[T_co]):
     def open(self, phase: str) -> Iterator[tuple[T_co, ValuePickler]]:
         contents, pickler, state = self._unpacked
         try:
-            with decimal.localcontext(decimal.Context(DECIMAL128.prec, decimal.ROUND_HALF_EVEN)):
+            with decimal.localcontext(self._decimals, prec=DECIMAL128.prec):
                 yield contents, pickler
         except JobError as error:
             with suppress(Exception):  # Its text is in the message either way.

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from numbers import Number
-from types import CellType, FunctionType, MethodType
+from types import CellType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
 from mapreduce.native import fingerprint
@@ -14,7 +14,7 @@ Variable = tuple[str, Callable[[], Any]]
 
 class SharedState:
     def __init__(self, copied: Copied, callables: Iterable[object]) -> None:
-        self._variables = list(_variables(copied, callables))
+        self._variables = _variables(copied, callables)
         self._fingerprints = [fingerprint(read()) for _, read in self._variables]
 
     def changed(self) -> str | None:
@@ -29,25 +29,27 @@ class SharedState:
         return None
 
 
-def _variables(copied: Copied, callables: Iterable[object]) -> Iterator[Variable]:
+def _variables(copied: Copied, callables: Iterable[object]) -> list[Variable]:
     owners = [each.__self__ if isinstance(each, MethodType) else each for each in callables]
     namespaces: list[Mapping[str, Any]] = [function.__globals__ for function in copied.functions]
-    namespaces += map(vars, copied.modules)
-    namespaces += [
-        vars(each) for each in owners if type(each) in copied.classes and _has_vars(each)
-    ]
+    namespaces += map(vars, [*copied.modules, *copied.classes])
     namespaces += [each.keywords for each in owners if isinstance(each, partial)]
-    for names in {id(names): names for names in namespaces}.values():
-        yield from ((name, partial(names.get, name)) for name in names if name[:2] != "__")
-    for kind in copied.classes:
-        public = (name for name in vars(kind) if name[0] != "_")
-        yield from ((f"{kind.__name__}.{name}", partial(vars(kind).get, name)) for name in public)
-    for function in copied.functions:
-        yield from _own_variables(function)
+    variables = [each for function in copied.functions for each in _own_variables(function)]
+    variables += _entries(namespaces)
+    records = {SimpleNamespace, *copied.classes}
+    shared = [*owners, *(read() for _, read in variables)]
+    return variables + _entries(
+        getattr(each, "__dict__", {}) for each in shared if type(each) in records
+    )
 
 
-def _has_vars(value: object) -> bool:
-    return hasattr(value, "__dict__")
+def _entries(namespaces: Iterable[Mapping[str, Any]]) -> list[Variable]:
+    return [
+        (name, partial(names.get, name))
+        for names in {id(names): names for names in namespaces}.values()
+        for name in names
+        if not (name.startswith("_") and name.endswith("_"))  # Python's and Enum's own.
+    ]
 
 
 def _own_variables(function: FunctionType) -> Iterator[Variable]:
