@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-BUILD_INPUTS := pyproject.toml setup.py $(wildcard mapreduce/native/*.pyx mapreduce/native/*.pxd)
+BUILD_INPUTS := pyproject.toml setup.py $(wildcard $(addprefix mapreduce/native/*.,pyx pxd h))
 
 .PHONY: demo test check bench
 

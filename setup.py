@@ -13,6 +13,7 @@ setup(
         Extension(
             "*",
             ["mapreduce/native/*.pyx"],
+            include_dirs=["mapreduce/native"],
             extra_compile_args=TUNING if sys.platform == "linux" else [],
         ),
         build_dir="build/cython",

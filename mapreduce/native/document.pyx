@@ -14,11 +14,8 @@ from sys import intern
 
 from mapreduce.bytecode import attribute_reads
 
-cdef extern from "Python.h":
-    ctypedef struct PyFrameObject
-    PyFrameObject* PyEval_GetFrame()
-    int PyFrame_GetLasti(PyFrameObject* frame)
-    object code_of "(PyObject*)PyFrame_GetCode"(PyFrameObject* frame)
+cdef extern from "caller.h":
+    object running_code(int* offset)
 
 cdef frozenset DICT_NAMES = frozenset(dir(dict))
 # A bit for each length and first letter that one of those names has: most fields need no lookup.
@@ -86,16 +83,18 @@ cdef inline bint is_dicts_own(name) except -1:
 
 cdef bint caller_reads(name) except -1:
     """Whether the running Python instruction is `x.name`, and not `x.name(...)` or `getattr`."""
-    cdef PyFrameObject* frame = PyEval_GetFrame()
-    if frame == NULL:
+    cdef int offset
+    code = running_code(&offset)
+    if code is None:
         return False
-    code = code_of(frame)
     # By address, because hashing a code object walks all of its constants.
     cdef size_t slot = (<size_t><PyObject*>code >> 4) % CACHE_SLOTS
-    cdef tuple entry = recent_reads[slot]
+    cdef tuple entry = <tuple>recent_reads[slot]
     if entry[0] is not code:
-        entry = recent_reads[slot] = (code, attribute_reads(code))
-    return (<dict>entry[1]).get(PyFrame_GetLasti(frame)) == name
+        reads = attribute_reads(code)
+        entry = recent_reads[slot] = code, [reads.get(each) for each in range(len(code.co_code))]
+    read = (<list>entry[1])[offset]
+    return read is name or (read is not None and read == name)
 
 
 @cython.boundscheck(False)
