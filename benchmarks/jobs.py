@@ -52,3 +52,19 @@ JOBS = {
     "words": Job(each_word, total),
     "pairs": Job(customer_and_country, total),
 }
+
+_SUM = "function (key, values) { return Array.sum(values); }"
+
+JAVASCRIPT = {
+    "totals": ("function () { emit(this.cust_id, this.price); }", _SUM),
+    "skus": (
+        "function () { for (var item of this.items) emit(item.sku, {count: 1, qty: item.qty}); }",
+        """function (key, values) {
+            var total = {count: 0, qty: 0};
+            for (var value of values) { total.count += value.count; total.qty += value.qty; }
+            return total;
+        }""",
+    ),
+    "words": ("function () { for (var word of this.note.split(' ')) emit(word, 1); }", _SUM),
+    "pairs": ("function () { emit(this.cust_id + this.ship.country, 1); }", _SUM),
+}

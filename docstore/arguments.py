@@ -18,25 +18,28 @@ _HINTS = frozenset(
     {"comment", "batch_size", "batchSize", "allow_disk_use", "allowDiskUse"}
     | {"bypass_document_validation", "bypassDocumentValidation"}
 )
-_SERVER_ONLY = frozenset({"session", "collation", "max_time_ms", "maxTimeMS", "hint", "let"})
+_UNSUPPORTED = frozenset({"session", "collation", "max_time_ms", "maxTimeMS", "hint", "let"})
 
 
 def refuse_others(call: str, options: Spec, known: Iterable[str] = ()) -> None:
     for name, value in options.items():
-        if name in _SERVER_ONLY and value is not None:
-            raise refusal(f"{call} takes {name} on a MongoDB server only; leave it out here")
-        if name not in _HINTS and name not in _SERVER_ONLY:
+        if name in _UNSUPPORTED and value is not None:
+            raise refusal(f"{call} cannot take {name} here; leave it out")
+        if name not in _HINTS and name not in _UNSUPPORTED:
             mend = suggestion(name, known) if known else "leave it out"
             raise refusal(f"{call} has no option {name!r}; {mend}")
 
 
-def specification(name: str, spec: object) -> Document:
-    if spec is None:
-        return Document()
-    if not isinstance(spec, Mapping):
+def mapping(name: str, spec: object) -> Spec:
+    if not isinstance(spec, Mapping | None):
         raise TypeError(f"{name} must be a dict, not {brief(spec)}")
+    return spec or {}
+
+
+def specification(name: str, spec: object) -> Document:
+    """A copy for the query language, with values spelt as in a stored document."""
     try:
-        return as_document(spec)
+        return as_document(given) if (given := mapping(name, spec)) else Document()
     except (InvalidDocument, OverflowError) as error:
         raise refusal(f"bad {name}: {error}") from None
 

@@ -7,6 +7,7 @@ from docstore.backends.embedded.store import Store
 from docstore.backends.embedded.stored import Stored
 from docstore.backends.embedded.table import collection_names
 from docstore.collection import Collection
+from mapreduce.errors import refusal
 
 
 class Database:
@@ -25,6 +26,9 @@ class Database:
         return self[name]
 
     __iter__ = None
+
+    def get_sibling_db(self, name: str) -> NoReturn:
+        raise refusal(f"a file holds one database; use docstore.connect() to open {name!r}")
 
     def list_collection_names(self, **options: Any) -> list[str]:
         refuse_others("list_collection_names", options)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import compress, islice
 
+from docstore.arguments import specification
 from docstore.backends.seams import Scannable, Selection
 from docstore.language.bounds import bounds_of
 from docstore.language.filters import Filter, compile_filter
@@ -13,7 +14,7 @@ from docstore.language.sorts import compile_sort
 from docstore.sorting import sorted_partitions
 from mapreduce import Document
 from mapreduce.encoding import encode
-from mapreduce.errors import Origin
+from mapreduce.errors import Origin, refusal
 from mapreduce.fields import Fields, union
 from mapreduce.native import Sieve, read_bson
 from mapreduce.partitions import Batch, BsonPartition, Partition, bson_batch, documents_of
@@ -124,8 +125,11 @@ class LocalSource:
     def read(
         self, selection: Selection, fields: Fields, settings: Settings
     ) -> Iterator[Iterable[Partition]]:
-        query, sort, limit = selection.query, selection.sort, selection.limit
-        _compiled(encode(query))
+        query, sort, limit = (
+            _query(selection),
+            specification("sort", selection.sort),
+            selection.limit,
+        )
         if sort:
             compile_sort(sort)
         with ExitStack() as snapshot, ExitStack() as sorting:
@@ -143,6 +147,14 @@ class LocalSource:
             with self.read(selection, fields, Settings(progress=False)) as partitions:
                 yield from documents_of(partitions, fields)
             return
-        _compiled(encode(selection.query))
-        partitions = matching(self.documents.walk(selection.query), selection.query)
+        query = _query(selection)
+        partitions = matching(self.documents.walk(query), query)
         yield from islice(documents_of(partitions, fields), selection.limit)
+
+
+def _query(selection: Selection) -> Document:
+    if selection.collation is not None:
+        raise refusal("collation works on a MongoDB server only; leave it out here")
+    query = specification("query", selection.query)
+    _compiled(encode(query))
+    return query

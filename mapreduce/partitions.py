@@ -15,6 +15,7 @@ from mapreduce.native import Document, plain, read_bson, split_bson
 
 # Bounds depend on the data alone, never on the machine, so that `combine` gives one answer.
 PARTITION_BYTES = 8 * 1024 * 1024
+_STREAMED_BYTES = 2 * 1024 * 1024  # Smaller, since several wait in the parent.
 FEWEST_PARTITIONS = 32
 BATCH_BYTES = 128 * 1024
 
@@ -27,6 +28,10 @@ class Batch(NamedTuple):
 
 class Unreachable(Exception):
     """A worker cannot read a partition's documents, and needs its `portable` form."""
+
+
+class Interrupted(Exception):
+    """Reading a partition broke off because of `__cause__`, and may be started again."""
 
 
 class Partition(Protocol):
@@ -98,8 +103,8 @@ def joined(pieces: Iterable[bytes], size: int) -> Iterator[bytes]:
 def partition_bson(pieces: Iterable[bytes]) -> Iterator[BsonBytes]:
     """Cut a stream of encoded documents, finely at first since it may end soon."""
     count = FEWEST_PARTITIONS
-    for chunk in joined(pieces, PARTITION_BYTES // 4):
-        yield from map(BsonBytes, split_bson(chunk, len(chunk) // count))
+    for chunk in joined(pieces, _STREAMED_BYTES):
+        yield from map(BsonBytes, split_bson(chunk, min(len(chunk), _STREAMED_BYTES) // count))
         count = max(1, count // 2)
 
 

@@ -7,12 +7,13 @@ from functools import partial
 from typing import NamedTuple, Protocol
 
 from mapreduce.native import Collector, Groups
-from mapreduce.partitions import Partition
+from mapreduce.partitions import Interrupted, Partition
 from mapreduce.pickling import ValuePickler
 from mapreduce.runs import Part, Run, Scratch
 from mapreduce.shipping.parcels import Parcel
 from mapreduce.spool import SpooledValues
 
+TRIES = 3
 _LEAST_ROOM_FOR_VALUES = 256 * 1024
 
 
@@ -65,8 +66,14 @@ Done = tuple[list[Run], Tally]
 
 def map_task(parcel: Parcel[Steps], scratch: Scratch, partition: Partition) -> Done:
     with parcel.open("map") as (steps, pickler):
-        task = Task(scratch, pickler)
-        return steps.map(partition, task), task.tally
+        for _ in range(TRIES):
+            task = Task(scratch, pickler)
+            try:
+                return steps.map(partition, task), task.tally
+            except Interrupted as interruption:
+                cause = interruption.__cause__ or interruption
+    cause.add_note(f"Reading broke off {TRIES} times, and the job wrote nothing.")
+    raise cause
 
 
 def reduce_task(parcel: Parcel[Steps], scratch: Scratch, part: Part) -> Done:

@@ -74,8 +74,8 @@ def observe(
     db: Any, case: Case, js: bool = False, by_command: bool = False, **options: Any
 ) -> dict[str, Any]:
     """Run one case and return what it did, in the form of its `expect`."""
-    for keys, options in case.get("indexes", []):
-        db.c.create_index(list(keys.items()), **options)
+    for keys, rules in case.get("indexes", []):
+        db.c.create_index(list(keys.items()), **rules)
     for name, documents in case["collections"].items():
         if documents:
             db[name].insert_many(copy.deepcopy(documents))

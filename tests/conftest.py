@@ -7,6 +7,8 @@ from hypothesis import HealthCheck, settings
 
 import docstore
 
+pytest_plugins = ["tests.servers"]
+
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -2,15 +2,31 @@ import pytest
 
 from tests.conformance import CASES, holds, load, observe
 
+MONGOMOCK_FAULTS = {
+    "out merge: keys match by numeric value": "takes True for 1",
+    "out reduce: document keys match in field order": "ignores the order of fields",
+    "error: sort direction two": "accepts any direction",
+}
 
-def cases(name, wanted=lambda case: True):
-    def marks(case):
-        if "indexes" in case:
-            return [pytest.mark.xfail(reason="needs indexes", raises=TypeError)]
-        if case["name"].startswith("expr:"):
-            return [pytest.mark.xfail(reason="needs expressions")]
-        return []
 
+def not_built(case):
+    if "indexes" in case:
+        return [pytest.mark.xfail(reason="needs indexes", raises=TypeError)]
+    if case["name"].startswith("expr:"):
+        return [pytest.mark.xfail(reason="needs expressions")]
+    return []
+
+
+def mongomock_fault(case):
+    fault = MONGOMOCK_FAULTS.get(case["name"])
+    return [pytest.mark.xfail(reason=f"mongomock {fault}")] if fault else []
+
+
+def in_python(case):
+    return "python" in case
+
+
+def cases(name, wanted=lambda case: True, marks=not_built):
     chosen = filter(wanted, load(CASES / f"{name}.jsonl"))
     return pytest.mark.parametrize(
         "case", [pytest.param(case, id=case["name"], marks=marks(case)) for case in chosen]
@@ -22,9 +38,19 @@ def check(db, case, **options):
     assert holds(case, seen), f"want {case['expect']}\ngot  {seen}"
 
 
-@cases("mapreduce", lambda case: "python" in case)
+@cases("mapreduce", in_python)
 def test_map_reduce(db, case, how):
     check(db, case, **how)
+
+
+@cases("mapreduce", in_python, marks=lambda case: [])
+def test_map_reduce_on_a_server(server, case):
+    check(server, case)
+
+
+@cases("mapreduce", in_python, marks=mongomock_fault)
+def test_map_reduce_on_mongomock(mock, case):
+    check(mock, case)
 
 
 @cases("find")

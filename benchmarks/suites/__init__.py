@@ -20,4 +20,5 @@ SUITES = {
     "peers": Suite("peers:run"),
     "engine": Suite("engine:run"),
     "memory": Suite("memory:run", orders=10_000_000, repeat=1),
+    "server": Suite("server:run"),
 }

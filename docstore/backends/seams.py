@@ -1,9 +1,9 @@
 """What the rest of docstore asks of a backend."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from mapreduce import Document
 from mapreduce.fields import Fields
@@ -17,9 +17,10 @@ Reading = AbstractContextManager[Iterable[Partition]]
 class Selection:
     """Which documents a job or a cursor reads, and in what order."""
 
-    query: Document = field(default_factory=Document)
-    sort: Document = field(default_factory=Document)
+    query: Mapping[str, Any] = field(default_factory=dict)
+    sort: Mapping[str, Any] = field(default_factory=dict)
     limit: int | None = None
+    collation: Any = None
 
 
 class Source(Protocol):
@@ -54,13 +55,20 @@ class Commit:
     mode: Literal["replace", "merge"]
     fold: Callable[[bytes, bytes], bytes] | None = None
     """In a merge, makes one document of an old and a new one. Without it the new one wins."""
+    job_id: str | None = None
+    """A job that the target has seen finish changes nothing."""
 
 
 class Target(Protocol):
     @property
     def name(self) -> str: ...
 
+    def check(self) -> None:
+        """Refuse a target that can take no results, before the job runs."""
+
     def is_empty(self) -> bool: ...
+
+    def has_finished(self, job_id: str) -> bool: ...
 
     def write(self, blocks: Iterable[bytes], commit: Commit) -> None:
         """Store blocks of BSON documents."""

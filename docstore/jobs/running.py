@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
-from docstore.arguments import refuse_others, sort_specification, specification
+from docstore.arguments import mapping, refuse_others, sort_specification
 from docstore.backends.seams import Commit, Selection, Source
 from docstore.jobs.output import Destination
 from docstore.jobs.stored_results import StoredResults, folded
@@ -14,9 +14,9 @@ from mapreduce.engine import MapReduce
 from mapreduce.errors import refusal
 from mapreduce.job import Map, Reduce
 from mapreduce.native import InlineResults
-from mapreduce.tasks import Output
+from mapreduce.tasks import Output, Tally
 
-_SELECTING = ("query", "sort", "limit")
+_SELECTING = ("query", "sort", "limit", "collation")
 _ENGINE = ("finalize", "combine", "scope", "workers", "memory", "progress")
 _OBSOLETE = ("nonAtomic", "jsMode", "verbose")  # A server accepts these too, to no effect.
 _NAMESPACE_NOT_FOUND = 26
@@ -26,7 +26,7 @@ def run_job(
     source: Source, map: Map, reduce: Reduce, out: Destination | None, options: Mapping[str, Any]
 ) -> dict[str, Any]:
     started = time.monotonic()
-    known = (*_SELECTING, *_ENGINE, *_OBSOLETE)
+    known = (*_SELECTING, *_ENGINE, *_OBSOLETE, "job_id")
     refuse_others("map_reduce", {k: v for k, v in options.items() if k not in known}, known)
     selection = _selection(options)
     job = MapReduce(
@@ -35,14 +35,20 @@ def run_job(
         results=InlineResults if out is None else StoredResults,
         **{name: options[name] for name in _ENGINE if name in options},
     )
+    job_id = _job_id(options.get("job_id"), out)
+    response: dict[str, Any] = {} if out is None else {"result": out.reported}
+    if out is not None:
+        out.target.check()
     with ExitStack() as finished:
-        with source.read(selection, job.fields, job.settings) as partitions:
-            output = finished.enter_context(job.run(partitions))
-        if out is None:
-            response: dict[str, Any] = {"results": job.inline(output)}
+        if out is not None and job_id is not None and out.target.has_finished(job_id):
+            output = Output(iter(()), Tally())
         else:
-            _commit(job, output, source, out)
-            response = {"result": out.target.name}
+            with source.read(selection, job.fields, job.settings) as partitions:
+                output = finished.enter_context(job.run(partitions))
+            if out is None:
+                response["results"] = job.inline(output)
+            else:
+                _commit(job, output, source, out, job_id)
     counts = output.tally.counts
     return response | {
         "counts": {name: counts[name] for name in ("input", "emit", "reduce", "output")},
@@ -58,15 +64,28 @@ def _selection(options: Mapping[str, Any]) -> Selection:
     if limit is not None and not (is_whole and limit > 0):
         raise refusal(f"limit must be a whole number from 1, not {limit!r}; or leave it out")
     try:
-        query = specification("query", options.get("query"))
-        return Selection(query, sort_specification(options.get("sort")), limit and int(limit))
+        query, sort = (
+            mapping("query", options.get("query")),
+            sort_specification(options.get("sort")),
+        )
+        return Selection(query, sort, limit and int(limit), options.get("collation"))
     except (TypeError, ValueError) as error:
         raise refusal(str(error)) from None
 
 
-def _commit(job: MapReduce, output: Output, source: Source, out: Destination) -> None:
+def _job_id(job_id: object, out: Destination | None) -> str | None:
+    if job_id is not None and out is None:
+        raise refusal("job_id is remembered by the output collection; pass out, or leave it out")
+    if job_id is not None and not (isinstance(job_id, str) and job_id):
+        raise refusal(f"job_id must be a string such as '2020-03-01', not {job_id!r}")
+    return job_id
+
+
+def _commit(
+    job: MapReduce, output: Output, source: Source, out: Destination, job_id: str | None
+) -> None:
     if out.mode == "merge":
-        out.target.write(output.blocks, Commit("merge"))
+        out.target.write(output.blocks, Commit("merge", None, job_id))
     elif out.mode == "reduce":
         with ExitStack() as opened:
             functions, _ = opened.enter_context(job.parcel.open("reduce"))
@@ -75,9 +94,9 @@ def _commit(job: MapReduce, output: Output, source: Source, out: Destination) ->
                 yield from output.blocks
                 opened.close()  # Its check on shared state must come before the commit.
 
-            out.target.write(blocks(), Commit("merge", partial(folded, functions)))
+            out.target.write(blocks(), Commit("merge", partial(folded, functions), job_id))
     elif output.tally.counts["input"] or source.exists() or out.target.is_empty():
-        out.target.write(output.blocks, Commit("replace"))
+        out.target.write(output.blocks, Commit("replace", None, job_id))
     else:
         raise refusal(
             f"the source {source.name!r} is missing or used up, so this job would empty "

@@ -13,9 +13,8 @@ from loky import ProcessPoolExecutor
 from mapreduce.errors import JobError
 from mapreduce.executors import worker
 from mapreduce.partitions import Unreachable
-from mapreduce.tasks import Done
+from mapreduce.tasks import TRIES, Done
 
-TRIES = 3
 _IDLE_SECONDS = 300
 _TASKS_AHEAD_PER_WORKER = 3
 

@@ -11,15 +11,16 @@ from pymongo.errors import OperationFailure
 APPLICATION_ID = int.from_bytes(b"DocS")
 FORMAT_VERSION = 1
 
-_CATALOG = """
-    CREATE TABLE collections (
+_CATALOG = [
+    """CREATE TABLE collections (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
         name TEXT NOT NULL UNIQUE,
         version INTEGER NOT NULL,
         count INTEGER NOT NULL,
         size INTEGER NOT NULL
-    )
-"""
+    )""",
+    "CREATE TABLE finished_jobs (target TEXT, id TEXT, PRIMARY KEY (target, id)) WITHOUT ROWID",
+]
 
 _UNSUPPORTED_FORMAT = 12
 _INTERNAL_ERROR = 1
@@ -78,7 +79,8 @@ def prepare(path: Path) -> None:
             connection.execute("PRAGMA page_size = 16384")
             patiently(connection, "BEGIN IMMEDIATE")
             if not _is_set_up(connection, path):
-                connection.execute(_CATALOG)
+                for statement in _CATALOG:
+                    connection.execute(statement)
                 connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
                 connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
             patiently(connection, "COMMIT")

@@ -55,20 +55,39 @@ class Stored:
                 pieces = list(table.read(page))
             yield from map(BsonBytes, pieces)
 
+    def check(self) -> None:
+        """Any embedded collection can take results."""
+
+    def has_finished(self, job_id: str) -> bool:
+        with self.store.reading() as connection:
+            return bool(
+                connection.execute(
+                    "SELECT 1 FROM finished_jobs WHERE target = ? AND id = ?", [self.name, job_id]
+                ).fetchall()
+            )
+
     def write(self, blocks: Iterable[bytes], commit: Commit) -> None:
-        with changing(self.store, self.name, emptied=commit.mode == "replace") as table:
-            for block in blocks:
-                for body, found in zip(
-                    split_bson(block), read_bson(block, {"_id": None}), strict=True
-                ):
-                    key = key_bytes(found["_id"])
-                    if not table.insert(key, body) and (row := table.get(key)):
-                        position, old = row
-                        table.replace(
-                            position, old, commit.fold(old, body) if commit.fold else body
-                        )
+        with self.store.writing() as connection:
+            if commit.job_id is not None:
+                if self.has_finished(commit.job_id):
+                    return
+                connection.execute(
+                    "INSERT INTO finished_jobs VALUES (?, ?)", [self.name, commit.job_id]
+                )
+            with changing(self.store, self.name, emptied=commit.mode == "replace") as table:
+                for block in blocks:
+                    _merge(table, block, commit)
 
     def drop(self) -> None:
         with self.store.writing() as connection:
+            connection.execute("DELETE FROM finished_jobs WHERE target = ?", [self.name])
             if table := Table.find(connection, self.name):
                 table.drop()
+
+
+def _merge(table: Table, block: bytes, commit: Commit) -> None:
+    for body, found in zip(split_bson(block), read_bson(block, {"_id": None}), strict=True):
+        key = key_bytes(found["_id"])
+        if not table.insert(key, body) and (row := table.get(key)):
+            position, old = row
+            table.replace(position, old, commit.fold(old, body) if commit.fold else body)

@@ -1,0 +1,1 @@
+"""A MongoDB server, through ordinary reads and writes."""

@@ -1,0 +1,111 @@
+"""Ranges of `_id`, which workers read from the server for themselves."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, Self
+
+from pymongo import MongoClient
+from pymongo.errors import PyMongoError
+
+from docstore.backends.mongodb.address import Address
+from docstore.backends.mongodb.dialects import EXACT, Server
+from docstore.backends.mongodb.failures import is_interruption
+from mapreduce.native import split_bson
+from mapreduce.partitions import (
+    BATCH_BYTES,
+    FEWEST_PARTITIONS,
+    BsonPartition,
+    Interrupted,
+    Partition,
+    partition_count,
+)
+
+_USUAL_DOCUMENT_BYTES = 400
+_SAMPLES_PER_RANGE = 10
+
+_clients: dict[Address, MongoClient[Any]] = {}
+
+
+@dataclass(frozen=True)
+class IdRange(BsonPartition):
+    address: Address
+    database: str
+    name: str
+    query: Mapping[str, Any]
+    projection: Mapping[str, int] | None
+    size: int
+    options: Mapping[str, Any]
+    client: MongoClient[Any] | None
+    """The caller's, which stays in its process."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(replace(self, client=None))
+
+    def pieces(self) -> Iterator[bytes]:
+        client = self.client or _workers_client(self.address)
+        collection = client[self.database].get_collection(self.name, **self.options)
+        try:
+            for batch in Server().read(collection, self.query, self.projection):
+                yield from split_bson(batch, BATCH_BYTES)
+        except PyMongoError as error:
+            if is_interruption(error):
+                raise Interrupted from error
+            raise
+
+    def portable(self) -> Self:
+        return self
+
+
+def _workers_client(address: Address) -> MongoClient[Any]:
+    if address not in _clients:
+        while _clients:
+            _clients.popitem()[1].close()
+        _clients[address] = address.client()
+    return _clients[address]
+
+
+def id_ranges(
+    address: Address, collection: Any, query: Mapping[str, Any], projection: dict[str, int] | None
+) -> list[Partition]:
+    documents = collection.estimated_document_count()
+    size = documents * _USUAL_DOCUMENT_BYTES
+    bounds = _bounds(collection, min(partition_count(size), documents // FEWEST_PARTITIONS))
+    options = {
+        "read_preference": collection.read_preference,
+        "read_concern": collection.read_concern,
+    }
+    return [
+        IdRange(
+            address,
+            collection.database.name,
+            collection.name,
+            _within(query, low, high),
+            projection,
+            size // (len(bounds) + 1),
+            options,
+            collection.database.client,
+        )
+        for low, high in pairwise([None, *bounds, None])
+    ]
+
+
+def _bounds(collection: Any, ranges: int) -> list[dict[str, Any]]:
+    """The server sorts them, so they follow the collation that the reads will."""
+    if ranges < 2:
+        return []
+    size = ranges * _SAMPLES_PER_RANGE
+    pipeline = [{"$sample": {"size": size}}, {"$project": {"_id": 1}}, {"$sort": {"_id": 1}}]
+    # In one batch, which PyMongo retries by itself.
+    sample = collection.with_options(EXACT).aggregate(pipeline, batchSize=size + 1)
+    return [{"$literal": each["_id"]} for each in sample][_SAMPLES_PER_RANGE::_SAMPLES_PER_RANGE]
+
+
+def _within(query: Mapping[str, Any], low: object, high: object) -> Mapping[str, Any]:
+    # In $expr a bound orders every type. A plain $gte would match only ids of its own.
+    limits = [
+        {"$expr": {operator: ["$_id", bound]}}
+        for operator, bound in (("$gte", low), ("$lt", high))
+        if bound is not None
+    ]
+    return {"$and": [query, *limits]} if limits else query

@@ -1,0 +1,84 @@
+"""Fixtures for a real MongoDB, and for mongomock."""
+
+import os
+import socket
+import subprocess
+import uuid
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import mongomock
+import pytest
+from pymongo import MongoClient
+
+import docstore
+
+MONGOD = Path(__file__).parent.parent / "scripts" / "mongod"
+
+
+def unavailable(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def free_port():
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return listener.getsockname()[1]
+
+
+@contextmanager
+def started(*options):
+    port = str(free_port())
+    start = subprocess.run(
+        [MONGOD, "start", port, "--noscripting", *options], capture_output=True, text=True
+    )
+    if start.returncode:
+        unavailable(f"set MONGODB_URI, or install micromamba to start one: {start.stderr[-200:]}")
+    try:
+        yield start.stdout.strip()
+    finally:
+        subprocess.run([MONGOD, "stop", port], check=True)
+
+
+@pytest.fixture(scope="session")
+def server_uri():
+    if uri := os.environ.get("MONGODB_URI"):
+        yield uri
+    else:
+        with started("--setParameter", "enableTestCommands=1") as uri:
+            yield uri
+
+
+@pytest.fixture(scope="session")
+def client(server_uri):
+    with MongoClient(server_uri) as connected:
+        yield connected
+
+
+@pytest.fixture
+def database_uri(server_uri, client):
+    """The URI of an empty database."""
+    name, parts = f"docstore_test_{uuid.uuid4().hex}", urlsplit(server_uri)
+    query = parts.query
+    if parts.username and "authsource" not in query.lower():
+        query = "&".join(filter(None, [query, f"authSource={parts.path[1:] or 'admin'}"]))
+    yield parts._replace(path=f"/{name}", query=query).geturl()
+    client.drop_database(name)
+
+
+@pytest.fixture
+def server(database_uri):
+    with docstore.connect(database_uri) as database:
+        yield database
+
+
+@pytest.fixture
+def mock():
+    return docstore.connect(mongomock.MongoClient().shop)
+
+
+@pytest.fixture(params=["db", "server", "mock"])
+def backend(request):
+    """An empty database of each kind."""
+    return request.getfixturevalue(request.param)
