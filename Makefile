@@ -1,12 +1,14 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-BUILD_INPUTS := pyproject.toml setup.py $(wildcard $(addprefix mapreduce/native/*.,pyx pxd h))
+BUILD_INPUTS := pyproject.toml setup.py $(wildcard $(addprefix mapreduce/native/*.,pyx pxd h)) \
+	docstore/backends/files/native.pyx
 
-.PHONY: demo test check bench
+.PHONY: demo test check bench installs
 
 demo: $(VENV)/.base
-	$(BIN)/python examples/demo.py
+	$(BIN)/docstore mapreduce examples/quantities.py fixtures/orders.jsonl \
+		--query "{ord_date: {\$$gte: ISODate('2020-03-01')}}"
 
 test: $(VENV)/.dev
 	$(BIN)/pytest $(ARGS)
@@ -18,6 +20,9 @@ check: $(VENV)/.dev
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ARGS)
+
+installs: $(VENV)/.dev
+	PYTHON=$(abspath $(BIN))/python scripts/try-install $(or $(ARGS),wheel)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -10,12 +10,15 @@ TUNING = ["-O3", "-fno-plt", "--param=max-inline-insns-single=600"]
 
 setup(
     ext_modules=cythonize(
-        Extension(
-            "*",
-            ["mapreduce/native/*.pyx"],
-            include_dirs=["mapreduce/native"],
-            extra_compile_args=TUNING if sys.platform == "linux" else [],
-        ),
+        [
+            Extension(
+                "*",
+                [f"{package}/**/*.pyx"],
+                include_dirs=["mapreduce/native"],
+                extra_compile_args=TUNING if sys.platform == "linux" else [],
+            )
+            for package in ("mapreduce", "docstore")
+        ],
         build_dir="build/cython",
         compiler_directives={"language_level": 3, "auto_pickle": False, "cdivision": True},
     )

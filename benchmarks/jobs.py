@@ -1,7 +1,7 @@
 """The jobs, as a user of docstore would first write them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -52,6 +52,9 @@ JOBS = {
     "words": Job(each_word, total),
     "pairs": Job(customer_and_country, total),
 }
+
+# In the peers' file, dates are strings.
+JOBS_ON_JSON = JOBS | {"skus": replace(JOBS["skus"], query={"ord_date": {"$gte": "2020-03-01"}})}
 
 _SUM = "function (key, values) { return Array.sum(values); }"
 

@@ -1,20 +1,18 @@
 """MongoDB-style mapReduce for Python, on every core."""
 
-from docstore.collection import Collection
-from docstore.connecting import connect, scan
-from docstore.cursor import Cursor
-from docstore.database import Database
-from docstore.readable import ReadableCollection
-from mapreduce import Document, JobError, emit
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = [
-    "Collection",
-    "Cursor",
-    "Database",
-    "Document",
-    "JobError",
-    "ReadableCollection",
-    "connect",
-    "emit",
-    "scan",
-]
+if TYPE_CHECKING:
+    from docstore.api import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> Any:
+        # On first use, so that `docstore --help` and a worker's start need not wait for it all.
+        api = import_module("docstore.api") if name[0] != "_" or name == "__all__" else None
+        if api is None or name not in [*api.__all__, "__all__"]:
+            raise AttributeError(f"module 'docstore' has no attribute {name!r}")
+        return getattr(api, name)
+
+    def __dir__() -> list[str]:
+        return __getattr__("__all__")

@@ -19,11 +19,11 @@ if TYPE_CHECKING:
 
 class Collection(ReadableCollection):
     database: "Database"
-    target: Stored
+    as_target: Stored
 
     def __init__(self, database: "Database", stored: Stored) -> None:
         super().__init__(stored)
-        self.database, self.target = database, stored
+        self.database, self.as_target = database, stored
 
     @property
     def full_name(self) -> str:
@@ -31,7 +31,7 @@ class Collection(ReadableCollection):
 
     def insert_one(self, document: Mapping[str, Any], **options: Any) -> InsertOneResult:
         refuse_others("insert_one", options)
-        with changing(self.target.store, self.name) as table:
+        with changing(self.as_target.store, self.name) as table:
             return InsertOneResult(insert(table, document), acknowledged=True)
 
     def insert_many(
@@ -43,7 +43,7 @@ class Collection(ReadableCollection):
             isinstance(documents, list | tuple) and not documents
         ):
             raise TypeError("documents must be a non-empty list, or another iterable of dicts")
-        with changing(self.target.store, self.name) as table:
+        with changing(self.as_target.store, self.name) as table:
             outcome = insert_all(table, documents, ordered)
         if isinstance(outcome, BulkWriteError):
             raise outcome
@@ -51,10 +51,10 @@ class Collection(ReadableCollection):
 
     def drop(self, **options: Any) -> None:
         refuse_others("drop", options)
-        self.target.drop()
+        self.as_target.drop()
 
     def _count(self, selection: Selection) -> int:
-        return self.target.count() if selection == Selection() else super()._count(selection)
+        return self.as_target.count() if selection == Selection() else super()._count(selection)
 
     def __getitem__(self, name: str) -> "Collection":
         return self.database[f"{self.name}.{name}"]
@@ -71,10 +71,10 @@ class Collection(ReadableCollection):
     __iter__ = None
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Collection) and self.target == other.target
+        return isinstance(other, Collection) and self.as_target == other.as_target
 
     def __hash__(self) -> int:
-        return hash(self.target)
+        return hash(self.as_target)
 
     def __repr__(self) -> str:
         return f"Collection({self.database!r}, {self.name!r})"

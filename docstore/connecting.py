@@ -1,13 +1,16 @@
 """The two ways in: to a database, or straight to some documents."""
 
+import dataclasses
 import os
-from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, cast, overload
 
+from docstore.arguments import refuse_others
 from docstore.backends.embedded.store import Store
+from docstore.backends.files.options import ReadOptions
+from docstore.backends.files.source import FileSource
 from docstore.backends.iterable import IterableSource
-from docstore.backends.mongodb.address import Address
+from docstore.backends.mongodb.address import Address, is_uri
 from docstore.database import Database
 from docstore.readable import ReadableCollection
 from docstore.server import ServerDatabase, adapted
@@ -23,7 +26,7 @@ def connect(where: object = None) -> Database | ServerDatabase:
     `where` is a file's path, a MongoDB URI, or a PyMongo or mongomock `Database`. With nothing,
     the database is gone once closed.
     """
-    if isinstance(where, str) and "://" in where:
+    if isinstance(where, str) and is_uri(where):
         address = Address(where.strip())
         return ServerDatabase(address.database(), address)
     if where is None or where == ":memory:":
@@ -39,6 +42,24 @@ def connect(where: object = None) -> Database | ServerDatabase:
     return cast(Database | ServerDatabase, database)
 
 
-def scan(documents: Iterable[Mapping[str, Any]]) -> ReadableCollection:
-    """A read-only collection over any iterable of dicts."""
-    return ReadableCollection(IterableSource(documents))
+def scan(*sources: Any, **options: Any) -> ReadableCollection:
+    """A read-only collection over files, folders and globs, or over one iterable of dicts.
+
+    The options say how to read files: `format`, `encoding`, and for CSV `delimiter`,
+    `header_line`, `fields`, `types`, `decimal`, `date_order` and `missing`.
+    """
+    if len(sources) == 1 and not _is_path(sources[0]):
+        [only] = sources
+        if not (isinstance(only, list | tuple) and only and all(map(_is_path, only))):
+            refuse_others("scan of an iterable", options)
+            return ReadableCollection(IterableSource(only))
+        sources = tuple(only)
+    if not sources or not all(map(_is_path, sources)):
+        raise TypeError("scan() takes one or more paths, or one iterable of dicts")
+    known = [each.name for each in dataclasses.fields(ReadOptions)]
+    refuse_others("scan", {name: options[name] for name in options if name not in known}, known)
+    return ReadableCollection(FileSource(sources, ReadOptions(**options)))
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, str | os.PathLike)

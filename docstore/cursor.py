@@ -124,7 +124,7 @@ def _results(
     collection: "ReadableCollection", selection: Selection, spec: Document, skip: int
 ) -> Generator[dict[str, Any]]:
     projection = compile_projection(spec, dict(selection.query)) if spec else None
-    found = collection.source.find(selection, projection.fields if projection else None)
+    found = collection.as_source.find(selection, projection.fields if projection else None)
     for document in islice(found, skip, None):
         yield plain(projection.apply(document) if projection else document)
 

@@ -1,5 +1,7 @@
 """An embedded database."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NoReturn, Self
 
 from docstore.arguments import collection_name, refuse_others
@@ -37,6 +39,12 @@ class Database:
     def drop_collection(self, name_or_collection: str | Collection, **options: Any) -> None:
         named = name_or_collection
         self[named if isinstance(named, str) else named.name].drop(**options)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """This thread's writes within it commit together, or if it raises, not at all."""
+        with self._store.writing():
+            yield
 
     def close(self) -> None:
         self._store.close()

@@ -22,10 +22,10 @@ from mapreduce.settings import Settings
 
 
 class ReadableCollection(JobMethods):
-    source: LocalSource
+    as_source: LocalSource
 
     def __init__(self, documents: Scannable) -> None:
-        self.source = LocalSource(documents)
+        self.as_source = LocalSource(documents)
         self.name = documents.name
 
     def find(
@@ -61,7 +61,7 @@ class ReadableCollection(JobMethods):
 
     def _count(self, selection: Selection) -> int:
         settings = Settings(progress=False)
-        with self.source.read(selection, {}, settings) as partitions:
+        with self.as_source.read(selection, {}, settings) as partitions:
             return count(partitions, settings)
 
     def distinct(self, key: str, filter: Spec | None = None, **options: Any) -> list[Any]:
@@ -70,7 +70,9 @@ class ReadableCollection(JobMethods):
             raise TypeError(f"key must be a field's name, not {key!r}")
         field = compile_distinct(key)
         found: dict[bytes, Any] = {}
-        for document in self.source.find(Selection(specification("filter", filter)), field.fields):
+        for document in self.as_source.find(
+            Selection(specification("filter", filter)), field.fields
+        ):
             for value in field.values(document):
                 found.setdefault(key_bytes(value), value)
         values: list[Any] = plain([found[each] for each in sorted(found)])

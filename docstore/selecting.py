@@ -1,13 +1,13 @@
 """Apply a query, a sort and a limit to documents that have no server to do it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import compress, islice
 
 from docstore.arguments import specification
-from docstore.backends.seams import Scannable, Selection
+from docstore.backends.seams import EXAMPLES, Scannable, Selection
 from docstore.language.bounds import bounds_of
 from docstore.language.filters import Filter, compile_filter
 from docstore.language.sorts import compile_sort
@@ -17,8 +17,17 @@ from mapreduce.encoding import encode
 from mapreduce.errors import Origin, refusal
 from mapreduce.fields import Fields, union
 from mapreduce.native import Sieve, read_bson
-from mapreduce.partitions import Batch, BsonPartition, Partition, bson_batch, documents_of
+from mapreduce.partitions import (
+    Batch,
+    BsonPartition,
+    Partition,
+    Stream,
+    bson_batch,
+    documents_of,
+    total_size,
+)
 from mapreduce.settings import Settings
+from mapreduce.tally import Tally, skipping
 
 
 @dataclass(frozen=True)
@@ -35,16 +44,16 @@ class Matching:
     def batches(self, fields: Fields) -> Iterator[Batch]:
         query, sieve = _compiled(self.query)
         for_query = union(fields, query.fields)
-        if not isinstance(self.partition, BsonPartition):
-            yield from (_kept(batch, query) for batch in self.partition.batches(for_query))
-            return
-        for piece in self.partition.pieces():
+
+        def sifted(piece: bytes) -> Batch:
             piece, all_match = sieve.sift(piece)
-            yield (
-                bson_batch(piece, fields)
-                if all_match
-                else _kept(bson_batch(piece, for_query), query)
-            )
+            if all_match:
+                return bson_batch(piece, fields)
+            return _kept(bson_batch(piece, for_query), query)
+
+        if isinstance(self.partition, BsonPartition):
+            return self.partition.decoded(sifted)
+        return (_kept(batch, query) for batch in self.partition.batches(for_query))
 
     def portable(self) -> Partition:
         return replace(self, partition=self.partition.portable())
@@ -92,8 +101,7 @@ def matching(partitions: Iterable[Partition], query: Document) -> Iterable[Parti
     if not query:
         return partitions
     encoded = encode(query)
-    wrapped = (Matching(partition, encoded) for partition in partitions)
-    return list(wrapped) if isinstance(partitions, Sequence) else wrapped
+    return Stream((Matching(each, encoded) for each in partitions), total_size(partitions))
 
 
 def limited(partitions: Iterable[Partition], limit: int) -> Iterator[Partition]:
@@ -140,6 +148,10 @@ class LocalSource:
                 )
                 snapshot.close()
             yield partitions if limit is None else limited(partitions, limit)
+
+    def examples(self) -> list[Document]:
+        with skipping(Tally()):
+            return list(islice(documents_of(self.documents.glimpse(), None), EXAMPLES))
 
     def find(self, selection: Selection, fields: Fields) -> Iterator[Document]:
         """Yield the selected documents in this process, reading no further ahead than it must."""

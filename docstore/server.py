@@ -49,6 +49,12 @@ class _Adapter:
     def __eq__(self, other: object) -> bool:
         return bool(self._adapted == getattr(other, "_adapted", other))
 
+    def __bool__(self) -> bool:
+        return bool(self._adapted)
+
+    def __copy__(self) -> Any:
+        return self._adapt(self._adapted)
+
     def __hash__(self) -> int:
         return hash(self._adapted)
 
@@ -79,11 +85,11 @@ class ServerDatabase(_Adapter):
 class ServerCollection(_Adapter, JobMethods):
     def __init__(self, adapted: Any, address: Address | None = None) -> None:
         super().__init__(adapted, address)
-        self.source = ServerSource(adapted, address)
+        self.as_source = ServerSource(adapted, address)
         self.database = ServerDatabase(adapted.database, address)
 
     @cached_property
-    def target(self) -> ServerTarget:  # type: ignore[override]
+    def as_target(self) -> ServerTarget:  # type: ignore[override]
         return ServerTarget(self._adapted)
 
     def __repr__(self) -> str:

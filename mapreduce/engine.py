@@ -1,12 +1,13 @@
 """Check a job, run it over partitions, and read its results."""
 
 import gc
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 from mapreduce.bytecode import fields_read
-from mapreduce.errors import brief, refusal
+from mapreduce.errors import JobError, brief, refusal
 from mapreduce.job import Job, Map, Reduce, Results
 from mapreduce.native import InlineResults, read_results, with_attributes
 from mapreduce.partitions import Partition, partition_documents
@@ -15,7 +16,12 @@ from mapreduce.settings import Settings
 from mapreduce.shipping.parcels import Copies, Originals, Parcel
 from mapreduce.shuffle import shuffle
 from mapreduce.signatures import check_signature
+from mapreduce.tally import Tally
 from mapreduce.tasks import Output
+
+
+class SkippedWarning(UserWarning):
+    """A job with `on_error="skip"` left documents out."""
 
 
 class MapReduce:
@@ -29,10 +35,13 @@ class MapReduce:
         finalize: Reduce | None = None,
         combine: Reduce | bool | None = None,
         scope: Mapping[str, Any] | None = None,
+        on_error: str = "raise",
         results: Callable[[ValuePickler], Results] = InlineResults,
         **settings: Any,
     ) -> None:
         self.settings = Settings(**settings)
+        if on_error not in ("raise", "skip"):
+            raise refusal(f"on_error must be 'raise' or 'skip', not {on_error!r}")
         combiner = reduce if combine is True else None if combine is False else combine
         optional = {"finalize": finalize, "combine": combiner}
         functions = {"map": map, "reduce": reduce}
@@ -40,12 +49,15 @@ class MapReduce:
         for role, function in functions.items():
             check_signature(role, function)
         self.fields = fields_read(map)
-        job = Job(map, reduce, finalize, combiner, self.fields, results)
+        job = Job(map, reduce, finalize, combiner, self.fields, results, on_error == "skip")
         pack = Originals if self.settings.workers == 1 else Copies
         self.parcel: Parcel[Job] = pack(job, list(functions.values()), _checked_scope(scope))
 
-    def run(self, partitions: Iterable[Partition]) -> AbstractContextManager[Output]:
-        return shuffle(self.parcel, partitions, self.settings)
+    @contextmanager
+    def run(self, partitions: Iterable[Partition]) -> Iterator[Output]:
+        with shuffle(self.parcel, partitions, self.settings) as output:
+            _report_skipped(output.tally)
+            yield output
 
     def inline(self, output: Output) -> list[dict[str, Any]]:
         results = []
@@ -53,6 +65,16 @@ class MapReduce:
             for block in output.blocks:
                 results += read_results(block, self.parcel.pickler)
         return results
+
+
+def _report_skipped(tally: Tally) -> None:
+    if not (skipped := tally.counts["skipped"]):
+        return
+    if tally.counts["failed"] == tally.counts["input"]:
+        raise JobError(f"every document was bad. The first: {tally.faults[0]}", "map")
+    faults = "\n".join(tally.faults)
+    message = f"skipped {skipped:,} bad document{'s' * (skipped > 1)}, beginning with:\n{faults}"
+    warnings.warn(message, SkippedWarning, stacklevel=7)
 
 
 def _checked_scope(scope: object) -> dict[str, Any]:
@@ -80,7 +102,7 @@ def map_reduce(
 ) -> list[dict[str, Any]]:
     """Run a job over any iterable of dicts, and return `{"_id": key, "value": value}` by key.
 
-    The options are `finalize`, `combine`, `scope`, `workers`, `memory` and `progress`.
+    The options are `finalize`, `combine`, `scope`, `on_error`, `workers`, `memory` and `progress`.
     """
     job = MapReduce(map, reduce, **options)
     with job.run(partition_documents(documents)) as output:

@@ -10,10 +10,13 @@ from typing import Any
 
 from pymongo.errors import OperationFailure
 
+from mapreduce.shipping.modules import is_users_file
+
 BAD_VALUE = 2
+FAILED_TO_PARSE = 9
 FUNCTION_FAILED = 139
 
-_ENGINE = Path(__file__).parent
+_INSTALLED = Path(__file__).parent.parent
 
 _brief = reprlib.Repr()
 _brief.maxdict = 12
@@ -22,6 +25,17 @@ _brief.maxstring = _brief.maxother = 80
 
 class Unstorable(OperationFailure):
     """A job's result cannot go where it was sent."""
+
+
+class BadInput(OperationFailure):
+    """A file, or a record in it, cannot be read."""
+
+    def __init__(self, place: str, cause: str) -> None:
+        super().__init__(f"{place}: {cause}", FAILED_TO_PARSE)
+        self.place, self.cause = place, cause
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BadInput, (self.place, self.cause)
 
 
 def refusal(message: str, code: int = BAD_VALUE) -> OperationFailure:
@@ -76,14 +90,20 @@ class JobError(OperationFailure):
 
     @classmethod
     def of(
-        cls, error: BaseException, phase: str, origin: Origin | None = None, key: Any = None
+        cls,
+        error: BaseException,
+        phase: str,
+        origin: Origin | None = None,
+        key: Any = None,
+        hints: Iterable[str] = (),
     ) -> "JobError":
         cause = "".join(traceback.format_exception_only(error)).strip()
         lines = [f"{phase} failed on {origin or f'key {brief(key)}'}: {cause}"]
-        if trace := _user_frames(error):
+        if trace := user_frames(error):
             lines.append(trace)
         if origin:
             lines.append(f"  document: {brief(origin.document)}")
+        lines += (f"  {hint}" for hint in hints)
         failure = cls("\n".join(lines), phase, origin, key, f"{trace}\n{cause}".lstrip("\n"))
         failure.__cause__ = error
         return failure
@@ -92,11 +112,20 @@ class JobError(OperationFailure):
         return JobError, (str(self), self.phase), vars(self)
 
 
-def _user_frames(error: BaseException) -> str:
+def user_frames(error: BaseException, libraries: bool = True) -> str:
+    """The traceback without our own frames, and perhaps without those of any installed package."""
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.endswith((".pyx", ".pxd"))
-        and not Path(frame.filename).is_relative_to(_ENGINE)
+        if not _is_ours(frame.filename) and (libraries or not _is_library(frame.filename))
     ]
     return "".join(traceback.format_list(frames)).rstrip()
+
+
+def _is_ours(file: str) -> bool:
+    packages = (_INSTALLED / name for name in ("mapreduce", "docstore"))
+    return file.endswith((".pyx", ".pxd")) or any(map(Path(file).is_relative_to, packages))
+
+
+def _is_library(file: str) -> bool:
+    return file.startswith("<frozen") or not is_users_file(file)

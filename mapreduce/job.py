@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from operator import length_hint
 from typing import Any, Protocol
 
-from mapreduce.errors import JobError, Unstorable
+from mapreduce.errors import JobError, Origin, Unstorable
 from mapreduce.fields import Fields
+from mapreduce.misspellings import hints, is_present, paths_in
 from mapreduce.native import Collector, Groups, with_attributes
 from mapreduce.partitions import BATCH_BYTES, Batch, Partition
 from mapreduce.pickling import ValuePickler
 from mapreduce.runs import Part, Run
+from mapreduce.tally import Tally, skipping
 from mapreduce.tasks import Task
 
 Map = Callable[[Any], Any]
@@ -36,24 +38,38 @@ class Job:
     combiner: Reduce | None
     fields: Fields
     results: Callable[[ValuePickler], Results]
+    skips: bool
 
     def map(self, partition: Partition, task: Task) -> list[Run]:
-        pairs = task.collector()
-        for batch in partition.batches(self.fields):
-            self._map_batch(batch, pairs)
-            task.tally.counts["input"] += len(batch.documents)
-        task.tally.counts["emit"] += pairs.emitted
+        pairs, tally = task.collector(), task.tally
+        unseen = set(paths_in(self.fields))
+        with skipping(tally if self.skips else None):
+            for batch in partition.batches(self.fields):
+                tally.present |= {path for path in unseen if is_present(path, batch.documents)}
+                unseen -= tally.present
+                self._map_batch(batch, pairs, tally)
+        tally.counts["emit"] += pairs.emitted
         runs = pairs.finish()
         return _combined(self.combiner, runs, task) if self.combiner else runs
 
-    def _map_batch(self, batch: Batch, pairs: Collector) -> None:
+    def _map_batch(self, batch: Batch, pairs: Collector, tally: Tally) -> None:
         waiting = iter(batch.documents)
-        try:
-            pairs.map_each(self.mapper, waiting)
-        except _FAILURES as error:
-            pairs.check()
-            index = len(batch.documents) - length_hint(waiting) - 1
-            raise JobError.of(error, "map", batch.origin(index)) from error
+        tally.counts["input"] += len(batch.documents)
+        while length_hint(waiting):
+            try:
+                pairs.map_each(self.mapper, waiting)
+            except _FAILURES as error:
+                pairs.check()
+                index = len(batch.documents) - length_hint(waiting) - 1
+                if not self.skips:
+                    raise self._failure(error, batch.origin(index)) from error
+                tally.counts["failed"] += 1
+                tally.skip(
+                    self._failure(error, batch.origin(index)) if tally.wants_faults else None
+                )
+
+    def _failure(self, error: BaseException, origin: Origin) -> JobError:
+        return JobError.of(error, "map", origin, hints=hints(self.fields, origin.document))
 
     def reduce(self, groups: Groups, task: Task) -> Iterator[bytes]:
         results = self.results(task.pickler)

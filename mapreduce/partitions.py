@@ -3,10 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import starmap
 from typing import Any, NamedTuple, Protocol, Self
 
-from bson.errors import InvalidDocument
+from bson.errors import InvalidBSON, InvalidDocument
 
 from mapreduce.encoding import encode
 from mapreduce.errors import Origin, brief
@@ -48,6 +49,23 @@ class Partition(Protocol):
         """The same documents, in a form that a worker on any machine can read."""
 
 
+@dataclass(frozen=True)
+class Stream:
+    """Partitions that are made as they are needed, and their size in all, if that is known."""
+
+    partitions: Iterable[Partition]
+    size: int | None
+
+    def __iter__(self) -> Iterator[Partition]:
+        return iter(self.partitions)
+
+
+def total_size(partitions: Iterable[Any]) -> int | None:
+    if isinstance(partitions, list):
+        return sum(each.size for each in partitions)
+    return partitions.size if isinstance(partitions, Stream) else None
+
+
 class BsonPartition(ABC):
     """A partition that is held as BSON, which a query can sift before it is decoded."""
 
@@ -56,7 +74,17 @@ class BsonPartition(ABC):
         """Yield documents laid end to end, a batch at a time."""
 
     def batches(self, fields: Fields) -> Iterator[Batch]:
-        return (bson_batch(piece, fields) for piece in self.pieces())
+        return self.decoded(partial(bson_batch, fields=fields))
+
+    def decoded(self, decode: Callable[[bytes], Batch]) -> Iterator[Batch]:
+        try:
+            yield from map(decode, self.pieces())
+        except InvalidBSON as error:
+            raise self.located(error) from None
+
+    def located(self, error: InvalidBSON) -> Exception:
+        """The error to raise for damage, saying where it is if that can be told."""
+        return error
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """The two tasks of a shuffle, which an executor may run anywhere, and more than once."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,19 +11,10 @@ from mapreduce.pickling import ValuePickler
 from mapreduce.runs import Part, Run, Scratch
 from mapreduce.shipping.parcels import Parcel
 from mapreduce.spool import SpooledValues
+from mapreduce.tally import Tally
 
 TRIES = 3
 _LEAST_ROOM_FOR_VALUES = 256 * 1024
-
-
-@dataclass
-class Tally:
-    """What tasks have done. Only a task that finishes is counted."""
-
-    counts: Counter[str] = field(default_factory=Counter)
-
-    def add(self, other: "Tally") -> None:
-        self.counts.update(other.counts)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import typer
+
+from docstore.cli.commands import app
+
 ROOT = Path(__file__).parent.parent
 
 
@@ -20,5 +24,9 @@ def test_the_readmes_job_prints_its_output(tmp_path):
     assert run("-c", code, cwd=tmp_path) == output
 
 
-def test_the_demo_reports_each_product(tmp_path):
-    assert len(run(ROOT / "examples" / "demo.py", cwd=tmp_path).splitlines()) == 5
+def test_every_command_and_flag_is_documented():
+    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
+    for name, command in typer.main.get_command(app).commands.items():
+        assert f"docstore {name}" in manual
+        for parameter in command.params:
+            assert all(flag in manual for flag in parameter.opts if flag.startswith("--"))

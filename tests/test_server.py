@@ -7,6 +7,7 @@ import signal
 import traceback
 from contextlib import contextmanager
 from datetime import datetime, timedelta
+from uuid import UUID
 
 import gridfs
 import psutil
@@ -95,6 +96,29 @@ def test_a_collections_own_collation_loses_nothing(server):
     server.c.replace_one({"_id": "a0"}, {"value": 5})
     docstore.scan([{"k": "A0", "v": 1}]).map_reduce(by_key, total, {"reduce": server.c})
     assert server.c.find_one({"_id": "a0"}) == {"_id": "a0", "value": 6}
+    docstore.scan([{"k": "A0", "v": 1}]).map_reduce(by_key, total, {"merge": server.c})
+    assert server.c.find_one({"_id": "a0"}) == {"_id": "a0", "value": 1}
+
+
+def test_a_query_takes_the_clients_uuids(database_uri):
+    joiner = "&" if "?" in database_uri else "?"
+    with docstore.connect(f"{database_uri}{joiner}uuidRepresentation=standard") as database:
+        database.c.insert_many([{"k": 0, "v": n, "u": UUID(int=n % 2)} for n in range(100)])
+        results = database.c.map_reduce(by_key, total, query={"u": UUID(int=1)}, workers=2)
+    assert results == [{"_id": 0, "value": 2500}]
+
+
+def test_a_target_keeps_its_finished_jobs_through_a_replace_but_not_a_drop(server):
+    def inputs(mode, job_id):
+        scanned = docstore.scan(numbers(3))
+        return scanned.map_reduce(by_key, total, {mode: server.out}, True, job_id=job_id)["counts"][
+            "input"
+        ]
+
+    assert [inputs("reduce", "a"), inputs("replace", "b"), inputs("reduce", "a")] == [3, 3, 0]
+    server.out.drop()
+    server.create_collection("out", clusteredIndex={"key": {"_id": 1}, "unique": True})
+    assert (inputs("reduce", "a"), server.out.count_documents({})) == (3, 3)
 
 
 @contextmanager
@@ -202,6 +226,8 @@ def test_a_job_killed_at_any_step_is_finished_by_the_next_run(
         status = script(KILLED_JOB, database_uri, mode, named, step).wait()
         if status:
             assert status == -signal.SIGKILL
+            with pytest.raises(OperationFailure):  # A rerun that fails must not forget the crash.
+                server.c.map_reduce(by_key, lambda k, v: 1 / (len(v) - 2), {"reduce": "out"})
             server.c.map_reduce(by_key, total, {mode: "out"}, job_id=named or None)
         assert as_dict(server.out.find()) == expected
         assert set(server.list_collection_names()) - {"docstore.jobs"} == {"c", "out"}
@@ -221,13 +247,16 @@ def test_an_unreachable_server_is_one_clear_error():
         for source, out in (database.c, None), (docstore.scan([{}]), database.out):
             with pytest.raises(PyMongoError, match="cannot reach MongoDB") as caught:
                 source.map_reduce(by_key, total, out)
-            assert secret not in text_of(caught) + repr([database, database.c, database.c.source])
+            assert secret not in text_of(caught) + repr(
+                [database, database.c, database.c.as_source]
+            )
 
 
 @pytest.mark.parametrize(
     ("uri", "mend"),
     [
         ("mongodb://me:{}@127.0.0.1:1", "names no database"),
+        ("mongodb:/me:{}@127.0.0.1:1/shop", "must start with"),
         ("mongo://me:{}@127.0.0.1:1/shop", "must start with"),
         ("mongodb://me:a/{}@127.0.0.1:1/shop", "quote_plus"),
         ("mongodb://me:1/{}@127.0.0.1:1/shop", "quote_plus"),

@@ -1,4 +1,4 @@
-"""docstore on its own file, with default options and inline results."""
+"""docstore on its own file and on exported ones, with default options and inline results."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,10 +6,20 @@ from contextlib import contextmanager
 import docstore
 from benchmarks.dataset import Dataset
 from benchmarks.engines import Runner
-from benchmarks.jobs import JOBS
+from benchmarks.jobs import JOBS, JOBS_ON_JSON
 
 
 @contextmanager
 def start(dataset: Dataset) -> Iterator[Runner]:
     with docstore.connect(dataset.store()) as db:
         yield lambda job: JOBS[job].run(db.orders)
+
+
+@contextmanager
+def start_on_dump(dataset: Dataset) -> Iterator[Runner]:
+    yield lambda job: JOBS[job].run(docstore.scan(dataset.dump()))
+
+
+@contextmanager
+def start_on_json(dataset: Dataset) -> Iterator[Runner]:
+    yield lambda job: JOBS_ON_JSON[job].run(docstore.scan(dataset.json_lines()))

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext
+from itertools import islice
 from typing import Any
 
 from pymongo.errors import InvalidOperation
 
-from docstore.backends.seams import Reading
+from docstore.backends.seams import EXAMPLES, Reading
 from mapreduce import Document
 from mapreduce.errors import brief
 from mapreduce.partitions import Partition, partition_documents
@@ -20,6 +21,7 @@ class IterableSource:
             raise TypeError(f"scan() takes an iterable of dicts, not {brief(documents)}")
         self._documents = documents
         self._last_pass: Iterator[Mapping[str, Any]] | None = None
+        self._first: list[Mapping[str, Any]] = []
 
     def exists(self) -> bool:
         """An iterator that yields nothing has most likely been read by someone else."""
@@ -36,4 +38,14 @@ class IterableSource:
                 "scan a list, or scan a new iterator each time"
             )
         self._last_pass = this_pass
-        return partition_documents(this_pass)
+        return partition_documents(self._remembering(this_pass))
+
+    def glimpse(self) -> Iterable[Partition]:
+        return partition_documents(self._first)
+
+    def _remembering(self, documents: Iterator[Mapping[str, Any]]) -> Iterator[Mapping[str, Any]]:
+        self._first = []
+        for document in islice(documents, EXAMPLES):
+            self._first.append(document)
+            yield document
+        yield from documents

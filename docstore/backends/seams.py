@@ -10,6 +10,7 @@ from mapreduce.fields import Fields
 from mapreduce.partitions import Partition
 from mapreduce.settings import Settings
 
+EXAMPLES = 100
 Reading = AbstractContextManager[Iterable[Partition]]
 
 
@@ -32,6 +33,9 @@ class Source(Protocol):
     def read(self, selection: Selection, fields: Fields, settings: Settings) -> Reading:
         """Exactly the selected documents. A bad selection is refused before any is read."""
 
+    def examples(self) -> list[Document]:
+        """A few whole documents, to suggest names from."""
+
 
 class Scannable(Protocol):
     """Documents with no server to query them. `query` lets a backend skip what cannot match."""
@@ -46,6 +50,9 @@ class Scannable(Protocol):
 
     def walk(self, query: Document) -> Iterable[Partition]:
         """The documents for a cursor, with nothing held open between one partition and the next."""
+
+    def glimpse(self) -> Iterable[Partition]:
+        """The first documents at least, even if they have been read before."""
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from mapreduce.job import Map, Reduce
 
 
 class JobMethods:
-    source: Source
-    target: Target | None = None
+    as_source: Source
+    as_target: Target | None = None
     database: Any = None
 
     def map_reduce(
@@ -24,7 +24,7 @@ class JobMethods:
         `out={"inline": 1}`; or with no `out`, a list of `{"_id": key, "value": value}`.
         """
         output = destination(out, self.database)
-        response = run_job(self.source, map, reduce, output, options)
+        response = run_job(self.as_source, map, reduce, output, options)
         if full_response or (output is None and out is not None):
             return response
         return response["results"] if output is None else output.collection

@@ -20,7 +20,7 @@ class Destination(NamedTuple):
 
     @property
     def target(self) -> Target:
-        target: Target = self.collection.target
+        target: Target = self.collection.as_target
         return target
 
 
@@ -51,7 +51,7 @@ def destination(out: Any, database: Any) -> Destination | None:
 def _adapted(value: Any) -> Any:
     from docstore.server import adapted  # Which imports this module, for its collections.
 
-    return adapted(value)
+    return adapted(getattr(value, "__wrapped__", value))
 
 
 def _collection(named: Any, database: Any) -> Any:
@@ -60,7 +60,7 @@ def _collection(named: Any, database: Any) -> Any:
             raise refusal(f"a scan has no database to hold {named!r}; pass out=db[{named!r}]")
         return database[named]
     collection = _adapted(named)
-    if not hasattr(type(collection), "map_reduce") or collection.target is None:
+    if not hasattr(type(collection), "map_reduce") or collection.as_target is None:
         raise refusal(f"out must be a name or a writable collection, not {brief(named)}")
     return collection
 

@@ -8,16 +8,18 @@ from typing import Any
 
 from docstore.arguments import mapping, refuse_others, sort_specification
 from docstore.backends.seams import Commit, Selection, Source
+from docstore.jobs.diagnosis import warn_of_absent_fields
 from docstore.jobs.output import Destination
 from docstore.jobs.stored_results import StoredResults, folded
 from mapreduce.engine import MapReduce
 from mapreduce.errors import refusal
 from mapreduce.job import Map, Reduce
 from mapreduce.native import InlineResults
-from mapreduce.tasks import Output, Tally
+from mapreduce.tally import Tally
+from mapreduce.tasks import Output
 
 _SELECTING = ("query", "sort", "limit", "collation")
-_ENGINE = ("finalize", "combine", "scope", "workers", "memory", "progress")
+_ENGINE = ("finalize", "combine", "scope", "on_error", "workers", "memory", "progress")
 _OBSOLETE = ("nonAtomic", "jsMode", "verbose")  # A server accepts these too, to no effect.
 _NAMESPACE_NOT_FOUND = 26
 
@@ -45,11 +47,14 @@ def run_job(
         else:
             with source.read(selection, job.fields, job.settings) as partitions:
                 output = finished.enter_context(job.run(partitions))
+            warn_of_absent_fields(job, output.tally, source)
             if out is None:
                 response["results"] = job.inline(output)
             else:
                 _commit(job, output, source, out, job_id)
     counts = output.tally.counts
+    if options.get("on_error") == "skip":
+        response["skipped"] = {"count": counts["skipped"], "first": output.tally.faults}
     return response | {
         "counts": {name: counts[name] for name in ("input", "emit", "reduce", "output")},
         "counters": {},

@@ -3,7 +3,7 @@
 import multiprocessing
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain
 from pathlib import Path
@@ -11,12 +11,13 @@ from typing import Any
 
 from mapreduce.executors import worker
 from mapreduce.executors.pool import Pool, borrowed_pool
-from mapreduce.partitions import Partition
+from mapreduce.partitions import Partition, total_size
 from mapreduce.progress import Progress, shown
 from mapreduce.runs import Run, Scratch, cut_parts
 from mapreduce.settings import Settings
 from mapreduce.shipping.parcels import Parcel
-from mapreduce.tasks import Done, Output, Steps, Tally, map_task, reduce_task
+from mapreduce.tally import Tally
+from mapreduce.tasks import Done, Output, Steps, map_task, reduce_task
 
 # Past either of these, a job is worth the workers' start.
 _SMALL_BYTES = 2 * 1024 * 1024
@@ -58,7 +59,7 @@ class _Phases:
         self.tally = Tally()
 
     def run(self, phase: str, task: Callable[..., Done], inputs: Iterable[Any]) -> list[Run]:
-        total = sum(each.size for each in inputs) if isinstance(inputs, Sequence) else None
+        total = total_size(inputs)
         self._progress.begin(phase, total)
         runs: list[Run] = []
         for each, (written, tally) in self._results(phase, task, iter(inputs), total or 0):

@@ -6,4 +6,5 @@ cdef class Document(dict):
 
 
 cdef Document new_document()
+cdef void adopt(object fresh) noexcept
 cdef str field_name(Cursor text)

@@ -16,6 +16,7 @@ from mapreduce.bytecode import attribute_reads
 
 cdef extern from "caller.h":
     object running_code(int* offset)
+    void Py_SET_TYPE(object instance, PyTypeObject* kind)
 
 cdef frozenset DICT_NAMES = frozenset(dir(dict))
 # A bit for each length and first letter that one of those names has: most fields need no lookup.
@@ -70,6 +71,11 @@ cdef class Document(dict):
 
 cdef Document new_document():
     return <Document>(<PyTypeObject*>dict).tp_new(Document, <PyObject*>NO_ARGUMENTS, NULL)
+
+
+cdef void adopt(object fresh) noexcept:
+    """Turn a plain dict that nobody else holds into a Document, which spares a copy."""
+    Py_SET_TYPE(fresh, <PyTypeObject*>Document)
 
 
 cdef inline bint is_dicts_own(name) except -1:

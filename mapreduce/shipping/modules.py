@@ -19,11 +19,11 @@ def is_users(module: ModuleType | None) -> bool:
     location = contents.get("__file__") or next(iter(contents.get("__path__") or ()), None)
     if package in _OURS or not isinstance(location, str):
         return package == "__main__"
-    return _is_users_file(location) and not _has_compiled_part(package, len(sys.modules))
+    return is_users_file(location) and not _has_compiled_part(package, len(sys.modules))
 
 
 @lru_cache(maxsize=8192)
-def _is_users_file(location: str) -> bool:
+def is_users_file(location: str) -> bool:
     path = Path(location)
     installed = {"site-packages", "dist-packages"}.intersection(path.parts)
     return not installed and not path.is_relative_to(_STANDARD_LIBRARY)

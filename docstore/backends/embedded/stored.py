@@ -55,6 +55,9 @@ class Stored:
                 pieces = list(table.read(page))
             yield from map(BsonBytes, pieces)
 
+    def glimpse(self) -> Iterable[Partition]:
+        return self.walk(Document())
+
     def check(self) -> None:
         """Any embedded collection can take results."""
 

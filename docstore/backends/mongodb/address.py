@@ -9,6 +9,12 @@ from pymongo.database import Database
 from pymongo.errors import ConfigurationError, InvalidName, InvalidURI
 
 SCHEMES = ("mongodb://", "mongodb+srv://")
+_AT_IN_AN_OPTION = re.compile(r"[^@]*//[^@]*/[^@]*\?[^@]*=[^/]*")
+
+
+def is_uri(text: str) -> bool:
+    """A misspelt one too, which as a path would be quoted in an error."""
+    return "://" in text or re.match(r"\s*mongo[\w+]*:", text, re.IGNORECASE) is not None
 
 
 @dataclass(frozen=True)
@@ -30,7 +36,8 @@ class Address:
         if not self.uri.startswith(SCHEMES):
             raise InvalidURI(f"a URI must start with {' or '.join(SCHEMES)}")
         has_login = "@" in self.uri
-        if has_login and "@" not in re.split("[/?]", self.uri)[2]:
+        authority = re.split("[/?]", self.uri)[2]
+        if has_login and "@" not in authority and not _AT_IN_AN_OPTION.fullmatch(self.uri):
             raise _unreadable()  # The user would be taken for a host, and the password for a path.
         try:
             return MongoClient(self.uri)

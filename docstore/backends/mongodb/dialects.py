@@ -24,6 +24,10 @@ class Server:
         described: Mapping[str, Any] | None = next(found, None)
         return described
 
+    def options(self, collection: Any) -> Mapping[str, Any]:
+        options: Mapping[str, Any] = (self.describe(collection) or {}).get("options", {})
+        return options
+
     def for_writing(self, collection: Any) -> Any:
         """The same collection, with every write confirmed and every read up to date."""
         concern = collection.write_concern
@@ -38,7 +42,7 @@ class Server:
 
     def create_like(self, collection: Any, model: Any) -> None:
         """Create a collection that accepts and tells apart the same documents as `model`."""
-        options = (self.describe(model) or {}).get("options", {})
+        options = self.options(model)
         rules = ("validator", "validationAction", "validationLevel", "collation")
         collection.database.create_collection(
             collection.name, check_exists=False, **{k: options[k] for k in rules if k in options}
@@ -52,7 +56,9 @@ class Server:
         source.aggregate([{"$out": target.name}])
 
     def merge(self, target: Any, source: Any, only: Mapping[str, Any] | None = None) -> None:
-        merge = {"$merge": {"into": target.name, "on": "_id", "whenMatched": "replace"}}
+        # Left out, `on` would add a shard key; named, a clustered collection refuses it.
+        on = {} if "clusteredIndex" in self.options(target) else {"on": "_id"}
+        merge = {"$merge": {"into": target.name, "whenMatched": "replace", **on}}
         source.aggregate([{"$match": only or {"_id": {"$ne": None}}}, merge])
         if not only and (null := source.find_one({"_id": None})):  # $merge refuses this one.
             target.replace_one({"_id": None}, null, upsert=True)

@@ -41,3 +41,7 @@ def explained() -> Iterator[None]:
             "the database where the user was created",
             error.code,
         ) from None
+
+
+def cause_of(error: OperationFailure) -> str:
+    return str((error.details or {}).get("errmsg", error))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, Self
 
+from bson import ObjectId
 from pymongo import MongoClient
 from pymongo.errors import PyMongoError
 
@@ -73,6 +74,7 @@ def id_ranges(
     bounds = _bounds(collection, min(partition_count(size), documents // FEWEST_PARTITIONS))
     options = {
         "read_preference": collection.read_preference,
+        "codec_options": collection.codec_options,
         "read_concern": collection.read_concern,
     }
     return [
@@ -101,7 +103,10 @@ def _bounds(collection: Any, ranges: int) -> list[dict[str, Any]]:
     return [{"$literal": each["_id"]} for each in sample][_SAMPLES_PER_RANGE::_SAMPLES_PER_RANGE]
 
 
-def _within(query: Mapping[str, Any], low: object, high: object) -> Mapping[str, Any]:
+def _within(query: Mapping[str, Any], low: Any, high: Any) -> Mapping[str, Any]:
+    if low and high and type(low["$literal"]) is type(high["$literal"]) is ObjectId:
+        # Only ObjectIds lie between two, and the server checks these bounds in its index alone.
+        return {"$and": [query, {"_id": {"$gte": low["$literal"], "$lt": high["$literal"]}}]}
     # In $expr a bound orders every type. A plain $gte would match only ids of its own.
     limits = [
         {"$expr": {operator: ["$_id", bound]}}

@@ -11,8 +11,10 @@ from docstore.backends.mongodb.address import Address
 from docstore.backends.mongodb.dialects import dialect_of
 from docstore.backends.mongodb.failures import explained, is_interruption
 from docstore.backends.mongodb.ranges import id_ranges
-from docstore.backends.seams import Selection
+from docstore.backends.seams import EXAMPLES, Selection
+from mapreduce import Document
 from mapreduce.fields import Fields
+from mapreduce.native import read_bson
 from mapreduce.partitions import Partition, partition_bson
 from mapreduce.settings import Settings
 
@@ -43,6 +45,11 @@ class ServerSource:
                 with closing(self._one_cursor(selection, projection)) as batches:
                     yield partition_bson(batches)
 
+    def examples(self) -> list[Document]:
+        return read_bson(
+            b"".join(dialect_of(self.collection).read(self.collection, limit=EXAMPLES))
+        )
+
     def _suits_ranges(self, selection: Selection) -> bool:
         if selection.sort or selection.limit or selection.collation:
             return False
@@ -53,7 +60,9 @@ class ServerSource:
             return True
         # Each range would repeat a search that an index makes once.
         find = {"find": self.name, "filter": selection.query}
-        plan = self.collection.database.command("explain", find, verbosity="queryPlanner")
+        plan = self.collection.database.command(
+            "explain", find, verbosity="queryPlanner", codec_options=self.collection.codec_options
+        )
         return "'COLLSCAN'" in repr(plan["queryPlanner"]["winningPlan"])
 
     def _one_cursor(self, selection: Selection, projection: Any) -> Generator[bytes]:

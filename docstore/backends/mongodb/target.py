@@ -9,18 +9,16 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from pymongo.errors import BulkWriteError, DuplicateKeyError, OperationFailure, PyMongoError
+from pymongo.errors import OperationFailure, PyMongoError
 
 from docstore.backends.mongodb.dialects import dialect_of
-from docstore.backends.mongodb.failures import explained
+from docstore.backends.mongodb.failures import cause_of, explained
 from docstore.backends.mongodb.lease import Lease
+from docstore.backends.mongodb.staging import Staging
 from docstore.backends.seams import Commit
-from mapreduce.errors import brief, refusal
-from mapreduce.native import key_bytes, plain, read_bson, split_bson
+from mapreduce.errors import BAD_VALUE, refusal
 
-_DUPLICATE_KEY = 11000
-_SHARDED = {17017, 17385, 28769}
-_INDEX_RULES = ("unique", "sparse", "partialFilterExpression", "collation")
+_SHARDED = 28769
 
 
 class ServerTarget:
@@ -48,75 +46,33 @@ class ServerTarget:
         return self._is_marked(job_id) and not self._exists(self._leases)
 
     def _is_marked(self, job_id: str) -> bool:
-        return self._exists(self._target) and bool(self._finished.find_one(self._marker(job_id)))
+        marker = self._marker(job_id) | {"uuid": self._uuid()}
+        return self._exists(self._target) and bool(self._finished.find_one(marker))
 
     def write(self, blocks: Iterable[bytes], commit: Commit) -> None:
         lease = Lease(self._leases)
         with explained(), lease.held(), self._tidied(lease):
-            if not self._exists(self._target):  # Whatever was done to it has been dropped.
+            if not self._exists(self._target):
                 self._finished.delete_many({"_id.target": self.name})
-            earlier = lease.pending
-            if earlier:
-                self._finish(lease)
-            if commit.job_id is not None and self._is_marked(commit.job_id):
-                return
-            staging = self._database[f"{self._prefix}.staging.{lease.owner}"]
-            job = {"mode": commit.mode, "job_id": commit.job_id}
-            job["results"] = self._stage(staging, blocks, commit)
-            if commit.fold and earlier and all(earlier[name] == job[name] for name in job):
-                return  # The job that died, run again: its values are in already.
-            self._rehearse(staging, commit)
-            lease.record({**job, "staging": staging.name})
+            self._write(lease, blocks, commit)
+            # Until here the last record stays, so that a rerun after a crash knows itself.
+            lease.pending = None
+
+    def _write(self, lease: Lease, blocks: Iterable[bytes], commit: Commit) -> None:
+        earlier = lease.pending
+        if earlier and earlier["mode"] == "merge" and earlier["uuid"] not in (None, self._uuid()):
+            earlier = None  # Its target has been dropped since.
+        if earlier:
             self._finish(lease)
-
-    def _stage(self, staging: Any, blocks: Iterable[bytes], commit: Commit) -> str:
-        """Return a digest of the job's own results."""
-        digest = hashlib.sha256()
-        self._dialect.create_like(staging, self._target)
-        options = (self._dialect.describe(self._target) or {}).get("options", {})
-        staged = 0
-        for block in filter(None, blocks):
-            digest.update(block)
-            documents = split_bson(block)
-            if commit.fold:
-                olds = self._old_documents(block, one_by_one="collation" in options)
-                pairs = zip(olds, documents, strict=True)
-                documents = [commit.fold(old, new) if old else new for old, new in pairs]
-            with self._naming_the_key():
-                self._dialect.insert(staging, b"".join(documents))
-            staged += len(documents)
-        if staging.count_documents({}) != staged:
-            raise refusal(f"{staging.name} changed while the job filled it; run the job again")
-        return digest.hexdigest()
-
-    def _old_documents(self, block: bytes, one_by_one: bool) -> list[bytes | None]:
-        """Under a collation only the server knows which old `_id` a key meets."""
-        keys = [document["_id"] for document in read_bson(block, {"_id": None})]
-
-        def read(wanted: list[Any]) -> bytes:
-            return b"".join(self._dialect.read(self._target, {"_id": {"$in": plain(wanted)}}))
-
-        if one_by_one:
-            return [read([key]) for key in keys]
-        found = {key_bytes(read_bson(old)[0]["_id"]): old for old in split_bson(read(keys))}
-        return [found.get(key_bytes(key)) for key in keys]
-
-    def _rehearse(self, staging: Any, commit: Commit) -> None:
-        """Meet on a copy whatever would stop the real thing halfway."""
-        if commit.mode == "merge":
-            self._dialect.try_merging(self._target, staging)
-        indexes = self._target.index_information()
-        unique = {name: each for name, each in indexes.items() if each.get("unique")}
-        if not unique.keys() - {"_id_"}:
+        if commit.job_id is not None and self._is_marked(commit.job_id):
             return
-        copy = self._database[f"{staging.name}.rehearsal"]
-        self._dialect.create_like(copy, self._target)
-        self._dialect.replace(copy, self._target if commit.mode == "merge" else staging)
-        for name, index in unique.items():
-            rules = {rule: index[rule] for rule in _INDEX_RULES if rule in index}
-            copy.create_index(list(index["key"]), name=name, **rules)
-        if commit.mode == "merge":
-            self._dialect.merge(copy, staging)
+        staging = self._database[f"{self._prefix}.staging.{lease.owner}"]
+        job = {"mode": commit.mode, "job_id": commit.job_id}
+        job["results"] = Staging(staging, self._target).prepare(blocks, commit)
+        if commit.fold and earlier and all(earlier[name] == job[name] for name in job):
+            return  # The job that died, run again: its values are in already.
+        lease.record({**job, "staging": staging.name, "uuid": self._uuid()})
+        self._finish(lease)
 
     def _finish(self, lease: Lease) -> None:
         pending = lease.pending or {}
@@ -124,24 +80,34 @@ class ServerTarget:
         lease.renew()
         if self._exists(staging):  # Once dropped, it has been applied; $out would empty the target.
             if pending["mode"] == "merge":
-                self._dialect.merge(self._target, staging)
+                self._merge(staging)
             else:
                 self._replace(staging, lease)
             if not self._exists(self._target):
                 self._database.create_collection(self.name)
+            # $out gives the target a new UUID, and it must still know its finished jobs.
+            now = {"$set": {"uuid": self._uuid()}}
+            self._finished.update_many({"_id.target": self.name, "uuid": pending["uuid"]}, now)
             if pending["job_id"] is not None:
-                marker = self._marker(pending["job_id"])
-                self._finished.replace_one(marker, marker, upsert=True)
+                self._finished.update_one(self._marker(pending["job_id"]), now, upsert=True)
             staging.drop()
-        # The record stays until the lease goes, so that a rerun after a crash knows itself.
-        lease.pending = None
+
+    def _merge(self, staging: Any) -> None:
+        try:
+            self._dialect.merge(self._target, staging)
+        except OperationFailure as error:
+            raise refusal(
+                f"merging into {self.name!r} stopped partway: {cause_of(error)}. Mend that, and "
+                f"the next job finishes it; or to give it up, drop {self._leases.name}",
+                error.code or BAD_VALUE,
+            ) from error
 
     def _replace(self, staging: Any, lease: Lease) -> None:
         try:
             self._dialect.replace(self._target, staging)
         except OperationFailure as error:
             lease.record(None)  # The target is as it was, so there is nothing to finish.
-            if error.code not in _SHARDED:
+            if error.code != _SHARDED:
                 raise
             raise refusal(
                 f"MongoDB cannot replace the sharded {self.name!r} and keep it sharded; "
@@ -163,20 +129,9 @@ class ServerTarget:
                     if name.startswith(f"{self._prefix}.staging.") and name != needed:
                         self._database.drop_collection(name)
 
-    @contextmanager
-    def _naming_the_key(self) -> Iterator[None]:
-        try:
-            yield
-        except BulkWriteError as error:
-            if not error.details["writeErrors"]:
-                raise
-            first = error.details["writeErrors"][0]
-            kind = DuplicateKeyError if first["code"] == _DUPLICATE_KEY else OperationFailure
-            raise kind(
-                f"{self.name!r} cannot take key {brief(first['op']['_id'])}, and is as it was: "
-                f"{first['errmsg']}",
-                first["code"],
-            ) from None
+    def _uuid(self) -> Any:
+        """Tells the target from an earlier collection of its name."""
+        return (self._dialect.describe(self._target) or {}).get("info", {}).get("uuid")
 
     def _exists(self, collection: Any) -> bool:
         return self._dialect.describe(collection) is not None

@@ -1,0 +1,26 @@
+"""The names that `import docstore` gives."""
+
+from docstore.collection import Collection
+from docstore.connecting import connect, scan
+from docstore.cursor import Cursor
+from docstore.database import Database
+from docstore.readable import ReadableCollection
+from mapreduce import Document, JobError, emit
+from mapreduce.engine import SkippedWarning
+from mapreduce.errors import BadInput
+from mapreduce.misspellings import MissingFieldWarning
+
+__all__ = [
+    "BadInput",
+    "Collection",
+    "Cursor",
+    "Database",
+    "Document",
+    "JobError",
+    "MissingFieldWarning",
+    "ReadableCollection",
+    "SkippedWarning",
+    "connect",
+    "emit",
+    "scan",
+]

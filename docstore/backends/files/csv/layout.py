@@ -1,0 +1,163 @@
+"""Find a table in a file: its delimiter, its header, and where its rows begin."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice, pairwise
+from typing import Any, NamedTuple
+
+from docstore.backends.files.csv.cells import shape_of
+from docstore.backends.files.stretches import File, Stretch, after_last_line
+from mapreduce.encoding import MAX_DOCUMENT_BYTES
+from mapreduce.errors import BadInput
+
+_SAMPLE_BYTES = 1024 * 1024
+_SAMPLE_ROWS = 200
+_DECLARED = re.compile(r'"?sep=(.)"?[\r\n]', re.IGNORECASE)  # Excel's way to name the delimiter.
+
+
+class Row(NamedTuple):
+    line: int
+    last_line: int
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    delimiter: str
+    names: tuple[str, ...]
+    start: int
+    """The offset of the first row of data."""
+
+    def after_last_row(self, data: bytes) -> int:
+        if b'"' not in data:
+            return after_last_line(data)
+        mark = re.escape(self.delimiter).encode()
+        rest = (
+            rb"(?:(?!%b)[^\r\n])*+" % mark
+            if len(self.delimiter.encode()) > 1
+            else rb"[^%b\r\n]*+" % mark
+        )
+        cell = rb'(?: *+"(?:[^"]++|"")*+"|(?! *"))' + rest
+        whole = re.match(rb"(?:%b(?:%b%b)*+(?:\r?\n|\r(?=[^\n])))*+" % (cell, mark, cell), data)
+        return whole.end() if whole else 0
+
+
+def reader_of(text: str, delimiter: str) -> Any:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_DOCUMENT_BYTES))
+    lines = io.StringIO(text, newline="")
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ", strict=True)
+
+
+def filled_rows(text: str, delimiter: str) -> Iterator[Row]:
+    reader, line = reader_of(text, delimiter), 1
+    for cells in reader:
+        if any(stripped := list(map(str.strip, cells))):
+            yield Row(line, reader.line_num, stripped)
+        line = reader.line_num + 1
+
+
+def layout_of(file: File) -> Layout:
+    options = file.options
+    start, head = file.head(_SAMPLE_BYTES)
+    if len(head) + start >= _SAMPLE_BYTES:
+        head = head[: after_last_line(head)]
+    text = Stretch(file, start, len(head)).text(head)
+    declared = _DECLARED.match(text)
+    delimiter = options.delimiter or (declared[1] if declared else _likeliest_delimiter(text))
+    rows = _sample(text, delimiter)[bool(declared) :]
+    if options.header_line:
+        header = next((row for row in rows if row.line >= options.header_line), None)
+    else:
+        header = None if options.fields or not rows else _header(file, rows)
+    if header is None and not options.fields and text.strip(f"{delimiter} \r\n"):
+        raise BadInput(file.name, "no header was found; check its quotes, or pass --fields")
+    names = options.fields or (header.cells if header else [])
+    skipped = header.last_line if header else int(bool(declared))
+    start += sum(map(len, head.splitlines(keepends=True)[:skipped]))
+    return Layout(delimiter, _checked_names(file, list(names)), start)
+
+
+def _sample(text: str, delimiter: str) -> list[Row]:
+    rows: list[Row] = []
+    with suppress(csv.Error):  # The sample may end inside quotes. A real fault is reported later.
+        rows.extend(islice(filled_rows(text, delimiter), _SAMPLE_ROWS))
+    return rows
+
+
+def _usual_width(rows: list[Row]) -> tuple[int, int]:
+    """How many rows have the commonest width, and that width."""
+    widths = Counter(len(row.cells) for row in rows)
+    return max(((count, width) for width, count in widths.items() if width > 1), default=(0, 1))
+
+
+def _likeliest_delimiter(text: str) -> str:
+    def fit(delimiter: str) -> tuple[int, int]:
+        rows = _sample(text, delimiter)
+        count, width = _usual_width(rows)
+        # A mark in only a few rows of a single column is part of their text.
+        is_table = count * 3 > len(rows) or (count and len(rows[0].cells) > 1)
+        return (count, width) if is_table else (0, 1)
+
+    best = max("\t;,|", key=fit)
+    return best if fit(best)[0] else ","
+
+
+def _header(file: File, rows: list[Row]) -> Row:
+    header = rows[_title_rows(rows)]
+    width = max(map(_reach, rows))
+    place = f"{file.name}, line {header.line}"
+    if width > 1 and _reach(header) < 2:
+        raise BadInput(
+            place,
+            "this is a title, or the header of one column whose cells hold a delimiter; "
+            "say which with --header-line, --fields or --delimiter",
+        )
+    below = rows[rows.index(header) + 1 :]
+    for column, name in enumerate(header.cells):
+        cells = [row.cells[column] for row in below if column < len(row.cells)]
+        if _is_value(name) and (not cells or any(map(_is_value, cells))):
+            raise BadInput(
+                place,
+                f"{name!r} looks like data, not a column's name; name the columns with "
+                f"--fields a,b,c, or if this is the header, pass --header-line {header.line}",
+            )
+    return header
+
+
+def _title_rows(rows: list[Row]) -> int:
+    """Count the narrow rows above a full row of names. A short header is not among them."""
+    reaches = Counter(reach for reach in map(_reach, rows) if reach > 1)
+    usual = max(reaches, key=lambda reach: (reaches[reach], reach), default=1)
+    count = next(index for index, row in enumerate(rows) if _reach(row) >= usual)
+    for row, following in pairwise(rows[: count + 1]):
+        stands_apart = row.last_line + 1 < following.line or following is not rows[count]
+        if _reach(row) > 1 and not stands_apart and not any(map(_is_value, row.cells)):
+            return count - 1
+    return 0 if all(_is_value(cell) for cell in rows[count].cells if cell) else count
+
+
+def _reach(row: Row) -> int:
+    """How many columns a row has, without the empty ones at its end."""
+    return max(index for index, cell in enumerate(row.cells, 1) if cell)
+
+
+def _is_value(cell: str) -> bool:
+    return bool(cell) and shape_of(cell, None) != "word"
+
+
+def _checked_names(file: File, names: list[str]) -> tuple[str, ...]:
+    while names and not names[-1]:
+        names.pop()
+    names = [name.strip() or f"field{index}" for index, name in enumerate(names)]
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise BadInput(
+                file.name,
+                f"{count} columns are named {name!r}; rename them with --fields and --header-line",
+            )
+    return tuple(names)

@@ -1,0 +1,151 @@
+"""Read every row once, on every core, to give each column one type."""
+
+import pickle
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from docstore.backends.files.csv.cells import FLOAT, INTEGER, shape_of
+from docstore.backends.files.csv.rows import Block, Rows
+from docstore.backends.files.options import ReadOptions
+from mapreduce.errors import BadInput, refusal, suggestion
+from mapreduce.native import Groups
+from mapreduce.runs import Run
+from mapreduce.settings import Settings
+from mapreduce.shipping.parcels import Copies
+from mapreduce.shuffle import shuffle
+from mapreduce.tasks import Task
+
+_ALL_OF = {
+    shape: re.compile(rf"(?:(?:{pattern})\0)*+")
+    for shape, pattern in (("int", INTEGER), ("float", FLOAT))
+}
+_FAMILIES = {
+    "numbers": ("int", "float", "marked"),
+    "dates": ("date", "dmy", "mdy", "either"),
+    "true and false": ("bool",),
+}
+
+
+class ColumnType(NamedTuple):
+    kind: str
+    date_order: str | None = None
+
+
+class _Example(NamedTuple):
+    cell: str
+    where: Block
+
+
+@dataclass
+class _Column:
+    counts: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, _Example] = field(default_factory=dict)
+
+    def add(self, block: Block, cells: list[str], mark: str | None) -> None:
+        for shape, cell, count in _shapes(cells, mark):
+            self.counts[shape] += count
+            if shape not in self.examples:
+                stretch = replace(block.stretch, held=None)
+                line = block.lines[cells.index(cell)]
+                self.examples[shape] = _Example(cell, Block({}, [line], stretch, block.offset))
+
+    def merge(self, later: "_Column") -> None:
+        self.counts += later.counts
+        self.examples = later.examples | self.examples
+
+    def fault(self, shape: str, cause: str) -> BadInput:
+        cell, where = self.examples[shape]
+        return BadInput(where.place(0), f"{cell!r:.60} {cause}")
+
+
+def _shapes(cells: list[str], mark: str | None) -> Iterator[tuple[str, str, int]]:
+    counts = Counter(filter(None, cells))
+    joined = "\0".join(counts) + "\0"
+    for shape, pattern in _ALL_OF.items():
+        if mark != "," and pattern.fullmatch(joined):
+            yield shape, next(iter(counts)), counts.total()
+            return
+    yield from ((shape_of(cell, mark), cell, count) for cell, count in counts.items())
+
+
+@dataclass(frozen=True)
+class _Survey:
+    mark: str | None
+
+    def map(self, partition: Any, task: Task) -> list[Run]:
+        columns: defaultdict[str, _Column] = defaultdict(_Column)
+        for block in partition.blocks(lambda fault: None):  # The job itself reports a bad row.
+            for name, cells in block.columns.items():
+                columns[name].add(block, cells, self.mark)
+        pairs = task.collector()
+        for name, column in columns.items():
+            pairs.add(name, column)
+        return pairs.finish()
+
+    def reduce(self, groups: Groups, task: Task) -> Iterator[bytes]:
+        for name, parts in groups:
+            whole = _Column()
+            for part in parts:
+                whole.merge(part)
+            yield pickle.dumps((name, whole))
+
+
+def column_types(tables: Iterable[Rows], options: ReadOptions) -> dict[str, ColumnType]:
+    parts: Any = tables
+    with shuffle(Copies(_Survey(options.decimal), [], {}), parts, Settings()) as output:
+        columns: dict[str, _Column] = dict(map(pickle.loads, output.blocks))
+    for name in options.types:
+        if columns and name not in columns:
+            raise refusal(f"--types names no column {name!r}; {suggestion(name, columns)}")
+    return {name: _settled(name, column, options) for name, column in columns.items()}
+
+
+def _settled(name: str, column: _Column, options: ReadOptions) -> ColumnType:
+    kind = options.types.get(name) or _inferred(name, column)
+    if kind in ("int", "float", "decimal") and column.counts["marked"]:
+        raise column.fault(
+            "marked",
+            f"in column {name!r} has a decimal comma or a thousands separator; name the decimal "
+            f"mark with --decimal , or --decimal . (or pass --types {name}:text)",
+        )
+    return ColumnType(
+        kind, options.date_order or _date_order(name, column) if kind == "date" else None
+    )
+
+
+def _inferred(name: str, column: _Column) -> str:
+    counts = column.counts
+    family = max(_FAMILIES, key=lambda each: sum(counts[shape] for shape in _FAMILIES[each]))
+    odd = [shape for shape in column.examples if shape not in _FAMILIES[family]]
+    has_codes = family == "numbers" and counts["code"] and not counts["float"]
+    if not counts or has_codes or 2 * sum(counts[shape] for shape in odd) > counts.total():
+        return "text"
+    if odd:
+        raise column.fault(
+            odd[0],
+            f"stands among {family} in column {name!r}; if it means no value, pass --missing "
+            f"{column.examples[odd[0]].cell!r:.60}, or else --types {name}:text",
+        )
+    if family == "numbers":
+        return "float" if counts["float"] or counts["marked"] else "int"
+    return "date" if family == "dates" else "bool"
+
+
+def _date_order(name: str, column: _Column) -> str | None:
+    orders = [order for order in ("dmy", "mdy") if column.counts[order]]
+    if len(orders) == 2:
+        raise column.fault(
+            "mdy",
+            f"has the month first, and {column.examples['dmy'].cell!r} in column {name!r} the "
+            f"day; mend one, or pass --types {name}:text",
+        )
+    if column.counts["either"] and not orders:
+        raise column.fault(
+            "either",
+            f"in column {name!r} may have the day or the month first; "
+            "pass --date-order dmy or --date-order mdy",
+        )
+    return next(iter(orders), None)

@@ -1,0 +1,132 @@
+"""JSON: documents one after another, on a line each or pretty-printed, or in one array."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from itertools import islice
+from typing import Any, Self, TypedDict
+
+import msgspec
+
+from docstore.backends.files.native import after_last_json, revived
+from docstore.backends.files.stretches import File, Stretch, pieces, stretches
+from docstore.extended_json import revive
+from mapreduce import Document
+from mapreduce.errors import BadInput, Origin, brief
+from mapreduce.fields import Fields
+from mapreduce.native import plain
+from mapreduce.partitions import BATCH_BYTES, Batch
+from mapreduce.tally import reject
+
+_SPACE = re.compile(r"[ \t\r\n]*")
+_SPACE_AND_COMMA = re.compile(r"[ \t\r\n]*(?:,[ \t\r\n]*)?")
+_NEXT_RECORD = re.compile(r"[\r\n](?=\{)|\Z")
+_CAREFUL = json.JSONDecoder()
+
+
+def _after_last_document(data: bytes) -> int:
+    # No value holds "}", a line end and "{" in a row, so lines need no scan from the start.
+    for boundary in (b"}\n{", b"}\r\n{"):
+        if (found := data.rfind(boundary)) >= 0:
+            return found + len(boundary) - 1
+    return after_last_json(data)
+
+
+@lru_cache(maxsize=32)
+def _decoder(names: tuple[str, ...] | None, in_array: bool) -> msgspec.json.Decoder[Any]:
+    typed: Any = TypedDict  # msgspec skips the fields that a TypedDict does not name.
+    kind = dict if names is None else typed("Wanted", dict.fromkeys(names, Any), total=False)
+    return msgspec.json.Decoder(list[kind] if in_array else kind)  # type: ignore[valid-type]
+
+
+@dataclass(frozen=True)
+class JsonStretch:
+    stretch: Stretch
+    in_array: bool
+
+    @property
+    def size(self) -> int:
+        return self.stretch.size
+
+    def portable(self) -> Self:
+        return self
+
+    def batches(self, fields: Fields) -> Iterator[Batch]:
+        cut = after_last_json if self.in_array else _after_last_document
+        for offset, piece in pieces(self.stretch.read(), cut, BATCH_BYTES):
+            documents = self._quickly(piece, fields)
+            if documents is None:
+                documents = [each for _, each in self._carefully(piece, offset, reject)]
+            yield Batch(documents, partial(self._origin, piece, offset))
+
+    def _quickly(self, piece: bytes, fields: Fields) -> list[Document] | None:
+        # msgspec does not find a name outside ASCII where the file has it escaped.
+        is_selective = fields is not None and all(map(str.isascii, fields))
+        decoder = _decoder(tuple(fields or ()) if is_selective else None, self.in_array)
+        with suppress(msgspec.MsgspecError, RecursionError, ValueError):
+            if self.in_array:
+                parsed = decoder.decode(b"[%b]" % piece.lstrip().removeprefix(b","))
+            else:
+                parsed = decoder.decode_lines(piece)
+            return revived(parsed, revive)
+        return None
+
+    def _carefully(
+        self, piece: bytes, offset: int, on_fault: Callable[[BadInput], None]
+    ) -> Iterator[tuple[int, Document]]:
+        """Yield each document with its offset. This reads NaN too, and says what is wrong."""
+        text = self.stretch.text(piece, offset)
+        between = _SPACE_AND_COMMA if self.in_array else _SPACE
+        end = last = 0
+        while (start := between.match(text, end).end()) < len(text):  # type: ignore[union-attr]
+            offset, last = offset + len(text[last:start].encode()), start
+            try:
+                parsed, end = _CAREFUL.raw_decode(text, start)
+                if not isinstance(parsed, dict):
+                    raise ValueError(f"{brief(parsed)} is not a document; each is written {{...}}")
+                yield offset, revived([parsed], revive)[0]
+            except (ValueError, RecursionError) as error:
+                fault = BadInput(self.stretch.place(offset), _cause(error, text, start))
+                if self.in_array:
+                    raise fault from None
+                on_fault(fault)
+                end = _NEXT_RECORD.search(text, start).end()  # type: ignore[union-attr]
+
+    def _origin(self, piece: bytes, offset: int, index: int) -> Origin:
+        records = self._carefully(piece, offset, lambda fault: None)
+        offset, document = next(islice(records, index, None), (offset, Document()))
+        return Origin(plain(document), self.stretch.place(offset))
+
+
+def _cause(error: Exception, text: str, start: int) -> str:
+    if isinstance(error, RecursionError):
+        return "it nests past 100 levels; flatten it"
+    if not isinstance(error, json.JSONDecodeError):
+        return str(error)
+    near = text[max(start, error.pos - 20) : error.pos + 20]
+    return (
+        f"bad JSON near {near!r}: {error.msg.removesuffix(' at')}; mend the record that starts here"
+    )
+
+
+def json_partitions(file: File) -> Iterator[JsonStretch]:
+    start, head = file.head(4096)
+    if not head.lstrip().startswith(b"["):
+        for stretch, _ in stretches(file, _after_last_document, start):
+            yield JsonStretch(stretch, in_array=False)
+        return
+    body = b""
+    for stretch, data in stretches(file, after_last_json, start + head.index(b"[") + 1):
+        body = bytes(data).rstrip()
+        if body.lstrip().startswith(b"]"):
+            if body.lstrip() != b"]":
+                raise BadInput(stretch.place(body.index(b"]")), "there is more after the array")
+        elif body.endswith(b"]"):  # After something that is no document, which the worker reports.
+            yield JsonStretch(replace(stretch, size=len(body) - 1, held=body[:-1]), in_array=True)
+        else:
+            yield JsonStretch(stretch, in_array=True)
+    if not body.endswith(b"]"):
+        raise BadInput(file.name, "its array is never closed with ]; the file may be cut short")

@@ -1,0 +1,46 @@
+"""How to read files whose contents do not say."""
+
+import codecs
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from mapreduce.errors import refusal, suggestion
+
+COLUMN_TYPES = ("text", "int", "float", "decimal", "bool", "date")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    format: str | None = None
+    encoding: str = "utf-8"
+    # The rest are for CSV.
+    delimiter: str | None = None
+    header_line: int | None = None
+    fields: Sequence[str] = ()
+    types: Mapping[str, str] = field(default_factory=dict)
+    decimal: str | None = None
+    date_order: str | None = None
+    missing: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        try:
+            "".encode(self.encoding)
+        except LookupError:
+            raise refusal(f"no encoding is named {self.encoding!r}; try cp1252 or utf-16") from None
+        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
+            raise refusal(f"the delimiter must be one character, not {self.delimiter!r}")
+        if self.header_line is not None and self.header_line < 1:
+            raise refusal("the header's line is counted from 1")
+        if isinstance(self.fields, str) or isinstance(self.missing, str):
+            raise refusal("fields and missing each take a list of strings")
+        for kind in self.types.values():
+            if kind not in COLUMN_TYPES:
+                raise refusal(f"there is no column type {kind!r}; {suggestion(kind, COLUMN_TYPES)}")
+        if self.decimal not in (None, ".", ","):
+            raise refusal(f"the decimal mark is '.' or ',', not {self.decimal!r}")
+        if self.date_order not in (None, "dmy", "mdy"):
+            raise refusal(f"the date order is dmy or mdy, not {self.date_order!r}")
+
+    @property
+    def is_utf8(self) -> bool:
+        return codecs.lookup(self.encoding).name in ("utf-8", "utf-8-sig")

@@ -1,0 +1,57 @@
+"""Plain text: a document for each line."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+from docstore.backends.files.stretches import (
+    File,
+    Stretch,
+    after_last_line,
+    line_ends,
+    pieces,
+    stretches,
+)
+from mapreduce import Document
+from mapreduce.errors import Origin
+from mapreduce.fields import Fields
+from mapreduce.partitions import BATCH_BYTES, Batch
+
+
+@dataclass(frozen=True)
+class TextStretch:
+    stretch: Stretch
+    first_line: int
+
+    @property
+    def size(self) -> int:
+        return self.stretch.size
+
+    def portable(self) -> Self:
+        return self
+
+    def batches(self, fields: Fields) -> Iterator[Batch]:
+        name, line = self.stretch.file.name, self.first_line
+        for offset, piece in pieces(self.stretch.read(), after_last_line, BATCH_BYTES // 4):
+            # Not splitlines, which also splits at form feeds and other separators.
+            text = self.stretch.text(piece, offset).replace("\r\n", "\n").replace("\r", "\n")
+            texts = text.removesuffix("\n").split("\n")
+            documents = [
+                Document(file=name, line=number, text=each)
+                for number, each in enumerate(texts, line)
+            ]
+            yield Batch(documents, partial(_origin, name, line, texts))
+            line += len(texts)
+
+
+def _origin(name: str, first_line: int, texts: list[str], index: int) -> Origin:
+    line = first_line + index
+    return Origin({"file": name, "line": line, "text": texts[index]}, f"{name}, line {line}")
+
+
+def text_partitions(file: File) -> Iterator[TextStretch]:
+    line = 1
+    for stretch, data in stretches(file, after_last_line, file.head(8)[0]):
+        yield TextStretch(stretch, line)
+        line += line_ends(bytes(data))

@@ -1,0 +1,158 @@
+"""The commands and their flags. Each imports its work only when run, to keep `--help` quick."""
+
+from types import SimpleNamespace
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from docstore.cli.reporting import reported
+
+app = typer.Typer(
+    help="MongoDB-style mapReduce in Python, over files, an embedded database or a server.",
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _text(help: str, metavar: str, *names: str) -> Any:
+    return Option(*names, help=help, metavar=metavar, show_default=False)
+
+
+_DB_HELP = "A database file, or a MongoDB URI."
+Text = str | None
+Files = Annotated[list[str] | None, Argument(help="Files, folders or globs.", metavar="[FILE]...")]
+Db = Annotated[Text, _text(_DB_HELP, "DB")]
+Name = Annotated[Text, _text("The collection.", "NAME", "-c", "--collection")]
+Query = Annotated[
+    Text, _text("A filter, in Extended JSON or as in the mongo shell.", "Q", "-q", "--query")
+]
+Sort = Annotated[Text, _text("The input's order, such as '{price: -1}'.", "SORT")]
+Limit = Annotated[int | None, _text("Read at most this many documents.", "N")]
+Output = Annotated[
+    Text, _text("Write a .jsonl, .json, .csv or .bson file, perhaps .gz.", "FILE", "-o", "--output")
+]
+Plot = Annotated[bool, Option("--plot", help="Draw numeric results as bars.")]
+Workers = Annotated[int | None, _text("How many processes; by default, one a core.", "N")]
+Memory = Annotated[Text, _text("What each process may use, such as 512MB.", "SIZE")]
+Progress = Annotated[bool | None, Option(help="Show a progress bar.", show_default=False)]
+
+Format = Annotated[
+    Text, _text("json, bson, csv, parquet, avro or text, if the name misleads.", "FORMAT")
+]
+Encoding = Annotated[Text, _text("Of text files; by default UTF-8.", "NAME")]
+Delimiter = Annotated[Text, _text("CSV: the character between cells, or 'tab'.", "CHAR")]
+HeaderLine = Annotated[int | None, _text("CSV: the line that names the columns.", "N")]
+Fields = Annotated[Text, _text("CSV: the columns' names, for a file with no header.", "A,B,C")]
+Types = Annotated[
+    list[str] | None,
+    _text("CSV: text, int, float, decimal, bool or date, by column.", "A:TYPE,..."),
+]
+DecimalMark = Annotated[
+    Text, _text("CSV: the decimal mark; the other one groups thousands.", ".|,")
+]
+DateOrder = Annotated[Text, _text("CSV: how to read 1/2/2009.", "dmy|mdy")]
+Missing = Annotated[
+    list[str] | None, _text("CSV: a word that means no value; may be repeated.", "WORD")
+]
+
+
+@app.command("import")
+def import_(
+    files: Annotated[list[str], Argument(help="Files, folders or globs.", metavar="FILE...")],
+    db: Annotated[str, _text(_DB_HELP, "DB")],
+    collection: Name = None,
+    drop: Annotated[bool, Option("--drop", help="Drop the collection first.")] = False,
+    format: Format = None,
+    encoding: Encoding = None,
+    delimiter: Delimiter = None,
+    header_line: HeaderLine = None,
+    fields: Fields = None,
+    types: Types = None,
+    decimal: DecimalMark = None,
+    date_order: DateOrder = None,
+    missing: Missing = None,
+) -> None:
+    """Load files into a collection, by default one named after each file."""
+    _run("importing:import_files", locals())
+
+
+@app.command()
+def export(
+    db: Annotated[str, _text(_DB_HELP, "DB")],
+    collection: Name = None,
+    query: Query = None,
+    sort: Sort = None,
+    limit: Limit = None,
+    output: Output = None,
+    format: Annotated[Text, _text("jsonl, json, csv or bson, if no name says.", "FORMAT")] = None,
+) -> None:
+    """Write a collection to a file, or as JSON Lines to standard output."""
+    _run("exporting:export", locals())
+
+
+@app.command()
+def mapreduce(
+    job: Annotated[
+        str, Argument(help="Defines map, reduce and perhaps finalize.", metavar="JOB.py")
+    ],
+    files: Files = None,
+    db: Db = None,
+    collection: Name = None,
+    query: Query = None,
+    sort: Sort = None,
+    limit: Limit = None,
+    collation: Annotated[Text, _text("For the query and sort, on a server.", "JSON")] = None,
+    scope: Annotated[Text, _text("Globals for the functions, such as '{rate: 2}'.", "JSON")] = None,
+    combine: Annotated[bool, Option("--combine", help="Pre-reduce with reduce.")] = False,
+    out: Annotated[Text, _text("Store the results in this collection.", "NAME")] = None,
+    mode: Annotated[Text, _text("How: replace (the default), merge or reduce.", "MODE")] = None,
+    out_db: Annotated[Text, _text("The database for --out, if not --db.", "DB")] = None,
+    job_id: Annotated[Text, _text("Repeating a finished job changes nothing.", "ID")] = None,
+    output: Output = None,
+    plot: Plot = False,
+    on_error: Annotated[Text, _text("raise (the default), or skip bad documents.", "WHAT")] = None,
+    workers: Workers = None,
+    memory: Memory = None,
+    progress: Progress = None,
+    format: Format = None,
+    encoding: Encoding = None,
+    delimiter: Delimiter = None,
+    header_line: HeaderLine = None,
+    fields: Fields = None,
+    types: Types = None,
+    decimal: DecimalMark = None,
+    date_order: DateOrder = None,
+    missing: Missing = None,
+) -> None:
+    """Run a job over files or a collection."""
+    _run("jobs:map_reduce", locals())
+
+
+@app.command()
+def run(
+    script: Annotated[str, Argument(metavar="SCRIPT.py")],
+    arguments: Annotated[list[str] | None, Argument(help="For its sys.argv.")] = None,
+    db: Db = None,
+) -> None:
+    """Run a Python script that has db, emit and the mongo shell's names."""
+    _run("scripts:run", locals())
+
+
+@app.command()
+def shell(
+    db: Db = None,
+    code: Annotated[Text, _text("Run this, print its value, and leave.", "CODE", "--eval")] = None,
+) -> None:
+    """Open a Python prompt that has db, emit and the mongo shell's names."""
+    _run("shell:shell", locals())
+
+
+def _run(function: str, flags: dict[str, Any]) -> None:
+    from pkgutil import resolve_name
+
+    with reported():
+        resolve_name(f"docstore.cli.{function}")(SimpleNamespace(**flags))

@@ -1,0 +1,78 @@
+"""Results for a terminal: a table, or bars."""
+
+import math
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain, islice
+from typing import Any
+
+from bson import Decimal128
+from rich import box
+from rich.bar import Bar
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from docstore.cli.inputs import Flags
+from docstore.cli.reporting import harmless, say
+from docstore.cli.writers import Doc, flattened, text_of, writing
+
+_SHOWN_ROWS = 100
+_SHOWN_CHARACTERS = 500
+
+
+@contextmanager
+def showing(flags: Flags) -> Iterator[Callable[[Iterable[Doc]], None]]:
+    """A terminal gets a table. A pipe or a file gets the documents alone."""
+    is_for_a_person = flags.output is None and sys.stdout.isatty()
+    with writing(flags.output) as write:
+
+        def show(documents: Iterable[Doc]) -> None:
+            rest = iter(documents)
+            first = list(islice(rest, _SHOWN_ROWS))
+            if not is_for_a_person:
+                write(chain(first, rest))
+            if first and (is_for_a_person or flags.plot):
+                Console(stderr=not is_for_a_person).print(_table(first, flags.plot))
+                if more := sum(1 for _ in rest):
+                    say(f"and {more:,} more; to get them all, use -o FILE or a pipe")
+
+        yield show
+
+
+def _table(documents: list[Doc], plot: bool) -> Table:
+    rows = [dict(flattened(document)) for document in documents]
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, expand=plot)
+    columns = []
+    for name in dict.fromkeys(name for row in rows for name in row):
+        numbers = [_number(row.get(name)) for row in rows]
+        is_numeric = any(number is not None for number in numbers)
+        table.add_column(_text(name), justify="right" if is_numeric else "left", overflow="fold")
+        columns.append([_text(row[name]) if name in row else "" for row in rows])
+        if plot and is_numeric and name.partition(".")[0] != "_id":
+            table.add_column(ratio=1)
+            columns.append(_bars([number or 0.0 for number in numbers]))
+    if plot and all(column.ratio is None for column in table.columns):
+        say("warning: the results hold no numbers to plot")
+    for cells in zip(*columns, strict=True):
+        table.add_row(*cells)
+    return table
+
+
+def _text(value: Any) -> Text:
+    text = f"{value:.10g}" if isinstance(value, float) else text_of(value)
+    cut = text[:_SHOWN_CHARACTERS] + "…" * (len(text) > _SHOWN_CHARACTERS)
+    return Text(harmless(cut))  # As Text, markup stays as it is.
+
+
+def _number(value: Any) -> float | None:
+    if isinstance(value, Decimal128):
+        value = float(value.to_decimal())
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    return float(value) if is_number and math.isfinite(value) else None
+
+
+def _bars(numbers: list[float]) -> list[Any]:
+    low, high = min(0, *numbers), max(0, *numbers)
+    return [Bar(high - low or 1, min(each, 0) - low, max(each, 0) - low) for each in numbers]

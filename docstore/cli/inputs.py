@@ -1,0 +1,76 @@
+"""From flags to the collection that a command reads."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from docstore import connect, loose_json, scan
+from docstore.backends.files.finding import listing, what_is_beside
+from docstore.backends.mongodb.address import is_uri
+from docstore.backends.mongodb.failures import explained
+from mapreduce.errors import refusal
+
+Flags = SimpleNamespace
+
+_READING = ("format", "encoding", "header_line", "decimal", "date_order", "missing")
+
+
+def given(flags: Flags, *names: str) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(flags, name)) is not None}
+
+
+def parsed(flags: Flags, *names: str) -> dict[str, Any]:
+    """The flags that were given, each read as a document."""
+    found = {}
+    for name, text in given(flags, *names).items():
+        found[name] = loose_json.loads(text, f"--{name}")
+        if not isinstance(found[name], dict):
+            raise refusal(f"--{name} takes a document, such as '{{price: 1}}'")
+    return found
+
+
+def read_options(flags: Flags) -> dict[str, Any]:
+    options = given(flags, *_READING)
+    if flags.delimiter is not None:
+        options["delimiter"] = "\t" if flags.delimiter in ("tab", "\\t") else flags.delimiter
+    if flags.fields:
+        options["fields"] = flags.fields.split(",")
+    if flags.types:
+        entries = ",".join(flags.types).replace("=", ":").split(",")
+        if not all(":" in entry for entry in entries):
+            raise refusal("--types takes columns with their types, such as zip:text,price:float")
+        pairs = (entry.rsplit(":", 1) for entry in entries)
+        options["types"] = {name.strip(): kind.strip() for name, kind in pairs}
+    return options
+
+
+def existing_database(where: str) -> Any:
+    if not is_uri(where) and not Path(where).expanduser().is_file():
+        raise refusal(f"there is no database {where}; {what_is_beside(Path(where))}")
+    return connect(where)
+
+
+def existing_collection(database: Any, name: str | None) -> Any:
+    with explained():
+        names = database.list_collection_names()
+    if name not in names:
+        users = (each for each in names if not each.startswith("docstore."))
+        cause = "name a collection with -c" if name is None else f"there is no collection {name!r}"
+        raise refusal(f"{cause}; {database.name} has {listing(users)}")
+    return database[name]
+
+
+def source_of(flags: Flags, closing: ExitStack) -> tuple[Any, Any]:
+    """The collection to read, from files or from --db; and that database, or None."""
+    if flags.files:
+        if flags.collection:
+            raise refusal("give files or -c, not both; to store the results, use --out")
+        files = scan(*flags.files, **read_options(flags))
+        return files, closing.enter_context(connect(flags.db)) if flags.db else None
+    if not flags.db:
+        raise refusal("name the input: some files, or --db DB -c NAME")
+    if options := read_options(flags):
+        raise refusal(f"--{next(iter(options)).replace('_', '-')} applies to files only")
+    database = closing.enter_context(existing_database(flags.db))
+    return existing_collection(database, flags.collection), database

@@ -1,0 +1,45 @@
+"""Scripts and job files, which have the mongo shell's names without imports."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from docstore import connect, emit, extended_json, scan
+from docstore.cli.inputs import Flags
+from docstore.cli.reporting import harmless
+from docstore.cli.spellings import spelt
+from docstore.shell_types import CONSTANTS, CONSTRUCTORS
+from mapreduce.errors import refusal
+
+
+def printjson(value: Any) -> None:
+    value = list(value) if isinstance(value, Iterator) else value
+    print(harmless(extended_json.dumps(value, indent=2)))
+
+
+def _scan(*sources: Any, **options: Any) -> Any:
+    return spelt(scan(*sources, **options))
+
+
+def shell_names(database: Any, module: str) -> dict[str, Any]:
+    ours = {"db": spelt(database), "emit": emit, "printjson": printjson, "scan": _scan}
+    return {"__name__": module, **CONSTANTS, **CONSTRUCTORS, **ours}
+
+
+def executed(name: str, database: Any, module: str) -> dict[str, Any]:
+    """Run a Python file, and return its globals."""
+    path = Path(name).absolute()
+    if path.suffix != ".py":
+        raise refusal(f"{name} is no .py file; the script comes first, then any data")
+    code = compile(path.read_bytes(), path, "exec")
+    sys.path.insert(0, str(path.parent))
+    names = shell_names(database, module) | {"__file__": str(path)}
+    exec(code, names)
+    return names
+
+
+def run(flags: Flags) -> None:
+    sys.argv = [flags.script, *(flags.arguments or ())]
+    with connect(flags.db) as database:
+        executed(flags.script, database, "__main__")

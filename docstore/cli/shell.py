@@ -1,0 +1,93 @@
+"""`docstore shell`: a Python prompt with the mongo shell's names."""
+
+import ast
+import builtins
+import code
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from pymongo.errors import OperationFailure
+
+from docstore import connect, extended_json
+from docstore.cli.inputs import Flags
+from docstore.cli.reporting import describe, harmless, say
+from docstore.cli.scripts import shell_names
+from docstore.cli.spellings import SpeltCursor
+
+_PAGE = 20
+_HISTORY_LINES = 1000
+
+
+def shell(flags: Flags) -> None:
+    with connect(flags.db) as database:
+        names = shell_names(database, "__main__")
+        if flags.code is not None or not sys.stdin.isatty():
+            _evaluate(sys.stdin.read() if flags.code is None else flags.code, names)
+            return
+        sys.displayhook = lambda value: _page(value, names)
+        kept = repr(database) if flags.db else "temporary"
+        with _line_editing(names):
+            _Console(names).interact(f"db is {kept}. Tab completes; Ctrl-D leaves.", "")
+
+
+def _evaluate(source: str, names: dict[str, Any]) -> None:
+    """Run some code, and print the value of its last line, a cursor in full."""
+    tree = ast.parse(source, "<eval>")
+    last = tree.body[-1] if tree.body else None
+    if isinstance(last, ast.Expr):
+        tree.body.pop()
+    exec(compile(tree, "<eval>", "exec"), names)
+    if isinstance(last, ast.Expr):
+        value = eval(compile(ast.Expression(last.value), "<eval>", "eval"), names)
+        for each in value if isinstance(value, SpeltCursor) else [value]:
+            _print(each)
+
+
+def _page(value: Any, names: dict[str, Any]) -> None:
+    if not isinstance(value, SpeltCursor):
+        _print(value)
+    elif sum(map(_print, islice(value, _PAGE))) == _PAGE:
+        names["it"] = value
+        print('Type "it" for more')
+    if value is not None:
+        vars(builtins)["_"] = value
+
+
+def _print(value: Any) -> bool:
+    if value is None:
+        return False
+    try:
+        text = extended_json.dumps(value)
+    except OperationFailure:
+        text = repr(value)
+    print(harmless(text))
+    return True
+
+
+class _Console(code.InteractiveConsole):
+    def showtraceback(self) -> None:
+        say(describe(sys.exception() or RuntimeError()))
+
+
+@contextmanager
+def _line_editing(names: dict[str, Any]) -> Iterator[None]:
+    import readline  # Importing it changes how input() behaves.
+    import rlcompleter
+
+    history = Path.home() / ".docstore_history"
+    readline.set_completer(rlcompleter.Completer(names).complete)
+    is_libedit = "libedit" in (readline.__doc__ or "")
+    readline.parse_and_bind("bind ^I rl_complete" if is_libedit else "tab: complete")
+    readline.set_history_length(_HISTORY_LINES)
+    with suppress(OSError):
+        history.touch(0o600)
+        readline.read_history_file(history)
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            readline.write_history_file(history)
