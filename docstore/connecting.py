@@ -46,7 +46,7 @@ def scan(*sources: Any, **options: Any) -> ReadableCollection:
     """A read-only collection over files, folders and globs, or over one iterable of dicts.
 
     The options say how to read files: `format`, `encoding`, and for CSV `delimiter`,
-    `header_line`, `fields`, `types`, `decimal`, `date_order` and `missing`.
+    `header_line`, `footer_lines`, `fields`, `types`, `decimal`, `date_order` and `missing`.
     """
     if len(sources) == 1 and not _is_path(sources[0]):
         [only] = sources

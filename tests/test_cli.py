@@ -189,6 +189,7 @@ def test_a_failing_job_shows_the_users_line_and_leaves_no_file():
         ("mapreduce job.py sales.jsonl --decimal ,", "for CSV"),
         ("shell --eval db.c.insertOnce({})", "no method insertOnce"),
         ("shell --eval (", "SyntaxError"),
+        ("mapreduce job.py sales.jsonl -o sales.jsonl", "would overwrite"),
     ],
 )
 def test_a_mistake_is_one_message(arguments, message):
@@ -274,3 +275,19 @@ def test_any_text_is_read_or_refused(pieces):
         assert loose_json.loads(f"[{text}\n]") == [] or text.strip()
     except OperationFailure as refusal:
         assert "at character" in str(refusal)  # noqa: PT017
+
+
+def test_piped_lines_each_print_and_a_missing_collection_is_named():
+    typed = """db.c.insertMany([{"_id": 1}, {"_id": 2}]).insertedIds
+db.c.findOne({}, {"_id": 1}, {"sort": {"_id": -1}})
+db.cc.countDocuments()
+printjson(db.c)
+"""
+    done = subprocess.run([*COMMAND, "shell"], input=typed, capture_output=True, text=True)
+    assert done.stdout.splitlines()[:3] == ["[1, 2]", '{"_id": 2}', "0"]
+    assert done.stderr == "warning: there is no collection 'cc'; temporary has c\n"
+
+
+def test_types_take_a_name_with_a_comma():
+    Path("a.csv").write_text('k,"a, b",v\nx,1,2\n')
+    assert output("mapreduce", "job.py", "a.csv", "--types", "a, b:text,v:float")[0]["value"] == 2

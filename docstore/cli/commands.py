@@ -46,6 +46,7 @@ Format = Annotated[
 Encoding = Annotated[Text, _text("Of text files; by default UTF-8.", "NAME")]
 Delimiter = Annotated[Text, _text("CSV: the character between cells, or 'tab'.", "CHAR")]
 HeaderLine = Annotated[int | None, _text("CSV: the line that names the columns.", "N")]
+FooterLines = Annotated[int | None, _text("CSV: how many last lines to leave out.", "N")]
 Fields = Annotated[Text, _text("CSV: the columns' names, for a file with no header.", "A,B,C")]
 Types = Annotated[
     list[str] | None,
@@ -54,7 +55,7 @@ Types = Annotated[
 DecimalMark = Annotated[
     Text, _text("CSV: the decimal mark; the other one groups thousands.", ".|,")
 ]
-DateOrder = Annotated[Text, _text("CSV: how to read 1/2/2009.", "dmy|mdy")]
+DateOrder = Annotated[Text, _text("CSV: how to read 1/2/2009.", "dmy|mdy|ymd")]
 Missing = Annotated[
     list[str] | None, _text("CSV: a word that means no value; may be repeated.", "WORD")
 ]
@@ -70,6 +71,7 @@ def import_(
     encoding: Encoding = None,
     delimiter: Delimiter = None,
     header_line: HeaderLine = None,
+    footer_lines: FooterLines = None,
     fields: Fields = None,
     types: Types = None,
     decimal: DecimalMark = None,
@@ -122,6 +124,7 @@ def mapreduce(
     encoding: Encoding = None,
     delimiter: Delimiter = None,
     header_line: HeaderLine = None,
+    footer_lines: FooterLines = None,
     fields: Fields = None,
     types: Types = None,
     decimal: DecimalMark = None,

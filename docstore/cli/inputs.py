@@ -1,19 +1,21 @@
 """From flags to the collection that a command reads."""
 
+import re
 from contextlib import ExitStack
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 from docstore import connect, loose_json, scan
-from docstore.backends.files.finding import listing, what_is_beside
+from docstore.backends.files.finding import files_named, listing, what_is_beside
 from docstore.backends.mongodb.address import is_uri
 from docstore.backends.mongodb.failures import explained
 from mapreduce.errors import refusal
 
 Flags = SimpleNamespace
 
-_READING = ("format", "encoding", "header_line", "decimal", "date_order", "missing")
+_READING = ("format", "encoding", "header_line", "footer_lines", "decimal", "date_order", "missing")
+_TYPED_COLUMN = re.compile(r"\s*(.+?)\s*[:=]\s*(\w+)\s*(?:,|$)")
 
 
 def given(flags: Flags, *names: str) -> dict[str, Any]:
@@ -37,12 +39,16 @@ def read_options(flags: Flags) -> dict[str, Any]:
     if flags.fields:
         options["fields"] = flags.fields.split(",")
     if flags.types:
-        entries = ",".join(flags.types).replace("=", ":").split(",")
-        if not all(":" in entry for entry in entries):
+        text = ",".join(flags.types)
+        if _TYPED_COLUMN.sub("", text):
             raise refusal("--types takes columns with their types, such as zip:text,price:float")
-        pairs = (entry.rsplit(":", 1) for entry in entries)
-        options["types"] = {name.strip(): kind.strip() for name, kind in pairs}
+        options["types"] = dict(_TYPED_COLUMN.findall(text))
     return options
+
+
+def refuse_overwriting(output: str | None, inputs: list[Path]) -> None:
+    if output and Path(output).exists() and any(map(Path(output).samefile, inputs)):
+        raise refusal(f"-o would overwrite {output}, which is also read; name another file")
 
 
 def existing_database(where: str) -> Any:
@@ -66,6 +72,7 @@ def source_of(flags: Flags, closing: ExitStack) -> tuple[Any, Any]:
     if flags.files:
         if flags.collection:
             raise refusal("give files or -c, not both; to store the results, use --out")
+        refuse_overwriting(flags.output, files_named(flags.files))
         files = scan(*flags.files, **read_options(flags))
         return files, closing.enter_context(connect(flags.db)) if flags.db else None
     if not flags.db:

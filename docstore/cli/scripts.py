@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from pymongo.errors import OperationFailure
+
 from docstore import connect, emit, extended_json, scan
 from docstore.cli.inputs import Flags
 from docstore.cli.reporting import harmless
@@ -13,9 +15,15 @@ from docstore.shell_types import CONSTANTS, CONSTRUCTORS
 from mapreduce.errors import refusal
 
 
+def shown(value: Any, indent: int | None = None) -> str:
+    try:
+        return harmless(extended_json.dumps(value, indent=indent))
+    except OperationFailure:
+        return harmless(repr(value))
+
+
 def printjson(value: Any) -> None:
-    value = list(value) if isinstance(value, Iterator) else value
-    print(harmless(extended_json.dumps(value, indent=2)))
+    print(shown(list(value) if isinstance(value, Iterator) else value, indent=2))
 
 
 def _scan(*sources: Any, **options: Any) -> Any:

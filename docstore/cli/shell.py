@@ -10,12 +10,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from pymongo.errors import OperationFailure
-
-from docstore import connect, extended_json
+from docstore import connect
 from docstore.cli.inputs import Flags
-from docstore.cli.reporting import describe, harmless, say
-from docstore.cli.scripts import shell_names
+from docstore.cli.reporting import describe, say
+from docstore.cli.scripts import shell_names, shown
 from docstore.cli.spellings import SpeltCursor
 
 _PAGE = 20
@@ -26,7 +24,8 @@ def shell(flags: Flags) -> None:
     with connect(flags.db) as database:
         names = shell_names(database, "__main__")
         if flags.code is not None or not sys.stdin.isatty():
-            _evaluate(sys.stdin.read() if flags.code is None else flags.code, names)
+            is_piped = flags.code is None
+            _evaluate(sys.stdin.read() if is_piped else flags.code, names, every=is_piped)
             return
         sys.displayhook = lambda value: _page(value, names)
         kept = repr(database) if flags.db else "temporary"
@@ -34,17 +33,16 @@ def shell(flags: Flags) -> None:
             _Console(names).interact(f"db is {kept}. Tab completes; Ctrl-D leaves.", "")
 
 
-def _evaluate(source: str, names: dict[str, Any]) -> None:
-    """Run some code, and print the value of its last line, a cursor in full."""
-    tree = ast.parse(source, "<eval>")
-    last = tree.body[-1] if tree.body else None
-    if isinstance(last, ast.Expr):
-        tree.body.pop()
-    exec(compile(tree, "<eval>", "exec"), names)
-    if isinstance(last, ast.Expr):
-        value = eval(compile(ast.Expression(last.value), "<eval>", "eval"), names)
-        for each in value if isinstance(value, SpeltCursor) else [value]:
-            _print(each)
+def _evaluate(source: str, names: dict[str, Any], every: bool) -> None:
+    """Run some code, and print the value of its last line or of every one, a cursor in full."""
+    statements = ast.parse(source, "<eval>").body
+    for statement in statements:
+        if isinstance(statement, ast.Expr) and (every or statement is statements[-1]):
+            value = eval(compile(ast.Expression(statement.value), "<eval>", "eval"), names)
+            for each in value if isinstance(value, SpeltCursor) else [value]:
+                _print(each)
+        else:
+            exec(compile(ast.Module([statement], []), "<eval>", "exec"), names)
 
 
 def _page(value: Any, names: dict[str, Any]) -> None:
@@ -60,11 +58,7 @@ def _page(value: Any, names: dict[str, Any]) -> None:
 def _print(value: Any) -> bool:
     if value is None:
         return False
-    try:
-        text = extended_json.dumps(value)
-    except OperationFailure:
-        text = repr(value)
-    print(harmless(text))
+    print(shown(value))
     return True
 
 

@@ -2,10 +2,12 @@
 
 import inspect
 import re
+import warnings
 from collections.abc import Callable, Iterator
 from functools import wraps
 from typing import Any
 
+from docstore.backends.files.finding import listing
 from mapreduce import Document
 
 # The few that are not a method's own name in camel case.
@@ -15,6 +17,7 @@ _ALIASES = {
     "getIndexes": "list_indexes",
 }
 _SHELL_OBJECT = re.compile(r"Database|Collection|Cursor|Result$")
+_READS = re.compile("find|find_one|count_documents|distinct|aggregate|(inline_)?map_reduce")
 _DOCUMENT_PARAMETERS = {"filter", "projection", "options", "key_or_list", "value", "out"}
 
 
@@ -45,6 +48,14 @@ def _members(value: object) -> set[str]:
     return {*dir(type(value)), *dir(value.__class__)}
 
 
+def _warn_if_absent(collection: Any) -> None:
+    """No error, since a script may well ask whether it has stored anything yet."""
+    if (database := collection.database) is not None and not collection.as_source.exists():
+        there = listing(database.list_collection_names())
+        message = f"there is no collection {collection.name!r}; {database.name} has {there}"
+        warnings.warn(message, stacklevel=3)
+
+
 class Spelt:
     def __init__(self, wrapped: Any) -> None:
         self.__wrapped__ = wrapped
@@ -57,6 +68,8 @@ class Spelt:
         found = getattr(own, snake_case(name) if is_respelt else name)
         if not inspect.isroutine(found):
             return spelt(found)
+        if _READS.fullmatch(snake_case(name)) and hasattr(type(own), "map_reduce"):
+            _warn_if_absent(own)
         call = _with_options_last(found) if name == camel_case(name) else found
         return wraps(found)(lambda *args, **kwargs: spelt(call(*args, **kwargs)))
 
@@ -106,7 +119,9 @@ def _with_options_last(method: Callable[..., Any]) -> Callable[..., Any]:
             args = ({},)
         meets = positional[len(args) - 1].name if 0 < len(args) <= len(positional) else None
         is_extra = len(args) > len(required) and meets not in _DOCUMENT_PARAMETERS
-        if is_extra and isinstance(args[-1], dict) and "args" not in parameters:
+        if "args" in parameters:  # find_one, which passes its projection on.
+            is_extra = len(args) > 2
+        if is_extra and isinstance(args[-1], dict):
             *rest, options = args
             args = tuple(rest)
             kwargs |= {

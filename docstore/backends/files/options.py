@@ -16,6 +16,7 @@ class ReadOptions:
     # The rest are for CSV.
     delimiter: str | None = None
     header_line: int | None = None
+    footer_lines: int | None = None
     fields: Sequence[str] = ()
     types: Mapping[str, str] = field(default_factory=dict)
     decimal: str | None = None
@@ -31,6 +32,8 @@ class ReadOptions:
             raise refusal(f"the delimiter must be one character, not {self.delimiter!r}")
         if self.header_line is not None and self.header_line < 1:
             raise refusal("the header's line is counted from 1")
+        if not 0 <= (self.footer_lines or 0) <= 100:
+            raise refusal("a footer has from 0 to 100 lines")
         if isinstance(self.fields, str) or isinstance(self.missing, str):
             raise refusal("fields and missing each take a list of strings")
         for kind in self.types.values():
@@ -38,8 +41,8 @@ class ReadOptions:
                 raise refusal(f"there is no column type {kind!r}; {suggestion(kind, COLUMN_TYPES)}")
         if self.decimal not in (None, ".", ","):
             raise refusal(f"the decimal mark is '.' or ',', not {self.decimal!r}")
-        if self.date_order not in (None, "dmy", "mdy"):
-            raise refusal(f"the date order is dmy or mdy, not {self.date_order!r}")
+        if self.date_order not in (None, "dmy", "mdy", "ymd"):
+            raise refusal(f"the date order is dmy, mdy or ymd, not {self.date_order!r}")
 
     @property
     def is_utf8(self) -> bool:

@@ -32,16 +32,25 @@ _SPELLINGS = [
 
 
 def date_shape(text: str) -> str | None:
-    """Give date; dmy or mdy if only that order reads it; or either, if the order matters."""
+    """Give date; an order such as dmy if only that reads it; or either, if the order matters."""
     if not (parts := _parts(text)):
         return None
     readings = {}
-    for order in ("dmy", "mdy") if "first" in parts else ("date",):
+    for order in _orders(parts):
         with suppress(ValueError):
             readings[order] = _assembled(parts, order)
-    if len(readings) == 2:
-        return "date" if readings["dmy"] == readings["mdy"] else "either"
+    if len(readings) > 1:
+        return "date" if len(set(readings.values())) == 1 else "either"
     return next(iter(readings), None)
+
+
+def _orders(parts: dict[str, str]) -> tuple[str, ...]:
+    if "first" not in parts:
+        return ("date",)
+    if len(parts["first"]) != 2 or len(parts["year"]) != 2:
+        return "dmy", "mdy"
+    # 20-01-15 may be ISO's spelling cut short, and 10.15.07 is more likely a version.
+    return {"-": ("dmy", "mdy", "ymd"), "/": ("dmy", "mdy")}.get(parts.get("mark", ""), ("dmy",))
 
 
 def date_of(text: str, order: str | None) -> datetime:
@@ -60,7 +69,11 @@ def _parts(text: str) -> dict[str, str] | None:
 
 
 def _assembled(parts: dict[str, str], order: str | None) -> datetime:
-    if "first" in parts:
+    if "first" in parts and order == "ymd":
+        if len(parts["year"]) != 2:
+            raise ValueError("the year comes last")
+        day, month, parts = parts["year"], parts["next"], parts | {"year": parts["first"]}
+    elif "first" in parts:
         day, month = (parts["first"], parts["next"])[:: -1 if order == "mdy" else 1]
     else:
         day, month = parts["day"], parts["month"]

@@ -73,7 +73,7 @@ def layout_of(file: File) -> Layout:
     if options.header_line:
         header = next((row for row in rows if row.line >= options.header_line), None)
     else:
-        header = None if options.fields or not rows else _header(file, rows)
+        header = None if options.fields or not rows else _header(file, rows, delimiter, text)
     if header is None and not options.fields and text.strip(f"{delimiter} \r\n"):
         raise BadInput(file.name, "no header was found; check its quotes, or pass --fields")
     names = options.fields or (header.cells if header else [])
@@ -107,17 +107,24 @@ def _likeliest_delimiter(text: str) -> str:
     return best if fit(best)[0] else ","
 
 
-def _header(file: File, rows: list[Row]) -> Row:
-    header = rows[_title_rows(rows)]
-    width = max(map(_reach, rows))
+def _header(file: File, rows: list[Row], delimiter: str, text: str) -> Row:
+    titles = _title_rows(rows)
+    header, below = rows[titles], rows[titles + 1 :]
     place = f"{file.name}, line {header.line}"
-    if width > 1 and _reach(header) < 2:
+    is_too_narrow = _reach(header) < 2 <= max(map(_reach, rows))
+    is_prose = text.count(delimiter) == text.count(f"{delimiter} ")
+    if is_too_narrow or (titles and _may_be_one_column(rows[:titles], below, is_prose)):
         raise BadInput(
-            place,
+            f"{file.name}, line {rows[0].line}",
             "this is a title, or the header of one column whose cells hold a delimiter; "
             "say which with --header-line, --fields or --delimiter",
         )
-    below = rows[rows.index(header) + 1 :]
+    if _may_be_a_title(header, below):
+        raise BadInput(
+            place,
+            f"this stands apart like a title; pass --header-line {below[0].line} if it is one, "
+            f"or else --header-line {header.line}",
+        )
     for column, name in enumerate(header.cells):
         cells = [row.cells[column] for row in below if column < len(row.cells)]
         if _is_value(name) and (not cells or any(map(_is_value, cells))):
@@ -127,6 +134,19 @@ def _header(file: File, rows: list[Row]) -> Row:
                 f"--fields a,b,c, or if this is the header, pass --header-line {header.line}",
             )
     return header
+
+
+def _may_be_one_column(above: list[Row], below: list[Row], is_prose: bool) -> bool:
+    if any(len(row.cells) > 1 for row in above):
+        return False
+    has_values = any(_is_value(cell) for row in below for cell in row.cells)
+    return any(len(row.cells) == 1 for row in below[:-1]) or (is_prose and not has_values)
+
+
+def _may_be_a_title(header: Row, below: list[Row]) -> bool:
+    if len(below) < 2 or any(map(_is_value, below[0].cells)):
+        return False
+    return header.last_line + 1 < below[0].line and below[0].last_line + 1 == below[1].line
 
 
 def _title_rows(rows: list[Row]) -> int:

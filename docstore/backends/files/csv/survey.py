@@ -22,9 +22,10 @@ _ALL_OF = {
     shape: re.compile(rf"(?:(?:{pattern})\0)*+")
     for shape, pattern in (("int", INTEGER), ("float", FLOAT))
 }
+_MAY_GROUP_THOUSANDS = re.compile(rf"|{INTEGER}|-?[1-9][0-9]{{0,2}}\.[0-9]{{3}}")
 _FAMILIES = {
     "numbers": ("int", "float", "marked"),
-    "dates": ("date", "dmy", "mdy", "either"),
+    "dates": ("date", "dmy", "mdy", "ymd", "either"),
     "true and false": ("bool",),
 }
 
@@ -43,6 +44,8 @@ class _Example(NamedTuple):
 class _Column:
     counts: Counter[str] = field(default_factory=Counter)
     examples: dict[str, _Example] = field(default_factory=dict)
+    has_decimal_point: bool = False
+    """Where semicolons part the cells, 1.234 alone may well be a thousand."""
 
     def add(self, block: Block, cells: list[str], mark: str | None) -> None:
         for shape, cell, count in _shapes(cells, mark):
@@ -53,6 +56,7 @@ class _Column:
                 self.examples[shape] = _Example(cell, Block({}, [line], stretch, block.offset))
 
     def merge(self, later: "_Column") -> None:
+        self.has_decimal_point |= later.has_decimal_point
         self.counts += later.counts
         self.examples = later.examples | self.examples
 
@@ -80,6 +84,9 @@ class _Survey:
         for block in partition.blocks(lambda fault: None):  # The job itself reports a bad row.
             for name, cells in block.columns.items():
                 columns[name].add(block, cells, self.mark)
+                columns[name].has_decimal_point |= partition.layout.delimiter != ";" or not all(
+                    map(_MAY_GROUP_THOUSANDS.fullmatch, cells)
+                )
         pairs = task.collector()
         for name, column in columns.items():
             pairs.add(name, column)
@@ -105,11 +112,12 @@ def column_types(tables: Iterable[Rows], options: ReadOptions) -> dict[str, Colu
 
 def _settled(name: str, column: _Column, options: ReadOptions) -> ColumnType:
     kind = options.types.get(name) or _inferred(name, column)
-    if kind in ("int", "float", "decimal") and column.counts["marked"]:
+    doubtful = "marked" if column.has_decimal_point or options.decimal else "float"
+    if kind in ("int", "float", "decimal") and column.counts[doubtful]:
         raise column.fault(
-            "marked",
-            f"in column {name!r} has a decimal comma or a thousands separator; name the decimal "
-            f"mark with --decimal , or --decimal . (or pass --types {name}:text)",
+            doubtful,
+            f"in column {name!r} may have a decimal mark or a thousands separator; name the "
+            f"decimal mark with --decimal , or --decimal . (or pass --types {name}:text)",
         )
     return ColumnType(
         kind, options.date_order or _date_order(name, column) if kind == "date" else None
@@ -127,7 +135,8 @@ def _inferred(name: str, column: _Column) -> str:
         raise column.fault(
             odd[0],
             f"stands among {family} in column {name!r}; if it means no value, pass --missing "
-            f"{column.examples[odd[0]].cell!r:.60}, or else --types {name}:text",
+            f"{column.examples[odd[0]].cell!r:.60}, or else --types {name}:text; if its row is "
+            "the header, --header-line",
         )
     if family == "numbers":
         return "float" if counts["float"] or counts["marked"] else "int"
@@ -135,17 +144,17 @@ def _inferred(name: str, column: _Column) -> str:
 
 
 def _date_order(name: str, column: _Column) -> str | None:
-    orders = [order for order in ("dmy", "mdy") if column.counts[order]]
-    if len(orders) == 2:
+    orders = [order for order in ("dmy", "mdy", "ymd") if column.counts[order]]
+    if len(orders) > 1:
         raise column.fault(
-            "mdy",
-            f"has the month first, and {column.examples['dmy'].cell!r} in column {name!r} the "
-            f"day; mend one, or pass --types {name}:text",
+            orders[1],
+            f"is in the order {orders[1]}, and {column.examples[orders[0]].cell!r} in column "
+            f"{name!r} in {orders[0]}; mend one, or pass --types {name}:text",
         )
     if column.counts["either"] and not orders:
         raise column.fault(
             "either",
-            f"in column {name!r} may have the day or the month first; "
-            "pass --date-order dmy or --date-order mdy",
+            f"in column {name!r} can be read as more than one date; "
+            "pass --date-order dmy, mdy or ymd",
         )
     return next(iter(orders), None)

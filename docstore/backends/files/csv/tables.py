@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, Self
 
 from docstore.backends.files.csv.cells import converter
+from docstore.backends.files.csv.footers import without_footer
 from docstore.backends.files.csv.layout import layout_of
 from docstore.backends.files.csv.rows import Block, Rows
 from docstore.backends.files.csv.survey import ColumnType, column_types
@@ -80,7 +81,7 @@ def _path(name: str, names: Sequence[str]) -> list[str]:
 def _rows(files: Sequence[File]) -> Iterator[Rows]:
     for file in files:
         layout = layout_of(file)
-        for stretch, _ in stretches(file, layout.after_last_row, layout.start):
+        for stretch in without_footer(stretches(file, layout.after_last_row, layout.start), layout):
             yield Rows(stretch, layout)
 
 
