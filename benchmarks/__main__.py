@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.answers import WrongAnswerError
-from benchmarks.engines import ENGINES
+from benchmarks.engines import ENGINES, USUAL_ENGINES
 from benchmarks.settings import Settings
 from benchmarks.suites import SUITES
 
@@ -40,7 +40,7 @@ def main() -> None:
     settings = Settings(
         orders=arguments.orders or suite.orders,
         repeat=arguments.repeat or suite.repeat,
-        engines=arguments.only or list(ENGINES),
+        engines=arguments.only or USUAL_ENGINES,
         cache=arguments.data.resolve(),
     )
     try:

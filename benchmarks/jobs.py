@@ -71,3 +71,23 @@ JAVASCRIPT = {
     "words": ("function () { for (var word of this.note.split(' ')) emit(word, 1); }", _SUM),
     "pairs": ("function () { emit(this.cust_id + this.ship.country, 1); }", _SUM),
 }
+
+_COUNT = {"$sum": 1}
+
+PIPELINES: dict[str, list[dict[str, Any]]] = {
+    "totals": [
+        {"$match": JOBS["totals"].query},
+        {"$group": {"_id": "$cust_id", "value": {"$sum": "$price"}}},
+    ],
+    "skus": [
+        {"$match": JOBS["skus"].query},
+        {"$unwind": "$items"},
+        {"$group": {"_id": "$items.sku", "count": _COUNT, "qty": {"$sum": "$items.qty"}}},
+    ],
+    "words": [
+        {"$project": {"word": {"$split": ["$note", " "]}}},
+        {"$unwind": "$word"},
+        {"$group": {"_id": "$word", "value": _COUNT}},
+    ],
+    "pairs": [{"$group": {"_id": {"$concat": ["$cust_id", "$ship.country"]}, "value": _COUNT}}],
+}

@@ -4,6 +4,7 @@ from docstore.collection import Collection
 from docstore.connecting import connect, scan
 from docstore.cursor import Cursor
 from docstore.database import Database
+from docstore.pipelines.running import CommandCursor
 from docstore.readable import ReadableCollection
 from mapreduce import Document, JobError, emit
 from mapreduce.engine import SkippedWarning
@@ -13,6 +14,7 @@ from mapreduce.misspellings import MissingFieldWarning
 __all__ = [
     "BadInput",
     "Collection",
+    "CommandCursor",
     "Cursor",
     "Database",
     "Document",

@@ -6,6 +6,10 @@ from typing import Any
 from bson.errors import InvalidDocument
 from pymongo.errors import InvalidName
 
+from docstore.language.expressions import new_scope
+from docstore.language.expressions.scope import Scope, checked_variable, now
+from docstore.language.filters import compile_filter, with_variables
+from docstore.language.values import Doc
 from mapreduce import Document
 from mapreduce.encoding import as_document
 from mapreduce.errors import brief, refusal, suggestion
@@ -42,6 +46,21 @@ def specification(name: str, spec: object) -> Document:
         return as_document(given) if (given := mapping(name, spec)) else Document()
     except (InvalidDocument, OverflowError) as error:
         raise refusal(f"bad {name}: {error}") from None
+
+
+def outermost_scope(let: object) -> Scope:
+    variables = {"NOW": now()}
+    for name, spec in specification("let", let).items():
+        variables[checked_variable(name)] = new_scope(variables).constant(f"let's {name}", spec)
+    return new_scope(variables)
+
+
+def query_specification(spec: object, let: object) -> Doc:
+    query = specification("filter", spec)
+    if let is None:
+        return query
+    compile_filter(query, scope := outermost_scope(let))
+    return with_variables(query, scope)
 
 
 def sort_specification(keys: SortSpec | None, direction: int | None = None) -> Document:

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, Self, overload
 
 from pymongo.errors import InvalidOperation
 
-from docstore.arguments import SortSpec, sort_specification
+from docstore.arguments import SortSpec, outermost_scope, sort_specification
 from docstore.backends.seams import Selection
-from docstore.language.projections import compile_projection
+from docstore.language.projections import Projection, compile_projection
+from docstore.language.values import Doc
 from mapreduce import Document
 from mapreduce.native import plain
 
@@ -21,10 +22,11 @@ class Cursor:
     """As in PyMongo, nothing is read until the first document is asked for."""
 
     def __init__(
-        self, collection: "ReadableCollection", query: Document, projection: Document
+        self, collection: "ReadableCollection", query: Doc, projection: Document, let: object
     ) -> None:
         self.collection = collection
         self._query, self._projection, self._sort = query, projection, Document()
+        self._let = let
         self._skip = self._limit = 0
         self._is_empty = False
         self._results: Generator[dict[str, Any]] | None = None
@@ -82,7 +84,11 @@ class Cursor:
             selection = Selection(
                 self._query, self._sort, self._skip + self._limit if self._limit else None
             )
-            self._results = _results(self.collection, selection, self._projection, self._skip)
+            projection = None
+            if self._projection:
+                scope = outermost_scope(self._let)
+                projection = compile_projection(self._projection, self._query, scope)
+            self._results = _results(self.collection, selection, projection, self._skip)
         found = next(self._results, None) if self.alive and not self._is_empty else None
         if found is None:
             self.alive = False
@@ -121,9 +127,8 @@ class Cursor:
 
 
 def _results(
-    collection: "ReadableCollection", selection: Selection, spec: Document, skip: int
+    collection: "ReadableCollection", selection: Selection, projection: Projection | None, skip: int
 ) -> Generator[dict[str, Any]]:
-    projection = compile_projection(spec, dict(selection.query)) if spec else None
     found = collection.as_source.find(selection, projection.fields if projection else None)
     for document in islice(found, skip, None):
         yield plain(projection.apply(document) if projection else document)

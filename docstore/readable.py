@@ -1,12 +1,13 @@
 """What every collection without a server can do: be queried, and feed jobs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from docstore.arguments import (
     SortSpec,
     Spec,
     projection_specification,
+    query_specification,
     refuse_others,
     specification,
 )
@@ -15,9 +16,11 @@ from docstore.counting import count
 from docstore.cursor import Cursor
 from docstore.jobs.methods import JobMethods
 from docstore.language.distinct import compile_distinct
+from docstore.language.values import unique
+from docstore.pipelines.running import CommandCursor, aggregate
 from docstore.selecting import LocalSource
 from mapreduce.errors import refusal
-from mapreduce.native import key_bytes, plain
+from mapreduce.native import plain
 from mapreduce.settings import Settings
 
 
@@ -37,10 +40,12 @@ class ReadableCollection(JobMethods):
         no_cursor_timeout: bool = False,
         *,
         sort: SortSpec | None = None,
+        let: Spec | None = None,
         **options: Any,
     ) -> Cursor:
         refuse_others("find", options, ["filter", "projection", "skip", "limit", "sort"])
-        cursor = Cursor(self, specification("filter", filter), projection_specification(projection))
+        query = query_specification(filter, let)
+        cursor = Cursor(self, query, projection_specification(projection), let)
         return (cursor.sort(sort) if sort else cursor).skip(skip).limit(limit)
 
     def find_one(self, filter: Any = None, *args: Any, **kwargs: Any) -> dict[str, Any] | None:
@@ -49,6 +54,14 @@ class ReadableCollection(JobMethods):
             filter = {"_id": filter}
         with self.find(filter, *args, **kwargs).limit(1) as cursor:
             return next(cursor, None)
+
+    def aggregate(
+        self, pipeline: Sequence[Spec], *, let: Spec | None = None, db: Any = None, **options: Any
+    ) -> CommandCursor:
+        """Run a pipeline on every core. `db` holds the other collections that a scan's names."""
+        return aggregate(
+            self.as_source, pipeline, self.database if db is None else db, let, options
+        )
 
     def count_documents(
         self, filter: Spec, *, skip: int = 0, limit: int | None = None, **options: Any
@@ -69,11 +82,7 @@ class ReadableCollection(JobMethods):
         if not isinstance(key, str):
             raise TypeError(f"key must be a field's name, not {key!r}")
         field = compile_distinct(key)
-        found: dict[bytes, Any] = {}
-        for document in self.as_source.find(
-            Selection(specification("filter", filter)), field.fields
-        ):
-            for value in field.values(document):
-                found.setdefault(key_bytes(value), value)
+        documents = self.as_source.find(Selection(specification("filter", filter)), field.fields)
+        found = unique(value for document in documents for value in field.values(document))
         values: list[Any] = plain([found[each] for each in sorted(found)])
         return values

@@ -5,10 +5,13 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import compress, islice
+from threading import get_ident
 
 from docstore.arguments import specification
 from docstore.backends.seams import EXAMPLES, Scannable, Selection
 from docstore.language.bounds import bounds_of
+from docstore.language.expressions import new_scope
+from docstore.language.expressions.scope import now
 from docstore.language.filters import Filter, compile_filter
 from docstore.language.sorts import compile_sort
 from docstore.sorting import sorted_partitions
@@ -36,13 +39,14 @@ class Matching:
 
     partition: Partition
     query: bytes
+    """Encoded with its variables, so that `$$NOW` is one moment in every worker."""
 
     @property
     def size(self) -> int:
         return self.partition.size
 
     def batches(self, fields: Fields) -> Iterator[Batch]:
-        query, sieve = _compiled(self.query)
+        query, sieve = _compiled(self.query, get_ident())
         for_query = union(fields, query.fields)
 
         def sifted(piece: bytes) -> Batch:
@@ -60,9 +64,15 @@ class Matching:
 
 
 @lru_cache(maxsize=16)
-def _compiled(encoded: bytes) -> tuple[Filter, Sieve]:
-    query = read_bson(encoded)[0]
-    return compile_filter(query), Sieve(*bounds_of(query))
+def _compiled(encoded: bytes, thread: int) -> tuple[Filter, Sieve]:
+    """Neither may serve two threads."""
+    query, variables = read_bson(encoded)
+    return compile_filter(query, new_scope(variables)), Sieve(*bounds_of(query))
+
+
+def _encoded(query: Document) -> bytes:
+    encoded = encode(query)
+    return encoded + encode({"NOW": now()} if b"$$NOW" in encoded else {})
 
 
 def _kept(batch: Batch, query: Filter) -> Batch:
@@ -100,7 +110,7 @@ class Head:
 def matching(partitions: Iterable[Partition], query: Document) -> Iterable[Partition]:
     if not query:
         return partitions
-    encoded = encode(query)
+    encoded = _encoded(query)
     return Stream((Matching(each, encoded) for each in partitions), total_size(partitions))
 
 
@@ -168,5 +178,5 @@ def _query(selection: Selection) -> Document:
     if selection.collation is not None:
         raise refusal("collation works on a MongoDB server only; leave it out here")
     query = specification("query", selection.query)
-    _compiled(encode(query))
+    _compiled(_encoded(query), get_ident())
     return query

@@ -1,6 +1,5 @@
 """Sort documents through the engine's shuffle: in parallel, and within `memory`."""
 
-import heapq
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,8 +17,6 @@ from mapreduce.shipping.parcels import Copies
 from mapreduce.shuffle import shuffle
 from mapreduce.tasks import Task
 
-_LONGEST_HEAP = 10_000
-
 
 @dataclass(frozen=True)
 class _Sort:
@@ -29,11 +26,9 @@ class _Sort:
 
     def map(self, partition: Partition, task: Task) -> list[Run]:
         sort = compile_sort(self.spec)
-        documents: Iterable[Document] = documents_of([partition], union(self.fields, sort.fields))
-        if self.limit is not None and self.limit <= _LONGEST_HEAP:
-            documents = heapq.nsmallest(self.limit, documents, key=sort.key)
+        documents = documents_of([partition], union(self.fields, sort.fields))
         pairs = task.collector()
-        for document in documents:
+        for document in sort.candidates(documents, self.limit):
             pairs.add_encoded(sort.key(document), encode_as_is(document))
         return pairs.finish()
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from itertools import starmap
+from itertools import chain, starmap
 from typing import Any, NamedTuple, Protocol, Self
 
 from bson.errors import InvalidBSON, InvalidDocument
@@ -149,6 +149,5 @@ def _encoded(index: int, document: Mapping[str, Any]) -> bytes:
 
 
 def documents_of(partitions: Iterable[Partition], fields: Fields) -> Iterator[Document]:
-    for partition in partitions:
-        for batch in partition.batches(fields):
-            yield from batch.documents
+    batches = (batch for partition in partitions for batch in partition.batches(fields))
+    return chain.from_iterable(batch.documents for batch in batches)

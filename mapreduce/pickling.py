@@ -55,3 +55,7 @@ class _Unpickler(pickle.Unpickler):
 
     def persistent_load(self, number: int) -> type:
         return self._classes[number]
+
+
+PLAIN_PICKLER = ValuePickler([])
+"""For values of no class of a job's own."""

@@ -11,6 +11,8 @@ from mapreduce.errors import refusal
 
 _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([KMGT])I?)?B?\s*", re.IGNORECASE)
 
+SETTINGS = ("workers", "memory", "progress")
+
 
 @dataclass(frozen=True)
 class Settings:

@@ -1,6 +1,6 @@
 """The two tasks of a shuffle, which an executor may run anywhere, and more than once."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, Protocol
@@ -23,6 +23,8 @@ class Task:
 
     scratch: Scratch
     pickler: ValuePickler
+    number: int
+    """Its place among the tasks of its phase."""
     tally: Tally = field(default_factory=Tally)
 
     def collector(self) -> Collector:
@@ -33,6 +35,14 @@ class Task:
         room = max(self.scratch.memory // 2, _LEAST_ROOM_FOR_VALUES)
         spool = partial(SpooledValues, self.scratch, self.pickler)
         return Groups(part.runs, part.low, part.high, room, self.pickler, spool)
+
+
+def in_input_order(blocks: Iterable[bytes], task: Task) -> list[Run]:
+    """For a map with nothing to group: key its blocks so that they come out as they went in."""
+    pairs = task.collector()
+    for index, block in enumerate(blocks):
+        pairs.add([task.number, index], block)
+    return pairs.finish()
 
 
 class Steps(Protocol):
@@ -54,10 +64,10 @@ class Output(NamedTuple):
 Done = tuple[list[Run], Tally]
 
 
-def map_task(parcel: Parcel[Steps], scratch: Scratch, partition: Partition) -> Done:
+def map_task(parcel: Parcel[Steps], scratch: Scratch, number: int, partition: Partition) -> Done:
     with parcel.open("map") as (steps, pickler):
         for _ in range(TRIES):
-            task = Task(scratch, pickler)
+            task = Task(scratch, pickler, number)
             try:
                 return steps.map(partition, task), task.tally
             except Interrupted as interruption:
@@ -66,7 +76,7 @@ def map_task(parcel: Parcel[Steps], scratch: Scratch, partition: Partition) -> D
     raise cause
 
 
-def reduce_task(parcel: Parcel[Steps], scratch: Scratch, part: Part) -> Done:
+def reduce_task(parcel: Parcel[Steps], scratch: Scratch, number: int, part: Part) -> Done:
     with parcel.open("reduce") as (steps, pickler):
-        task = Task(scratch, pickler)
+        task = Task(scratch, pickler, number)
         return [scratch.store(steps.reduce(task.groups(part), task))], task.tally

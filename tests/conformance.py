@@ -57,11 +57,11 @@ def map_reduce(db: Any, case: Case, js: bool, by_command: bool, ours: dict[str, 
     return None
 
 
-def call(db: Any, case: Case) -> Any:
+def call(db: Any, case: Case, ours: dict[str, Any]) -> Any:
     args, kwargs = copy.deepcopy((case.get("args", []), case.get("kwargs", {})))
     if "sort" in kwargs and case["call"].startswith("find"):
         kwargs["sort"] = list(kwargs["sort"].items())
-    result = getattr(db.c, case["call"])(*args, **kwargs)
+    result = getattr(db.c, case["call"])(*args, **kwargs, **ours)
     if case["call"] in ("find", "aggregate"):
         return list(result)
     if case["call"].startswith("insert"):
@@ -84,7 +84,7 @@ def observe(
         if case["call"] == "map_reduce":
             seen["result"] = map_reduce(db, case, js, by_command, options)
         else:
-            seen["result"] = call(db, case)
+            seen["result"] = call(db, case, options)
     except OperationFailure as error:
         seen["error"] = {"code": error.code, "message": str(error).split(", full error")[0][:200]}
     if "after" in case:

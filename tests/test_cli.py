@@ -291,3 +291,14 @@ printjson(db.c)
 def test_types_take_a_name_with_a_comma():
     Path("a.csv").write_text('k,"a, b",v\nx,1,2\n')
     assert output("mapreduce", "job.py", "a.csv", "--types", "a, b:text,v:float")[0]["value"] == 2
+
+
+def test_aggregate_takes_text_or_a_file_and_can_store():
+    group = "{$group: {_id: '$k', v: {$sum: '$v'}}}"
+    sums = [{"_id": "a", "v": 5}, {"_id": "b", "v": 2}]
+    assert output("aggregate", f"[{group}]", "sales.jsonl") == sums
+    Path("store.js").write_text(f"[{group}, // Keep them.\n {{$out: 'sums'}}]")
+    assert output("aggregate", "store.js", "sales.jsonl", "--db", "a.db") == []
+    assert output("aggregate", "[]", "--db", "a.db", "-c", "sums") == sums
+    assert "stage 1 ($grup): " in error("aggregate", "[{$grup: {}}]", "sales.jsonl")
+    assert "--db" in error("aggregate", "store.js", "sales.jsonl")

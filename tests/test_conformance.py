@@ -12,8 +12,6 @@ MONGOMOCK_FAULTS = {
 def not_built(case):
     if "indexes" in case:
         return [pytest.mark.xfail(reason="needs indexes", raises=TypeError)]
-    if case["name"].startswith("expr:"):
-        return [pytest.mark.xfail(reason="needs expressions")]
     return []
 
 
@@ -56,3 +54,8 @@ def test_map_reduce_on_mongomock(mock, case):
 @cases("find")
 def test_find(db, case):
     check(db, case)
+
+
+@cases("aggregate")
+def test_aggregate(db, case, copied):
+    check(db, case, **copied)

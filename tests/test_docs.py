@@ -30,3 +30,7 @@ def test_every_command_and_flag_is_documented():
         assert f"docstore {name}" in manual
         for parameter in command.params:
             assert all(flag in manual for flag in parameter.opts if flag.startswith("--"))
+
+
+def test_the_list_of_operators_is_that_of_the_tables():
+    assert (ROOT / "docs" / "operators.md").read_text() == run("scripts/operators.py", cwd=ROOT)

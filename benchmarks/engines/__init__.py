@@ -25,6 +25,10 @@ def from_rows(rows: list[tuple[Any, ...]]) -> list[Pair]:
     return [(key, values if len(values) > 1 else values[0]) for key, *values in rows]
 
 
+def from_groups(groups: list[dict[str, Any]]) -> list[Pair]:
+    return [(each["_id"], each.get("value") or [each["count"], each["qty"]]) for each in groups]
+
+
 def from_dict(folded: dict[str, Any]) -> list[Pair]:
     return list(folded.items())
 
@@ -53,10 +57,17 @@ def named(value: Any) -> Any:
 
 ENGINES = {
     "docstore": Engine("docstore", "its own file", "embedded:start", "docstore", from_results),
+    "pipeline": Engine(
+        "docstore, aggregate", "its own file", "embedded:start_pipelines", "docstore", from_groups
+    ),
     "dump": Engine("docstore", "a BSON dump", "embedded:start_on_dump", "docstore", from_results),
     "json": Engine("docstore", "JSON Lines", "embedded:start_on_json", "msgspec", from_results),
     "baseline": Engine("hand-tuned", "JSON Lines", "baseline:start", "orjson", from_dict),
     "dask": Engine("Dask bag", "JSON Lines", "dask_bag:start", "dask", from_dict),
     "spark": Engine("PySpark RDD", "JSON Lines", "spark:start", "pyspark", from_rows),
+    "neosqlite": Engine("NeoSQLite", "its own file", "neo:start", "neosqlite", from_groups),
     "duckdb": Engine("DuckDB SQL", "its own table, in memory", "sql:start", "duckdb", from_rows),
 }
+
+# NeoSQLite takes minutes over a million orders.
+USUAL_ENGINES = [name for name in ENGINES if name != "neosqlite"]

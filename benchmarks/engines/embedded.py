@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import docstore
 from benchmarks.dataset import Dataset
 from benchmarks.engines import Runner
-from benchmarks.jobs import JOBS, JOBS_ON_JSON
+from benchmarks.jobs import JOBS, JOBS_ON_JSON, PIPELINES
 
 
 @contextmanager
@@ -23,3 +23,9 @@ def start_on_dump(dataset: Dataset) -> Iterator[Runner]:
 @contextmanager
 def start_on_json(dataset: Dataset) -> Iterator[Runner]:
     yield lambda job: JOBS_ON_JSON[job].run(docstore.scan(dataset.json_lines()))
+
+
+@contextmanager
+def start_pipelines(dataset: Dataset) -> Iterator[Runner]:
+    with docstore.connect(dataset.store()) as db:
+        yield lambda job: list(db.orders.aggregate(PIPELINES[job]))

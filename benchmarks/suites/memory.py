@@ -49,6 +49,8 @@ EXPECTED: dict[str, Callable[[Iterable[Sale]], Iterable[Pair]]] = {
     "totals": totals,
     "a key per document": each_price,
     "one key for all": grand_total,
+    "`$group` by `_id`": each_price,
+    "`$sort`, to a cursor": grand_total,
 }
 
 

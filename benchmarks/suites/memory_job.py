@@ -1,9 +1,13 @@
 """One job of the memory suite, as a process of its own. Prints `[seconds, peak bytes]`."""
 
 import json
+import math
 import re
 import resource
 import sys
+from collections.abc import Callable
+from itertools import chain, pairwise
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -26,10 +30,29 @@ def price_under_one_key(this: Any) -> None:
     emit(None, this.price)
 
 
+def mapped(job: jobs.Job) -> Callable[[Any], Any]:
+    return lambda db: job.run(db.orders, out=OUTPUT, memory=BUDGET)
+
+
+def group_by_id(db: Any) -> None:
+    group = {"$group": {"_id": "$_id", "value": {"$sum": "$price"}}}
+    db.orders.aggregate([group, {"$out": OUTPUT}], memory=BUDGET)
+
+
+def sort_whole_orders(db: Any) -> None:
+    """Read them all back, and store the total of the prices that came in order."""
+    orders = db.orders.aggregate([{"$sort": {"price": 1}}], memory=BUDGET)
+    prices = pairwise(chain([-math.inf], map(itemgetter("price"), orders)))
+    total = math.fsum(price for before, price in prices if before <= price)
+    db[OUTPUT].insert_one({"_id": None, "value": total})
+
+
 JOBS = {
-    "totals": jobs.JOBS["totals"],
-    "a key per document": jobs.Job(price_by_id, jobs.total),
-    "one key for all": jobs.Job(price_under_one_key, jobs.total),
+    "totals": mapped(jobs.JOBS["totals"]),
+    "a key per document": mapped(jobs.Job(price_by_id, jobs.total)),
+    "one key for all": mapped(jobs.Job(price_under_one_key, jobs.total)),
+    "`$group` by `_id`": group_by_id,
+    "`$sort`, to a cursor": sort_whole_orders,
 }
 
 
@@ -52,7 +75,7 @@ def peak_kilobytes(pid: int) -> int:
 
 def main(store: str, job: str) -> None:
     with docstore.connect(store) as db:
-        seconds, _ = timed(lambda: JOBS[job].run(db.orders, out=OUTPUT, memory=BUDGET))
+        seconds, _ = timed(lambda: JOBS[job](db))
         print(json.dumps([seconds, largest_peak()]))
 
 

@@ -3,13 +3,15 @@
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from mapreduce import Document
+from mapreduce.errors import refusal
 from mapreduce.fields import Fields
 from mapreduce.partitions import Partition
 from mapreduce.settings import Settings
 
+_NAMESPACE_NOT_FOUND = 26
 EXAMPLES = 100
 Reading = AbstractContextManager[Iterable[Partition]]
 
@@ -55,6 +57,13 @@ class Scannable(Protocol):
         """The first documents at least, even if they have been read before."""
 
 
+class MergeRule(NamedTuple):
+    on: tuple[str, ...] = ("_id",)
+    """The fields by which a new document meets an old one."""
+    unmatched: str = "insert"
+    """Or discard, or fail."""
+
+
 @dataclass(frozen=True)
 class Commit:
     """How a job's results enter their target."""
@@ -64,13 +73,14 @@ class Commit:
     """In a merge, makes one document of an old and a new one. Without it the new one wins."""
     job_id: str | None = None
     """A job that the target has seen finish changes nothing."""
+    rule: MergeRule = field(default_factory=MergeRule)
 
 
 class Target(Protocol):
     @property
     def name(self) -> str: ...
 
-    def check(self) -> None:
+    def check(self, rule: MergeRule | None = None) -> None:
         """Refuse a target that can take no results, before the job runs."""
 
     def is_empty(self) -> bool: ...
@@ -79,3 +89,13 @@ class Target(Protocol):
 
     def write(self, blocks: Iterable[bytes], commit: Commit) -> None:
         """Store blocks of BSON documents."""
+
+
+def refuse_emptying(source: Source, target: Target) -> None:
+    """Call this before no results replace a target."""
+    if not source.exists() and not target.is_empty():
+        raise refusal(
+            f"the source {source.name!r} is missing or used up, so this job would empty "
+            f"{target.name!r}; check the source, or drop the target if that is meant",
+            _NAMESPACE_NOT_FOUND,
+        )

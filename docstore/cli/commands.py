@@ -136,6 +136,35 @@ def mapreduce(
 
 
 @app.command()
+def aggregate(
+    pipeline: Annotated[
+        str, Argument(help="A list of stages, or a file that holds one.", metavar="PIPELINE")
+    ],
+    files: Files = None,
+    db: Db = None,
+    collection: Name = None,
+    let: Annotated[Text, _text("Variables for the pipeline, such as '{rate: 2}'.", "JSON")] = None,
+    output: Output = None,
+    plot: Plot = False,
+    workers: Workers = None,
+    memory: Memory = None,
+    progress: Progress = None,
+    format: Format = None,
+    encoding: Encoding = None,
+    delimiter: Delimiter = None,
+    header_line: HeaderLine = None,
+    footer_lines: FooterLines = None,
+    fields: Fields = None,
+    types: Types = None,
+    decimal: DecimalMark = None,
+    date_order: DateOrder = None,
+    missing: Missing = None,
+) -> None:
+    """Run a pipeline over files or a collection."""
+    _run("pipelines:aggregate", locals())
+
+
+@app.command()
 def run(
     script: Annotated[str, Argument(metavar="SCRIPT.py")],
     arguments: Annotated[list[str] | None, Argument(help="For its sys.argv.")] = None,

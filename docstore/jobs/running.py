@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from docstore.arguments import mapping, refuse_others, sort_specification
-from docstore.backends.seams import Commit, Selection, Source
+from docstore.backends.seams import Commit, Selection, Source, refuse_emptying
 from docstore.jobs.diagnosis import warn_of_absent_fields
 from docstore.jobs.output import Destination
 from docstore.jobs.stored_results import StoredResults, folded
@@ -15,13 +15,13 @@ from mapreduce.engine import MapReduce
 from mapreduce.errors import refusal
 from mapreduce.job import Map, Reduce
 from mapreduce.native import InlineResults
+from mapreduce.settings import SETTINGS
 from mapreduce.tally import Tally
 from mapreduce.tasks import Output
 
 _SELECTING = ("query", "sort", "limit", "collation")
-_ENGINE = ("finalize", "combine", "scope", "on_error", "workers", "memory", "progress")
+_ENGINE = ("finalize", "combine", "scope", "on_error", *SETTINGS)
 _OBSOLETE = ("nonAtomic", "jsMode", "verbose")  # A server accepts these too, to no effect.
-_NAMESPACE_NOT_FOUND = 26
 
 
 def run_job(
@@ -100,11 +100,7 @@ def _commit(
                 opened.close()  # Its check on shared state must come before the commit.
 
             out.target.write(blocks(), Commit("merge", partial(folded, functions), job_id))
-    elif output.tally.counts["input"] or source.exists() or out.target.is_empty():
-        out.target.write(output.blocks, Commit("replace", None, job_id))
     else:
-        raise refusal(
-            f"the source {source.name!r} is missing or used up, so this job would empty "
-            f"{out.target.name!r}; check the source, or drop the target if that is meant",
-            _NAMESPACE_NOT_FOUND,
-        )
+        if not output.tally.counts["input"]:
+            refuse_emptying(source, out.target)
+        out.target.write(output.blocks, Commit("replace", None, job_id))

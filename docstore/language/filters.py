@@ -19,23 +19,43 @@ from docstore.language.conditions import (
     any_of,
     none_of,
 )
+from docstore.language.expressions import new_scope
+from docstore.language.expressions.scope import Scope
 from docstore.language.operators import bits, exists, modulo, of_type, size
 from docstore.language.paths import DBREF_FIELDS, split
 from docstore.language.regexes import regex_test, with_options
-from docstore.language.values import Doc, Predicate
+from docstore.language.values import MISSING, Doc, Predicate, is_true
 from mapreduce.errors import refusal, suggestion
 
 __all__ = ["Filter", "compile_filter"]
 
 
-def compile_filter(spec: Doc) -> Filter:
+def compile_filter(spec: Doc, scope: Scope | None = None) -> Filter:
     """Check a whole filter and compile it, so that a mistake is refused before any reading."""
-    return all_of([_clause(name, value) for name, value in spec.items() if name != "$comment"])
+    scope = scope or new_scope()
+    return all_of([_clause(name, spec[name], scope) for name in spec if name != "$comment"])
 
 
-def _clause(name: str, value: Any) -> Filter:
+def with_variables(spec: Doc, scope: Scope) -> Doc:
+    """The same filter with its variables written in, to be compiled without the scope."""
+    values = {
+        name: "$$REMOVE" if value is MISSING else {"$literal": value}
+        for name, value in scope.values.items()
+        if name != "NOW"
+    }
+    if not values:
+        return spec
+    result = dict(spec)
+    if "$expr" in spec:
+        result["$expr"] = {"$let": {"vars": values, "in": spec["$expr"]}}
+    for name in spec.keys() & {"$and", "$or", "$nor"}:
+        result[name] = [with_variables(each, scope) for each in spec[name]]
+    return result
+
+
+def _clause(name: str, value: Any, scope: Scope) -> Filter:
     if name in TOP_LEVEL_OPERATORS:
-        return TOP_LEVEL_OPERATORS[name](value)
+        return TOP_LEVEL_OPERATORS[name](value, scope)
     if name in FIELD_OPERATORS:
         mend = "use $nor" if name == "$not" else f"write {{field: {{{name}: ...}}}}"
         raise refusal(f"{name} applies to a field, not to a whole filter; {mend}")
@@ -44,20 +64,28 @@ def _clause(name: str, value: Any) -> Filter:
     return (_operators(value, name) if _has_operators(value) else _literal(value)).on(split(name))
 
 
-def _logical(name: str, join: Callable[[list[Filter]], Filter], operand: Any) -> Filter:
+def _logical(
+    name: str, join: Callable[[list[Filter]], Filter], operand: Any, scope: Scope
+) -> Filter:
     if not (isinstance(operand, list) and operand and all(isinstance(x, dict) for x in operand)):
         raise refusal(f"{name} needs a list of one or more filters, not {operand!r}")
-    return join([compile_filter(spec) for spec in operand])
+    return join([compile_filter(spec, scope) for spec in operand])
 
 
-def _or(operand: Any) -> Filter:
+def _expression(operand: Any, scope: Scope) -> Filter:
+    scope = scope.anew()
+    evaluate = scope.compile(operand)
+    return Filter(lambda document: is_true(evaluate(document)), scope.fields)
+
+
+def _or(operand: Any, scope: Scope) -> Filter:
     """Equalities on one field become `$in`, which is faster and, as on the server, positional."""
     match operand:
         case [dict(first), _, *_] if len(first) == 1:
             [name] = first
             if not name.startswith("$") and all(_is_equality(spec, name) for spec in operand):
-                return _clause(name, {"$in": [spec[name] for spec in operand]})
-    return _logical("$or", any_of, operand)
+                return _clause(name, {"$in": [spec[name] for spec in operand]}, scope)
+    return _logical("$or", any_of, operand, scope)
 
 
 def _is_equality(spec: Any, name: str) -> bool:
@@ -171,6 +199,8 @@ def _element_test(operand: Any) -> Predicate:
     starts_filter = (*TOP_LEVEL_OPERATORS, "$comment", *DBREF_FIELDS)
     if _has_operators(operand) and next(iter(operand)) not in starts_filter:
         return _operators(operand).test
+    if "$expr" in operand:
+        raise refusal("$expr applies to a whole document; move it out of $elemMatch")
     matches = compile_filter(operand).matches
 
     def test(element: Any) -> bool:
@@ -181,10 +211,11 @@ def _element_test(operand: Any) -> Predicate:
     return test
 
 
-TOP_LEVEL_OPERATORS: Final[dict[str, Callable[[Any], Filter]]] = {
+TOP_LEVEL_OPERATORS: Final[dict[str, Callable[[Any, Scope], Filter]]] = {
     "$and": partial(_logical, "$and", all_of),
     "$or": _or,
     "$nor": partial(_logical, "$nor", none_of),
+    "$expr": _expression,
 }
 
 FIELD_OPERATORS: Final[dict[str, Callable[[Any], Condition]]] = {
@@ -212,8 +243,7 @@ FIELD_OPERATORS: Final[dict[str, Callable[[Any], Condition]]] = {
 }
 
 UNSUPPORTED: Final = {
-    "$expr": "use query operators, or test the document in your map function",
-    "$where": "use query operators, or test the document in your map function",
+    "$where": "use $expr, or test the document in your map function",
     "$text": "use $regex",
     "$jsonSchema": "use $type, $exists and the other query operators",
     **dict.fromkeys(

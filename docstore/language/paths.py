@@ -68,6 +68,28 @@ def element_at(array: list[Any], part: str) -> Any:
     return MISSING
 
 
+def value_at(value: Any, path: Path) -> Any:
+    """Follow a path to one value, entering an array only by an index."""
+    for part in path:
+        if type(value) is list:
+            value = element_at(value, part)
+        else:
+            value = get(value, part, MISSING) if isinstance(value, dict) else MISSING
+    return value
+
+
+def replaced(document: Any, path: Path, value: Any) -> dict[str, Any]:
+    """A copy with `value` on the path, or without the field if it is missing."""
+    copy = dict(document) if isinstance(document, dict) else {}
+    if len(path) > 1:
+        copy[path[0]] = replaced(copy.get(path[0]), path[1:], value)
+    elif value is MISSING:
+        copy.pop(path[0], None)
+    else:
+        copy[path[0]] = value
+    return copy
+
+
 def locate(start: Any, path: Path, test: Predicate, elements: bool) -> int | None:
     """Find the first value on a path that passes, and give its index in the outermost array.
 
@@ -101,6 +123,18 @@ def _locate_within(array: list[Any], path: Path, test: Predicate, elements: bool
             if nested and (found := locate(element, rest, test, elements)) is not None:
                 return found
     return None
+
+
+def compared_values(document: Any, path: Path, missing: Any = None) -> list[Any]:
+    """Every value that a filter on this path would compare with, a missing one as null."""
+    found: list[Any] = []
+
+    def note(value: Any) -> bool:
+        found.append(missing if value is MISSING else value)
+        return False
+
+    locate(document, path, note, elements=True)
+    return found
 
 
 def gather(start: Any, path: Path) -> Iterator[Any]:

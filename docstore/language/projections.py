@@ -1,17 +1,18 @@
 """Compile a projection: keep or drop a tree of fields, then trim the arrays that it names."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Final
 
+from docstore.language.expressions import new_scope
+from docstore.language.expressions.scope import Scope
 from docstore.language.filters import compile_filter, element_match
-from docstore.language.paths import DBREF_FIELDS, Path, descend, fields_of, split, split_strictly
-from docstore.language.values import INT32, Doc, is_nan, is_number, is_true
+from docstore.language.native import DocumentOf
+from docstore.language.paths import Path, descend, fields_of, replaced, split, split_strictly
+from docstore.language.trees import KEEPS_SCALARS, assign, exclude, flatten, include, tree_of
+from docstore.language.values import INT32, Doc, Expression, is_nan, is_number, is_true
 from mapreduce.errors import refusal
-from mapreduce.fields import Fields, union
-
-Tree = dict[str, "Tree | None"]
-"""Paths with their common beginnings shared; None ends one."""
+from mapreduce.fields import Fields, along, union
 
 Step = Callable[[Doc, Doc], Doc]
 """Takes the result so far and the original document, and gives the next result."""
@@ -20,7 +21,13 @@ Step = Callable[[Doc, Doc], Doc]
 @dataclass(frozen=True, slots=True)
 class Projection:
     apply: Callable[[Doc], Doc]
-    fields: Fields
+    kept: Fields
+    """What passes through. None means all that is not dropped."""
+    read: Fields
+
+    @property
+    def fields(self) -> Fields:
+        return union(self.kept, self.read)
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,89 +35,47 @@ class _Entry:
     """What a projection asks for at one path."""
 
     path: Path
-    kind: str  # "include", "exclude", "$", or an operator's name
+    kind: str  # "include", "exclude", "computed", "$", or an operator's name
     step: Step | None = None
     also_reads: tuple[Fields, ...] = ()
+    expression: Expression | None = None
 
 
-def compile_projection(spec: Doc, query: Doc) -> Projection:
-    """Check and compile a projection. `query` is the filter that a positional `$` refers to."""
-    entries = [_entry(dotted, value, query) for dotted, value in flatten(spec)]
-    tree_of([entry.path for entry in entries])  # Refuses a collision among any of them.
+def compile_projection(spec: Doc, query: Doc | None, scope: Scope | None = None) -> Projection:
+    """`query` is the filter that a positional `$` refers to. A pipeline's stage has none."""
+    scope = (scope or new_scope()).anew()
+    entries = [_entry(dotted, value, query, scope) for dotted, value in flatten(spec)]
+    tree_of((entry.path, None) for entry in entries)  # Refuses a collision among any of them.
     steps = [entry.step for entry in entries if entry.step]
+    computed = tree_of((each.path, each.expression) for each in entries if each.expression)
+    read = union(scope.fields, *(fields for entry in entries for fields in entry.also_reads))
     if _is_inclusion(entries):
-        paths = [entry.path for entry in entries if entry.kind not in ("exclude", "$elemMatch")]
+        paths = [entry.path for entry in entries if entry.kind in ("include", "$", "$slice")]
         if all(entry.path[0] != "_id" for entry in entries):
             paths.append(("_id",))
-        shape, tree = include, tree_of(paths)
-        also_read = (fields for entry in entries for fields in entry.also_reads)
-        fields = union({}, *map(fields_of, paths), *also_read)
+        branches = {
+            each.path[:depth]
+            for each in entries
+            for depth in range(1, len(each.path) if each.expression else 0)
+        }
+        marks = [(*branch, KEEPS_SCALARS) for branch in branches]
+        shape, tree = include, tree_of((path, None) for path in (*paths, *marks))
+        kept = union({}, *map(fields_of, paths), *(along(branch, {}) for branch in branches))
+        if not tree and not steps:
+            return Projection(DocumentOf(computed), kept, read)
     else:
-        shape, tree = exclude, tree_of([each.path for each in entries if each.kind == "exclude"])
-        fields = None
+        dropped = ((each.path, None) for each in entries if each.kind == "exclude")
+        shape, tree, kept = exclude, tree_of(dropped), None
 
     def apply(document: Doc) -> Doc:
         result = shape(document, tree)
+        if computed:
+            result = assign(result, computed, document)
         for step in steps:
             result = step(result, document)
         return result
 
-    return Projection(apply, fields)
-
-
-def flatten(spec: Doc, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Yield each dotted path with its value, reading `{"a": {"b": 1}}` as `{"a.b": 1}`."""
-    for name, value in spec.items():
-        if not isinstance(value, dict) or _is_operator(next(iter(value), "")):
-            yield prefix + name, value
-        elif value:
-            yield from flatten(value, f"{prefix}{name}.")
-        else:
-            raise refusal(f"the projection of {prefix + name!r} is empty; use 1 or 0", 51270)
-
-
-def _is_operator(name: str) -> bool:
-    return name.startswith("$") and name not in DBREF_FIELDS
-
-
-def tree_of(paths: list[Path]) -> Tree:
-    """Join paths into a tree, refusing one that lies within another."""
-    tree: Tree = {}
-    for path in paths:
-        node: Tree | None = tree
-        for part in path[:-1]:
-            node = None if node is None else node.setdefault(part, {})
-        if node is None or path[-1] in node:
-            dotted = ".".join(path)
-            raise refusal(
-                f"path collision at {dotted!r}; name a field or its parts, not both", 31249
-            )
-        node[path[-1]] = None
-    return tree
-
-
-def include(document: Doc, tree: Tree) -> Doc:
-    """Keep the tree's fields, in the document's order. A scalar on the way to one is dropped."""
-    return {
-        name: value if (below := tree[name]) is None else _within(value, below, include)
-        for name, value in document.items()
-        if name in tree and (tree[name] is None or isinstance(value, dict | list))
-    }
-
-
-def exclude(document: Doc, tree: Tree) -> Doc:
-    return {
-        name: value if (below := tree.get(name)) is None else _within(value, below, exclude)
-        for name, value in document.items()
-        if name not in tree or tree[name] is not None
-    }
-
-
-def _within(value: Any, tree: Tree, shape: Callable[[Doc, Tree], Doc]) -> Any:
-    if type(value) is list:
-        kept = value if shape is exclude else [x for x in value if isinstance(x, dict | list)]
-        return [_within(element, tree, shape) for element in kept]
-    return shape(value, tree) if isinstance(value, dict) else value
+    return Projection(apply, kept, read)
 
 
 def _is_inclusion(entries: list[_Entry]) -> bool:
@@ -120,8 +85,10 @@ def _is_inclusion(entries: list[_Entry]) -> bool:
             "a positional $ cannot be used with another or with $elemMatch; keep one", 31276
         )
     # `_id` may go against the rest, so it decides only when nothing else does.
-    deciding = {each.kind for each in entries if each.path != ("_id",) or each.kind == "$"}
-    if deciding & {"include", "$"}:
+    deciding = {
+        each.kind for each in entries if each.path != ("_id",) or each.kind in ("$", "computed")
+    }
+    if deciding & {"include", "computed", "$"}:
         if "exclude" in deciding:
             raise refusal("a projection cannot both include and exclude, except _id; do one", 31254)
         return True
@@ -130,9 +97,9 @@ def _is_inclusion(entries: list[_Entry]) -> bool:
     return "include" in kinds or ("$elemMatch" in kinds and "$slice" not in kinds)
 
 
-def _entry(dotted: str, value: Any, query: Doc) -> _Entry:
+def _entry(dotted: str, value: Any, query: Doc | None, scope: Scope) -> _Entry:
     is_flag = isinstance(value, bool) or is_number(value)
-    if dotted.endswith(".$"):
+    if dotted.endswith(".$") and query is not None:
         if not (is_flag and is_true(value)):
             raise refusal(f"the positional projection {dotted!r} can only include; use 1", 31395)
         return _positional(split_strictly(dotted.removesuffix(".$")), query)
@@ -141,14 +108,16 @@ def _entry(dotted: str, value: Any, query: Doc) -> _Entry:
     path = split_strictly(dotted)
     if is_flag:
         return _Entry(path, "include" if is_true(value) else "exclude")
-    if isinstance(value, dict) and len(value) == 1:
-        [(name, operand)] = value.items()
-        if name in PROJECTION_OPERATORS:
-            return PROJECTION_OPERATORS[name](path, operand)
-    raise refusal(
-        f"cannot project {dotted!r} as {value!r}: expressions are not supported; "
-        f"use 1, 0, {' or '.join(PROJECTION_OPERATORS)}"
-    )
+    if value == {}:
+        raise refusal(f"the projection of {dotted!r} is empty; use 1 or 0", 51270)
+    match value:
+        case {"$slice": [str() | dict() | list(), *_]}:
+            pass  # The expression of that name.
+        case dict() if query is not None and len(value) == 1:
+            [(name, operand)] = value.items()
+            if name in PROJECTION_OPERATORS:
+                return PROJECTION_OPERATORS[name](path, operand)
+    return _Entry(path, "computed", expression=scope.compile(value))
 
 
 def _slice(path: Path, operand: Any) -> _Entry:
@@ -208,14 +177,9 @@ def _positional(path: Path, query: Doc) -> _Entry:
                 "give it a condition on that array, outside $or and $not",
                 51246,
             )
-        return _replaced(result, path[: len(path) - len(rest)], [array[index]])
+        return replaced(result, path[: len(path) - len(rest)], [array[index]])
 
     return _Entry(path, "$", step, (matched.fields,))
-
-
-def _replaced(document: Doc, path: Path, value: Any) -> Doc:
-    name, rest = path[0], path[1:]
-    return {**document, name: _replaced(document[name], rest, value) if rest else value}
 
 
 PROJECTION_OPERATORS: Final[dict[str, Callable[[Path, Any], _Entry]]] = {

@@ -1,16 +1,25 @@
 """Compile a sort to a function from a document to bytes that sort in the order asked for."""
 
-from collections.abc import Callable
+import heapq
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Final
 
-from docstore.language.paths import NO_ELEMENT, combinations, descend, fields_of, split_strictly
-from docstore.language.values import MISSING, Doc, truncated
+from docstore.language.paths import (
+    NO_ELEMENT,
+    combinations,
+    descend,
+    fields_of,
+    split_strictly,
+    value_at,
+)
+from docstore.language.values import MISSING, Array, Doc, truncated
 from mapreduce.errors import refusal
 from mapreduce.fields import Fields, union
 from mapreduce.native import key_bytes
 
 _EMPTY_ARRAY: Final = bytes([15])  # Above MinKey and below null.
+_LONGEST_HEAP: Final = 10_000
 _INVERTED: Final = bytes(range(255, -1, -1))
 
 
@@ -18,6 +27,12 @@ _INVERTED: Final = bytes(range(255, -1, -1))
 class Sort:
     key: Callable[[Doc], bytes]
     fields: Fields
+
+    def candidates(self, documents: Iterable[Doc], limit: int | None) -> Iterable[Doc]:
+        """At least those that could be among the first `limit`."""
+        if limit is None or limit > _LONGEST_HEAP:
+            return documents
+        return heapq.nsmallest(limit, documents, key=self.key)
 
 
 def compile_sort(spec: Doc) -> Sort:
@@ -42,6 +57,22 @@ def compile_sort(spec: Doc) -> Sort:
         )
 
     return Sort(key, union({}, *map(fields_of, paths)))
+
+
+def element_sorter(spec: Any) -> Callable[[Array], Array]:
+    """Sort an array by its elements, or by fields of theirs, which are compared whole."""
+    if not isinstance(spec, dict):
+        encode = _encoder("an array", spec)
+        return lambda array: sorted(array, key=encode)
+    if not spec:
+        raise refusal("an array's sort names no field; use 1, -1 or {field: 1}")
+    columns = [(split_strictly(name), _encoder(name, spec[name])) for name in spec]
+
+    def key(element: Any) -> bytes:
+        source = element if isinstance(element, dict) else {}
+        return b"".join([encode(value_at(source, path)) for path, encode in columns])
+
+    return lambda array: sorted(array, key=key)
 
 
 def _encoder(dotted: str, direction: Any) -> Callable[[Any], bytes]:

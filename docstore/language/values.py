@@ -1,17 +1,27 @@
 """What the language knows about a single value: its BSON type, and whether it is a number."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from decimal import Decimal
+from enum import Enum
 from typing import Any, Final, TypeGuard
 
 from bson import Binary, Code, DatetimeMS, Int64, MaxKey, MinKey, ObjectId, Regex, Timestamp
 
+from mapreduce.native import key_bytes
+
 Doc = dict[str, Any]
+Array = list[Any]
+Expression = Callable[[Doc], Any]
 Predicate = Callable[[Any], bool]
 Number = int | float | Decimal
 
-MISSING: Final = object()
+
+class _Missing(Enum):  # So that it is itself in another process.
+    FIELD = "missing"
+
+
+MISSING: Final[object] = _Missing.FIELD
 """Stands for a field that is absent, which is not the same as one that is null."""
 
 INT32: Final = range(-(2**31), 2**31)
@@ -100,3 +110,20 @@ def whole(value: object) -> int | None:
     """Give the 64-bit integer that a value equals, if there is one."""
     integer = truncated(value)
     return integer if integer is not None and integer == value else None
+
+
+def is_null(value: object) -> bool:
+    return value is None or value is MISSING
+
+
+def order_of(value: object) -> bytes:
+    """What expressions compare: a missing value lies between MinKey and null."""
+    return b"\x0f" if value is MISSING else key_bytes(value)
+
+
+def unique(values: Iterable[Any]) -> dict[bytes, Any]:
+    """The first of each set of equal values, by its key."""
+    found: dict[bytes, Any] = {}
+    for value in values:
+        found.setdefault(key_bytes(value), value)
+    return found

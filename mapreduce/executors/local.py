@@ -72,15 +72,16 @@ class _Phases:
         self, phase: str, task: Callable[..., Done], inputs: Iterator[Any], total: int
     ) -> Iterator[tuple[Any, Done]]:
         seen = 0
-        for each in inputs:
+        for number, each in enumerate(inputs):
             seen += each.size
             if self._pool is None and self._wants_workers(max(seen, total)):
                 self._pool = self._pools.enter_context(borrowed_pool(self._settings.processes))
                 self._job_file = worker.leave_job(self._parcel, self._scratch)
             if self._pool is not None:
-                yield from self._pool.run(phase, self._job_file, task, chain([each], inputs))
+                rest = enumerate(chain([each], inputs), number)
+                yield from self._pool.run(phase, self._job_file, task, rest)
                 return
-            yield each, task(self._parcel, self._scratch, each)
+            yield each, task(self._parcel, self._scratch, number, each)
 
     def _wants_workers(self, size: int) -> bool:
         if self._settings.processes == 1 or worker.is_worker():

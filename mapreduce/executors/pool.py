@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from loky import ProcessPoolExecutor
 
@@ -17,6 +17,12 @@ from mapreduce.tasks import TRIES, Done
 
 _IDLE_SECONDS = 300
 _TASKS_AHEAD_PER_WORKER = 3
+
+
+class _Submitted(NamedTuple):
+    number: int
+    input: Any
+    future: Future[Done]
 
 
 class Pool:
@@ -34,38 +40,42 @@ class Pool:
         self._processes.shutdown(kill_workers=True)
 
     def run(
-        self, phase: str, job_file: Path, task: Callable[..., Done], inputs: Iterator[Any]
+        self,
+        phase: str,
+        job_file: Path,
+        task: Callable[..., Done],
+        inputs: Iterator[tuple[int, Any]],
     ) -> Iterator[tuple[Any, Done]]:
         """Yield each input with its task's result, in order, drawing only a few inputs ahead."""
-        waiting: deque[tuple[Any, Future[Done]]] = deque()
+        waiting: deque[_Submitted] = deque()
 
-        def submit(each: Any) -> tuple[Any, Future[Done]]:
+        def submit(number: int, each: Any) -> _Submitted:
             try:
-                return each, self._processes.submit(worker.run, job_file, task, each)
+                future = self._processes.submit(worker.run, job_file, task, number, each)
             except BrokenExecutor as error:
-                broken: Future[Done] = Future()
-                broken.set_exception(error)
-                return each, broken
+                future = Future()
+                future.set_exception(error)
+            return _Submitted(number, each, future)
 
         def oldest() -> tuple[Any, Done]:
             deaths = 0
-            while isinstance(error := waiting[0][1].exception(), Unreachable | BrokenExecutor):
+            while isinstance(error := waiting[0].future.exception(), Unreachable | BrokenExecutor):
                 if isinstance(error, Unreachable):
-                    waiting[0] = submit(waiting[0][0].portable())
+                    waiting[0] = submit(waiting[0].number, waiting[0].input.portable())
                     continue
                 deaths += 1
                 if deaths == TRIES:
                     raise _workers_keep_dying(phase, error)
                 self.kill()
                 self._start()
-                for index, (each, future) in enumerate(list(waiting)):
+                for index, (number, each, future) in enumerate(list(waiting)):
                     if not future.done() or isinstance(future.exception(), BrokenExecutor):
-                        waiting[index] = submit(each)
-            each, future = waiting.popleft()
+                        waiting[index] = submit(number, each)
+            _, each, future = waiting.popleft()
             return each, future.result()
 
-        for each in inputs:
-            waiting.append(submit(each))
+        for number, each in inputs:
+            waiting.append(submit(number, each))
             if len(waiting) >= self.size * _TASKS_AHEAD_PER_WORKER:
                 yield oldest()
         while waiting:

@@ -65,8 +65,8 @@ def _take_up(job_file: Path) -> tuple[Parcel[Steps], Scratch]:
     return parcel, scratch
 
 
-def run(job_file: Path, task: Callable[..., Done], each: object) -> Done:
+def run(job_file: Path, task: Callable[..., Done], number: int, each: object) -> Done:
     try:
-        return task(*_take_up(job_file), each)
+        return task(*_take_up(job_file), number, each)
     finally:
         sys.stdout.flush()  # What the user's functions printed.

@@ -9,7 +9,7 @@ from .keys import key_bytes
 from .reader import nests_deeper, read_bson, split_bson
 from .results import InlineResults, read_results
 from .sieve import Sieve
-from .values import read_values
+from .values import read_values, write_values
 
 __all__ = [
     "Collector",
@@ -27,4 +27,5 @@ __all__ = [
     "read_values",
     "split_bson",
     "with_attributes",
+    "write_values",
 ]

@@ -11,13 +11,14 @@ from cpython.datetime cimport (
 from cpython.dict cimport PyDict_SetItem
 from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.mem cimport PyMem_Free
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
 from .dates cimport datetime_at, fits_datetime, millis_of
 from .document cimport Document, field_name, new_document
 from .memory cimport (
-    Buffer, Cursor, copy_of, over, put, put_byte, put_sized, put_varint, take, take_sized,
+    Buffer, Cursor, copy_of, drain, over, put, put_byte, put_sized, put_varint, take, take_sized,
     take_varint, text_of, utf8_of,
 )
 
@@ -25,7 +26,7 @@ from decimal import Decimal
 
 from bson import Decimal128, Int64, ObjectId
 
-from mapreduce.scalars import as_decimal128
+from mapreduce.scalars import as_dbref, as_decimal128
 
 import_datetime()
 
@@ -41,13 +42,27 @@ class TooDeep(Exception):
     """The value may hold itself, which only pickle can follow."""
 
 
-def read_values(bytes data not None, pickler):
-    """Decode values laid end to end."""
+def read_values(bytes data not None, pickler, bint plain=False):
+    """Decode values laid end to end: as functions take them, or as PyMongo would return them."""
     cdef Cursor cursor = over(data)
     cdef list values = []
     while cursor.at < cursor.end:
-        values.append(take_value(&cursor, pickler, False, 0))
+        values.append(take_value(&cursor, pickler, plain, 0))
     return values
+
+
+def write_values(values, pickler, Py_ssize_t size):
+    """Yield values laid end to end, in blocks that each end once they have `size` bytes."""
+    cdef Buffer block = Buffer(NULL, 0, 0)
+    try:
+        for value in values:
+            put_value(&block, value, pickler)
+            if block.size >= size:
+                yield drain(&block)
+        if block.size:
+            yield drain(&block)
+    finally:
+        PyMem_Free(block.data)
 
 
 cdef int put_value(Buffer* out, object value, object pickler) except -1:
@@ -201,4 +216,4 @@ cdef object take_container(Cursor* cursor, uint8_t tag, object pickler, bint pla
     for _ in range(count):
         name = take_name(cursor, pickler, depth)
         PyDict_SetItem(document, name, take_value(cursor, pickler, plain, depth))
-    return document
+    return as_dbref(document) if plain and depth > 1 and "$ref" in <dict>document else document

@@ -4,12 +4,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from pymongo.errors import DuplicateKeyError
+
 from docstore.backends.embedded.rows import cut, partition_rows
 from docstore.backends.embedded.store import Store
 from docstore.backends.embedded.table import Table, changing
-from docstore.backends.seams import Commit
+from docstore.backends.seams import Commit, MergeRule
 from mapreduce import Document
-from mapreduce.errors import refusal
+from mapreduce.errors import brief, refusal
 from mapreduce.native import key_bytes, read_bson, split_bson
 from mapreduce.partitions import BATCH_BYTES, BsonBytes, Partition
 
@@ -58,8 +60,9 @@ class Stored:
     def glimpse(self) -> Iterable[Partition]:
         return self.walk(Document())
 
-    def check(self) -> None:
-        """Any embedded collection can take results."""
+    def check(self, rule: MergeRule | None = None) -> None:
+        if rule and rule.on != ("_id",):
+            raise refusal("$merge needs a unique index on those fields", 51183)
 
     def has_finished(self, job_id: str) -> bool:
         with self.store.reading() as connection:
@@ -91,6 +94,12 @@ class Stored:
 def _merge(table: Table, block: bytes, commit: Commit) -> None:
     for body, found in zip(split_bson(block), read_bson(block, {"_id": None}), strict=True):
         key = key_bytes(found["_id"])
-        if not table.insert(key, body) and (row := table.get(key)):
+        if commit.rule.unmatched == "insert" and table.insert(key, body):
+            continue
+        if commit.mode == "replace":
+            raise DuplicateKeyError(f"two results have the _id {brief(found['_id'])}", 11000)
+        if row := table.get(key):
             position, old = row
             table.replace(position, old, commit.fold(old, body) if commit.fold else body)
+        elif commit.rule.unmatched == "fail":
+            raise refusal(f"$merge found no document with the _id {brief(found['_id'])}", 13113)

@@ -15,7 +15,7 @@ from docstore.backends.mongodb.dialects import dialect_of
 from docstore.backends.mongodb.failures import cause_of, explained
 from docstore.backends.mongodb.lease import Lease
 from docstore.backends.mongodb.staging import Staging
-from docstore.backends.seams import Commit
+from docstore.backends.seams import Commit, MergeRule
 from mapreduce.errors import BAD_VALUE, refusal
 
 _SHARDED = 28769
@@ -31,7 +31,9 @@ class ServerTarget:
         self._prefix = f"docstore.{hashlib.sha256(self.name.encode()).hexdigest()[:16]}"
         self._leases = self._database[f"{self._prefix}.lease"]
 
-    def check(self) -> None:
+    def check(self, rule: MergeRule | None = None) -> None:
+        if rule:
+            raise refusal("files cannot be merged into a server; use $out, then $merge there")
         with explained():
             described = self._dialect.describe(self._target) or {}
         kind = "capped" if described.get("options", {}).get("capped") else described.get("type")

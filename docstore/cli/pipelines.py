@@ -1,0 +1,27 @@
+"""`docstore aggregate`."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+from docstore import ReadableCollection, loose_json
+from docstore.backends.mongodb.failures import explained
+from docstore.cli.display import showing
+from docstore.cli.inputs import Flags, given, parsed, source_of
+from mapreduce.errors import refusal
+from mapreduce.settings import SETTINGS
+
+
+def aggregate(flags: Flags) -> None:
+    is_text = flags.pipeline.lstrip().startswith(("[", "{"))
+    text = flags.pipeline if is_text else Path(flags.pipeline).read_text("utf-8-sig")
+    stages = loose_json.loads(text, "the pipeline")
+    options = given(flags, *SETTINGS)
+    with ExitStack() as closing, explained():
+        source, database = source_of(flags, closing)
+        if isinstance(source, ReadableCollection):
+            options["db"] = database
+        elif options:
+            raise refusal(f"a server runs its own pipelines; leave out --{next(iter(options))}")
+        show = closing.enter_context(showing(flags))
+        pipeline = stages if isinstance(stages, list) else [stages]
+        show(source.aggregate(pipeline, **parsed(flags, "let"), **options))

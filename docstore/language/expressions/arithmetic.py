@@ -1,0 +1,209 @@
+"""Expressions on numbers."""
+
+import decimal
+import math
+import operator
+import random
+from collections.abc import Callable
+from decimal import Decimal
+from functools import partial, reduce
+from typing import Any, Final
+
+from bson import Int64
+
+from docstore.language.expressions.scope import Operator
+from docstore.language.expressions.signatures import mismatch, named, positional
+from docstore.language.moments import Date, date_at, millis_of
+from docstore.language.numbers import (
+    as_decimal,
+    fitted,
+    is_finite,
+    minus,
+    plus,
+    quotient,
+    remainder,
+    times,
+)
+from docstore.language.values import INT64, Number, is_nan, is_null, is_number
+from mapreduce.errors import refusal
+from mapreduce.scalars import DECIMAL128
+
+_WIDE = decimal.Context(prec=13_000, traps=[])
+
+
+def _add(*operands: Any) -> Any:
+    total: Number | None = None
+    has_date = False
+    for operand in operands:
+        if is_null(operand):
+            return None
+        if isinstance(operand, Date) and not has_date:
+            operand, has_date = millis_of(operand) + _whole_millis(total or 0), True
+            total = None
+        elif not is_number(operand):
+            raise mismatch("$add", "numbers and at most one date", operand)
+        elif has_date:
+            operand = _whole_millis(operand)
+        total = operand if total is None else plus(total, operand)
+    return date_at(int(total or 0)) if has_date else 0 if total is None else total
+
+
+def _whole_millis(number: Number) -> int:
+    if not is_finite(number):
+        raise refusal(f"a date cannot be moved by {number}", 15)
+    rounding = decimal.ROUND_HALF_UP if isinstance(number, float) else decimal.ROUND_HALF_EVEN
+    return int(Decimal(number).to_integral_value(rounding))
+
+
+def _subtract(left: Any, right: Any) -> Any:
+    if is_number(left) and is_number(right):
+        return minus(left, right)
+    if is_null(left) or is_null(right):
+        return None
+    if isinstance(left, Date) and isinstance(right, Date):
+        return Int64(millis_of(left) - millis_of(right))
+    if isinstance(left, Date) and is_number(right):
+        return date_at(millis_of(left) - _whole_millis(right))
+    wanted = "two numbers, two dates, or a date and a number"
+    raise mismatch("$subtract", wanted, [left, right])
+
+
+def _multiply(*factors: Number) -> Number:
+    return reduce(times, factors) if factors else 1
+
+
+def _dividing(name: str, divide: Callable[[Number, Number], Number]) -> Operator:
+    def apply(dividend: Number, divisor: Number) -> Number:
+        if not is_nan(divisor) and divisor == 0:
+            raise refusal(f"cannot {name} by zero; guard it with $cond")
+        return divide(dividend, divisor)
+
+    return positional(apply)
+
+
+def _abs(number: Number) -> Number:
+    if isinstance(number, int) and number == INT64.start:
+        raise refusal("the $abs of the lowest long does not fit in one", 28680)
+    if isinstance(number, Decimal):
+        return number.copy_abs()
+    return fitted(abs(number), number) if isinstance(number, int) else abs(number)
+
+
+def _rounded(rounding: str, number: Number, place: int = 0) -> Number:
+    if not -20 <= place <= 100:
+        raise refusal(f"a number is rounded at a place from -20 to 100, not {place}", 51083)
+    if not is_finite(number) or (isinstance(number, int) and place >= 0):
+        return number
+    result = Decimal(number).quantize(Decimal(f"1E{-place}"), rounding, _WIDE)
+    if not isinstance(number, int):
+        return float(result) if isinstance(number, float) else DECIMAL128.create_decimal(result)
+    if int(result) not in INT64:
+        raise refusal(f"rounding {number} at {place} overflows a long", 51080)
+    return fitted(int(result), number)
+
+
+def _to_whole(rounding: str, number: Number) -> Number:
+    return _rounded(rounding, number)
+
+
+def _pow(base: Number, exponent: Number) -> Number:
+    if not is_nan(base) and not is_nan(exponent) and base == 0 and exponent < 0:
+        raise refusal("$pow cannot raise 0 to a negative power", 28764)
+    if isinstance(base, Decimal) or isinstance(exponent, Decimal):
+        return DECIMAL128.power(as_decimal(base), as_decimal(exponent)) if exponent else Decimal(1)
+    if isinstance(base, int) and isinstance(exponent, int):
+        is_whole = abs(base) <= 1 or 0 <= exponent < 64
+        if is_whole and (exact := base ** abs(exponent)) in INT64:
+            return fitted(exact, base, exponent)
+    try:
+        return math.pow(base, exponent)
+    except OverflowError:
+        return -math.inf if base < 0 and exponent % 2 else math.inf
+    except ValueError:
+        return math.nan
+
+
+def _real(
+    of_float: Callable[..., float], of_decimal: Callable[[Decimal], Decimal] | None = None
+) -> Operator:
+    def apply(number: Number) -> Number:
+        if isinstance(number, Decimal):
+            if of_decimal is None:
+                raise _no_decimals()
+            result = of_decimal(number)
+            if number.is_nan() or not (result.is_nan() or result == -math.inf):
+                return result
+        else:
+            try:
+                return of_float(number)
+            except OverflowError:
+                return math.copysign(math.inf, of_float(math.copysign(1, number)))
+            except ValueError:
+                pass
+        raise refusal(f"{of_float.__name__} is not defined for {number}; guard it with $cond")
+
+    return positional(apply)
+
+
+def _no_decimals() -> Exception:
+    return refusal("trigonometry on a decimal is not supported; wrap it in $toDouble")
+
+
+def _log(number: Number, base: Number) -> Number:
+    if (not is_nan(number) and number <= 0) or (not is_nan(base) and (base <= 0 or base == 1)):
+        raise refusal(
+            f"$log is not defined for {number} in base {base}; guard it with $cond", 28758
+        )
+    if isinstance(number, Decimal) or isinstance(base, Decimal):
+        return DECIMAL128.divide(DECIMAL128.ln(as_decimal(number)), DECIMAL128.ln(as_decimal(base)))
+    return math.log(number) / math.log(base)
+
+
+def _atan2(rise: Number, run: Number) -> float:
+    if isinstance(rise, Decimal) or isinstance(run, Decimal):
+        raise _no_decimals()
+    return math.atan2(rise, run)
+
+
+def _bitwise(join: Callable[[int, int], int], start: int, *operands: Number) -> Number:
+    for operand in operands:
+        if not isinstance(operand, int):
+            raise mismatch("a bitwise operator", "integers", operand)
+    return fitted(reduce(join, map(int, operands), start), *operands)
+
+
+def _bit_not(operand: Number) -> Number:
+    return _bitwise(operator.xor, -1, operand)
+
+
+OPERATORS: Final[dict[str, Operator]] = {
+    "$add": positional(_add),
+    "$subtract": positional(_subtract),
+    "$multiply": positional(_multiply),
+    "$divide": _dividing("$divide", quotient),
+    "$mod": _dividing("$mod", remainder),
+    "$abs": positional(_abs),
+    "$round": positional(partial(_rounded, decimal.ROUND_HALF_EVEN)),
+    "$trunc": positional(partial(_rounded, decimal.ROUND_DOWN)),
+    "$ceil": positional(partial(_to_whole, decimal.ROUND_CEILING)),
+    "$floor": positional(partial(_to_whole, decimal.ROUND_FLOOR)),
+    "$pow": positional(_pow),
+    "$sqrt": _real(math.sqrt, DECIMAL128.sqrt),
+    "$exp": _real(math.exp, DECIMAL128.exp),
+    "$ln": _real(math.log, DECIMAL128.ln),
+    "$log10": _real(math.log10, DECIMAL128.log10),
+    "$log": positional(_log),
+    **{
+        f"${name}": _real(getattr(math, name))
+        for plain in ("sin", "cos", "tan")
+        for name in (plain, f"a{plain}", f"{plain}h")
+    },
+    "$atan2": positional(_atan2),
+    "$degreesToRadians": _real(math.radians),
+    "$radiansToDegrees": _real(math.degrees),
+    "$bitAnd": positional(partial(_bitwise, operator.and_, -1)),
+    "$bitOr": positional(partial(_bitwise, operator.or_, 0)),
+    "$bitXor": positional(partial(_bitwise, operator.xor, 0)),
+    "$bitNot": positional(_bit_not),
+    "$rand": named(lambda: random.random()),
+}

@@ -1,0 +1,130 @@
+"""Expressions on arrays."""
+
+from functools import partial
+from itertools import chain
+from typing import Any, Final
+
+from docstore.language.expressions.scope import Operator, Scope, options_of
+from docstore.language.expressions.signatures import ABSENT, mismatch, positional
+from docstore.language.expressions.variables import over_array
+from docstore.language.sorts import element_sorter
+from docstore.language.values import (
+    INT32,
+    MISSING,
+    Array,
+    Doc,
+    Expression,
+    is_null,
+    order_of,
+    whole,
+)
+from mapreduce.errors import refusal
+
+_LONGEST_RANGE = 6_500_000  # A server's 100 MB.
+
+
+def _int32(name: str, value: Any, least: int = INT32.start) -> int:
+    number = whole(value)
+    if number is None or not least <= number < INT32.stop:
+        raise mismatch(name, f"a whole number from {least} to {INT32[-1]}", value)
+    return number
+
+
+def search_bounds(name: str, start: Any, end: Any) -> tuple[int, int]:
+    return _int32(name, start, 0), _int32(name, end, 0)
+
+
+def _element_at(array: Array, index: int) -> Any:
+    return array[index] if -len(array) <= _int32("$arrayElemAt", index) < len(array) else MISSING
+
+
+def _end(index: int, array: Array) -> Any:
+    return array[index] if array else MISSING
+
+
+def _slice(array: Array, first: int, count: Any = ABSENT) -> Array | None:
+    _int32("$slice", first)
+    if count is ABSENT:
+        return array[first:] if first < 0 else array[:first]
+    return None if is_null(count) else array[first:][: _int32("$slice", count, 1)]
+
+
+def _concatenated(*arrays: Array) -> Array:
+    return list(chain.from_iterable(arrays))
+
+
+def _reversed(array: Array) -> Array:
+    return array[::-1]
+
+
+def _size(array: Array) -> int:
+    return len(array)
+
+
+def _in(value: Any, array: Array) -> bool:
+    return order_of(value) in map(order_of, array)
+
+
+def _index_of(array: Array, value: Any, start: Any = 0, end: Any = INT32[-1]) -> int:
+    wanted = order_of(value)
+    indexes = range(len(array))[slice(*search_bounds("$indexOfArray", start, end))]
+    return next((index for index in indexes if order_of(array[index]) == wanted), -1)
+
+
+def _range(start: int, end: int, step: int = 1) -> Array:
+    if not step:
+        raise refusal("$range cannot step by 0", 34449)
+    numbers = range(*map(partial(_int32, "$range"), (start, end, step)))
+    if len(numbers) > _LONGEST_RANGE:
+        raise refusal(f"$range gives at most {_LONGEST_RANGE:,} numbers; narrow it", 146)
+    return list(numbers)
+
+
+def _sort_array(name: str, operand: Any, scope: Scope) -> Expression:
+    given = options_of(name, operand, "input sortBy")
+    sort = element_sorter(given["sortBy"])
+    return over_array(name, scope.compile(given["input"]), lambda array, _: sort(array))
+
+
+def _zip(name: str, operand: Any, scope: Scope) -> Expression:
+    given = options_of(name, operand, "inputs", "useLongestLength defaults")
+    specs, is_padded = given["inputs"], given.get("useLongestLength", False)
+    if not isinstance(specs, list) or not specs or not isinstance(is_padded, bool):
+        raise refusal(f"{name} takes a list of inputs, and true or false for the longest", 34461)
+    fillers = given.get("defaults") or [None] * len(specs)
+    if not isinstance(fillers, list) or len(fillers) != len(specs):
+        raise mismatch(name, "a default for each input", fillers)
+    if given.get("defaults") and not is_padded:
+        raise refusal(f"{name} uses defaults only with useLongestLength; add it", 34466)
+
+    def gathered(*arrays: Array) -> tuple[Array, ...]:
+        return arrays
+
+    inputs, defaults = positional(gathered)(name, specs, scope), scope.compile(fillers)
+
+    def evaluate(document: Doc) -> Array | None:
+        if (arrays := inputs(document)) is None:
+            return None
+        length = (max if is_padded else min)(map(len, arrays))
+        pairs = list(zip(arrays, defaults(document), strict=True))
+        return [
+            [each[at] if at < len(each) else pad for each, pad in pairs] for at in range(length)
+        ]
+
+    return evaluate
+
+
+OPERATORS: Final[dict[str, Operator]] = {
+    "$arrayElemAt": positional(_element_at),
+    "$first": positional(partial(_end, 0)),
+    "$last": positional(partial(_end, -1)),
+    "$slice": positional(_slice),
+    "$concatArrays": positional(_concatenated),
+    "$reverseArray": positional(_reversed),
+    "$size": positional(_size, nulls=False),
+    "$in": positional(_in, nulls=False),
+    "$indexOfArray": positional(_index_of),
+    "$range": positional(_range, nulls=False),
+    "$sortArray": _sort_array,
+    "$zip": _zip,
+}

@@ -1,0 +1,47 @@
+"""Expressions that search a string with a regex."""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
+from typing import Any, Final
+
+from bson import Regex
+
+from docstore.language.expressions.scope import Operator
+from docstore.language.expressions.signatures import mismatch, named
+from docstore.language.regexes import compile_regex, with_options
+from docstore.language.values import Doc, is_null
+
+
+@lru_cache(maxsize=256)
+def _compiled(pattern: str, flags: int, options: str) -> re.Pattern[str]:
+    regex = Regex(pattern, flags)
+    return compile_regex(with_options(regex, options) if options else regex)
+
+
+def _matches(text: str, pattern: re.Pattern[str]) -> Iterator[Doc]:
+    start = 0
+    while match := pattern.search(text, start):
+        yield {"match": match[0], "idx": match.start(), "captures": list(match.groups())}
+        if (start := match.end() + (not match[0])) >= len(text):
+            return
+
+
+def _search(
+    answer: Callable[[Iterator[Doc]], Any], input: Any, regex: Any, options: Any = None
+) -> Any:
+    for value, kinds in (input, str), (regex, str | Regex), (options, str):
+        if not isinstance(value, kinds) and not is_null(value):
+            raise mismatch("a regex operator", "strings", value)
+    if is_null(regex):
+        return answer(iter(()))
+    text, flags = (regex.pattern, regex.flags) if isinstance(regex, Regex) else (regex, 0)
+    pattern = _compiled(text, flags, "" if is_null(options) else options)
+    return answer(iter(()) if is_null(input) else _matches(input, pattern))
+
+
+OPERATORS: Final[dict[str, Operator]] = {
+    "$regexMatch": named(partial(_search, any)),
+    "$regexFind": named(partial(_search, lambda matches: next(matches, None))),
+    "$regexFindAll": named(partial(_search, list)),
+}

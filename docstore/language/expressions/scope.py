@@ -1,0 +1,134 @@
+"""The grammar of expressions: paths, variables, literals and calls."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any, Final
+
+from docstore.language.native import ArrayOf, Cell, DocumentOf, Field
+from docstore.language.paths import DBREF_FIELDS, split_strictly
+from docstore.language.values import MISSING, Doc, Expression
+from mapreduce.errors import brief, refusal, suggestion
+from mapreduce.fields import Fields, along, union
+from mapreduce.scalars import as_bson_scalar
+
+Operator = Callable[[str, Any, "Scope"], Expression]
+"""Compiles a call, given the operator's name and its operand."""
+
+_VARIABLE_NAME: Final = re.compile(r"[a-z\x80-\U0010ffff][\w\x80-\U0010ffff]*")
+
+
+def now() -> datetime:
+    moment: datetime = as_bson_scalar(datetime.now().astimezone())
+    return moment
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Compiles expressions, and notes what they read.
+
+    Variables are cells, so what it compiles serves one thread at a time.
+    """
+
+    operators: Mapping[str, Operator]
+    variables: Mapping[str, Expression]
+    reads: list[Fields] = field(default_factory=list)
+    used: list[Expression] = field(default_factory=list)
+    """Each variable that has been mentioned."""
+
+    @property
+    def fields(self) -> Fields:
+        return union({}, *self.reads)
+
+    @property
+    def values(self) -> Doc:
+        """What each variable holds now."""
+        return {name: variable({}) for name, variable in self.variables.items()}
+
+    def anew(self) -> "Scope":
+        """The same variables, for expressions on other documents."""
+        return replace(self, reads=[])
+
+    def with_variables(self, names: Iterable[Any]) -> tuple["Scope", list[Cell]]:
+        cells = {checked_variable(name): Cell() for name in names}
+        return replace(self, variables={**self.variables, **cells}), list(cells.values())
+
+    def compile(self, spec: Any) -> Expression:
+        if type(spec) is str and spec.startswith("$"):
+            return self._path(spec)
+        if isinstance(spec, list):
+            return ArrayOf(map(self.compile, spec))
+        if not isinstance(spec, dict):
+            return Cell(spec)
+        if is_call(spec):
+            return self._call(spec)
+        return DocumentOf({field_name(name): self.compile(spec[name]) for name in spec})
+
+    def constant(self, what: str, spec: Any) -> Any:
+        inner = self.anew()
+        expression = inner.compile(spec)
+        if inner.reads:
+            raise refusal(f"{what} must be a constant, not {brief(spec)}")
+        return expression({})
+
+    def _call(self, spec: Doc) -> Expression:
+        name, *others = spec
+        if name not in self.operators:
+            mend = suggestion(name, self.operators)
+            raise refusal(f"unknown or unsupported expression {name}; {mend}", 168)
+        if others:
+            raise refusal(f"{name} must be alone in its document; move {others[0]!r} out", 15983)
+        return self.operators[name](name, spec[name], self)
+
+    def _path(self, text: str) -> Expression:
+        name, dot, rest = (
+            text[2:].partition(".") if text[:2] == "$$" else ("CURRENT", ".", text[1:])
+        )
+        path = split_strictly(rest) if dot else ()
+        if name in self.variables:
+            self.used.append(variable := self.variables[name])
+            return Field(path, variable) if path else variable
+        if name in ("CURRENT", "ROOT"):
+            self.reads.append(along(path))
+            return Field(path)
+        if name in ("REMOVE", "NOW"):
+            return Field(path, Cell(now() if name == "NOW" else MISSING))
+        known = [f"$${each}" for each in (*self.variables, "CURRENT", "NOW", "REMOVE", "ROOT")]
+        raise refusal(f"there is no variable $${name}; {suggestion(f'$${name}', known)}", 17276)
+
+
+def is_call(spec: Any) -> bool:
+    first = next(iter(spec), "") if isinstance(spec, dict) else ""
+    return first.startswith("$") and first not in DBREF_FIELDS
+
+
+def field_name(name: Any) -> str:
+    if type(name) is not str or len(split_strictly(name)) > 1:
+        raise refusal(f"{brief(name)} cannot name a field here; use a string with no '.'", 16412)
+    return name
+
+
+def checked_variable(name: Any) -> str:
+    if type(name) is not str or not _VARIABLE_NAME.fullmatch(name):
+        raise refusal(
+            f"{brief(name)} cannot name a variable; start with a small letter, "
+            "and go on with letters, digits or '_'",
+            9,
+        )
+    return name
+
+
+def options_of(name: str, operand: Any, required: str, optional: str = "") -> Doc:
+    """Check a document of named operands. Each list of names is parted by spaces."""
+    known = [*required.split(), *optional.split()]
+    if not isinstance(operand, dict):
+        raise refusal(f"{name} takes a document with {', '.join(known)}, not {brief(operand)}", 9)
+    for given in operand:
+        if given not in known:
+            mend = suggestion(given, known) if known else "leave it out"
+            raise refusal(f"{name} has no option {given!r}; {mend}", 9)
+    for wanted in required.split():
+        if wanted not in operand:
+            raise refusal(f"{name} needs {wanted!r}; add it", 9)
+    return dict(operand)

@@ -1,0 +1,126 @@
+"""Make an operator of a plain function. Its signature gives the operands and their types."""
+
+import inspect
+import re
+from collections.abc import Callable, Sequence
+from datetime import datetime, tzinfo
+from decimal import Decimal
+from functools import cache
+from inspect import Parameter
+from typing import Any, Final, NamedTuple
+
+from bson import Int64
+
+from docstore.language.expressions.scope import Operator, Scope, options_of
+from docstore.language.moments import as_datetime, zone_named
+from docstore.language.native import Call, Cell
+from docstore.language.values import MISSING, Array, Doc, Expression, Number, is_null, whole
+from mapreduce.errors import brief, refusal
+from mapreduce.native import Document
+
+ABSENT: Final = object()
+"""The default of an operand for which leaving it out differs from every value."""
+
+_TYPE_MISMATCH = 14
+
+
+class _Kind(NamedTuple):
+    title: str
+    types: frozenset[type]
+    convert: Callable[[Any], Any] = lambda value: None
+
+
+_KINDS: Final[dict[Any, _Kind]] = {
+    Number: _Kind("a number", frozenset({int, Int64, float, Decimal})),
+    int: _Kind("a whole number", frozenset({int}), whole),
+    str: _Kind("a string", frozenset({str})),
+    Array: _Kind("an array", frozenset({list})),
+    Doc: _Kind("a document", frozenset({dict, Document})),
+    datetime: _Kind("a date in the years 1 to 9999", frozenset({datetime}), as_datetime),
+    tzinfo: _Kind(
+        "a time zone's name",
+        frozenset(),
+        lambda name: zone_named(name) if type(name) is str else None,
+    ),
+}
+
+
+def mismatch(name: str, wanted: str, value: Any) -> Exception:
+    found = "a missing field" if value is MISSING else brief(value)
+    return refusal(f"{name} needs {wanted}, not {found}", _TYPE_MISMATCH)
+
+
+def operands_of(operand: Any) -> Array:
+    return operand if isinstance(operand, list) else [operand]
+
+
+@cache
+def _parameters(function: Callable[..., Any]) -> list[Parameter]:
+    return list(inspect.signature(function).parameters.values())
+
+
+def positional(function: Callable[..., Any], nulls: bool = True) -> Operator:
+    """Takes a list of operands. With `nulls`, a null where a type is named gives null."""
+
+    def build(name: str, operand: Any, scope: Scope) -> Expression:
+        specs, parameters = operands_of(operand), _parameters(function)
+        is_variadic = bool(parameters) and parameters[-1].kind is Parameter.VAR_POSITIONAL
+        least = sum(each.default is Parameter.empty for each in parameters) - is_variadic
+        if len(specs) < least or (len(specs) > len(parameters) and not is_variadic):
+            most = "" if least == len(parameters) else f" to {len(parameters)}"
+            count = f"at least {least}" if is_variadic else f"{least}{most}"
+            raise refusal(f"{name} takes {count} operands, not {len(specs)}", 16020)
+        padded = [*parameters, *parameters[-1:] * len(specs)][: len(specs)]
+        kinds = [_KINDS.get(each.annotation) for each in padded]
+        return _call(name, function, list(map(scope.compile, specs)), kinds, nulls, is_variadic)
+
+    return build
+
+
+def named(function: Callable[..., Any], nulls: bool = True) -> Operator:
+    """Takes a document of operands, named as the parameters are, in camel case."""
+
+    def build(name: str, operand: Any, scope: Scope) -> Expression:
+        parameters = {
+            re.sub("_(.)", lambda letter: letter[1].upper(), each.name): each
+            for each in _parameters(function)
+        }
+        required = [key for key, each in parameters.items() if each.default is Parameter.empty]
+        optional = [key for key in parameters if key not in required]
+        given = options_of(name, operand, " ".join(required), " ".join(optional))
+        operands, kinds = [], []
+        for key, each in parameters.items():
+            operands.append(scope.compile(given[key]) if key in given else Cell(each.default))
+            kinds.append(_KINDS.get(each.annotation) if key in given else None)
+        return _call(name, function, operands, kinds, nulls, is_variadic=False)
+
+    return build
+
+
+def _call(
+    name: str,
+    function: Callable[..., Any],
+    operands: Sequence[Expression],
+    kinds: Sequence[_Kind | None],
+    nulls: bool,
+    is_variadic: bool,
+) -> Expression:
+    def otherwise(*values: Any) -> Any:
+        pairs = list(zip(values, kinds, strict=False))
+        # A list of any length is read from the left, so a wrong type may come before a null.
+        if nulls and not is_variadic and any(kind and is_null(value) for value, kind in pairs):
+            return None
+        converted = []
+        for value, kind in pairs:
+            if kind is None or type(value) in kind.types:
+                converted.append(value)
+            elif nulls and is_null(value):
+                return None
+            elif (fitting := kind.convert(value)) is not None:
+                converted.append(fitting)
+            else:
+                raise mismatch(name, kind.title, value)
+        return function(*converted)
+
+    types = [kind.types if kind else None for kind in kinds]
+    return Call(function, operands, types, otherwise, nulls and is_variadic)

@@ -1,0 +1,110 @@
+"""Expressions on strings. As on a server, only ASCII letters have a case."""
+
+from collections.abc import Callable
+from datetime import datetime
+from functools import partial
+from typing import Any, Final
+
+from docstore.language.expressions.arrays import search_bounds
+from docstore.language.expressions.conversions import to_string
+from docstore.language.expressions.scope import Operator
+from docstore.language.expressions.signatures import mismatch, named, positional
+from docstore.language.values import INT32, Array, Number, is_null, is_number, truncated
+from mapreduce.errors import refusal
+
+_SPACES = "\0\t\n\v\f\r \xa0\u1680" + "".join(map(chr, range(0x2000, 0x200B)))
+
+
+def _as_text(value: Any) -> str:
+    """The oldest operators take a number or a date too, and null for an empty string."""
+    if type(value) is float:
+        return f"{value:g}"
+    if isinstance(value, str | datetime) or is_number(value):
+        return to_string(value)
+    if is_null(value):
+        return ""
+    raise mismatch("a string operator", "a string, a number or a date", value)
+
+
+def _concat(*texts: str) -> str:
+    return "".join(texts)
+
+
+def _split(text: str, separator: str) -> Array:
+    if not separator:
+        raise refusal("$split needs a separator that is not empty", 40087)
+    return text.split(separator)
+
+
+def _recased(change: Callable[[bytes], bytes], text: Any) -> str:
+    return change(_as_text(text).encode()).decode()
+
+
+def _compare_ignoring_case(left: Any, right: Any) -> int:
+    first, second = (_as_text(text).encode().upper() for text in (left, right))
+    return (first > second) - (first < second)
+
+
+def _code_points(text: Any, start: int, count: int) -> str:
+    start, count = search_bounds("$substrCP", start, count)
+    return _as_text(text)[start : start + count]
+
+
+def _bytes(text: Any, start: Number, count: Number) -> str:
+    first, length = truncated(start), truncated(count)
+    if first is None or length is None or first < 0:
+        raise mismatch("$substrBytes", "a start from 0, and a length", [start, count])
+    rest = _as_text(text).encode()[first:]
+    try:
+        rest.decode()
+        return (rest if length < 0 else rest[:length]).decode()
+    except UnicodeDecodeError:
+        raise refusal("$substrBytes would cut a character in two; use $substrCP", 28656) from None
+
+
+def _length(measure: Callable[[str], Any], text: str) -> int:
+    return len(measure(text))
+
+
+def _index_of(
+    measure: Callable[[str], Any], text: str, part: Any, start: Any = 0, end: Any = INT32[-1]
+) -> int:
+    if type(part) is not str:
+        raise mismatch("$indexOf", "a string to find", part)
+    return int(measure(text).find(measure(part), *search_bounds("$indexOf", start, end)))
+
+
+def _replace(count: int, input: Any, find: Any, replacement: Any) -> str | None:
+    for value in (input, find, replacement):
+        if type(value) is not str and not is_null(value):
+            raise mismatch("$replaceOne or $replaceAll", "strings", value)
+    if any(map(is_null, (input, find, replacement))):
+        return None
+    return str(input).replace(find, replacement, count)
+
+
+def _trim(strip: Callable[[str, str], str], input: str, chars: Any = _SPACES) -> str | None:
+    if type(chars) is not str and not is_null(chars):
+        raise mismatch("$trim", "a string of characters", chars)
+    return None if is_null(chars) else strip(input, chars)
+
+
+OPERATORS: Final[dict[str, Operator]] = {
+    "$concat": positional(_concat),
+    "$split": positional(_split),
+    "$toLower": positional(partial(_recased, bytes.lower)),
+    "$toUpper": positional(partial(_recased, bytes.upper)),
+    "$strcasecmp": positional(_compare_ignoring_case),
+    "$substrCP": positional(_code_points, nulls=False),
+    "$substrBytes": positional(_bytes, nulls=False),
+    "$substr": positional(_bytes, nulls=False),
+    "$strLenCP": positional(partial(_length, str), nulls=False),
+    "$strLenBytes": positional(partial(_length, str.encode), nulls=False),
+    "$indexOfCP": positional(partial(_index_of, str)),
+    "$indexOfBytes": positional(partial(_index_of, str.encode)),
+    "$replaceOne": named(partial(_replace, 1)),
+    "$replaceAll": named(partial(_replace, -1)),
+    "$trim": named(partial(_trim, str.strip)),
+    "$ltrim": named(partial(_trim, str.lstrip)),
+    "$rtrim": named(partial(_trim, str.rstrip)),
+}

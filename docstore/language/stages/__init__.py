@@ -1,0 +1,67 @@
+"""Compile a pipeline. A new stage is a function and a row in its family's table."""
+
+from collections.abc import Callable
+from typing import Any, Final
+
+from pymongo.errors import OperationFailure
+
+from docstore.language.expressions.scope import Scope
+from docstore.language.stages import buckets, grouping, joins, ordering, reshaping, windows
+from docstore.language.stages.kinds import Context, Pipeline, Step
+from docstore.language.values import Array, Doc
+from mapreduce.errors import brief, refusal, suggestion
+
+MAX_STAGES: Final = 200
+OUTPUT_STAGES: Final = ("$out", "$merge")
+_RESHAPING: Final = ("$addFields", "$set", "$project", "$unset", "$replaceRoot", "$replaceWith")
+
+STAGES: Final = (
+    reshaping.STAGES
+    | ordering.STAGES
+    | grouping.STAGES
+    | buckets.STAGES
+    | joins.STAGES
+    | windows.STAGES
+)
+
+
+def compile_pipeline(spec: Any, scope: Scope) -> Pipeline:
+    """Check a whole pipeline, so that a mistake is refused before any reading."""
+    if not isinstance(spec, list):
+        raise refusal(f"a pipeline is a list of stages, not {brief(spec)}", 14)
+    if len(spec) > MAX_STAGES:
+        raise refusal(f"a pipeline has at most {MAX_STAGES} stages; split it with $out", 7749501)
+    steps: list[Step] = []
+    for number, stage in enumerate(spec, 1):
+        if not isinstance(stage, dict) or len(stage) != 1:
+            cause = f"must be a document with one field, such as $match, not {brief(stage)}"
+            raise refusal(f"stage {number} {cause}", 40323)
+        [(name, operand)] = stage.items()
+        try:
+            steps += _steps(operand, Context(name, scope.anew(), spec[number:], compile_pipeline))
+        except OperationFailure as error:
+            raise OperationFailure(f"stage {number} ({name}): {error}", error.code) from None
+    return Pipeline(spec, scope, steps)
+
+
+def _steps(operand: Any, context: Context) -> list[Step]:
+    if context.name in OUTPUT_STAGES:
+        raise refusal("it can only end the outermost pipeline; move it there", 40601)
+    if context.name not in STAGES:
+        mend = suggestion(context.name, [*STAGES, *OUTPUT_STAGES])
+        raise refusal(f"unknown or unsupported stage; {mend}", 40324)
+    return STAGES[context.name](operand, context)
+
+
+def compile_reshaping(spec: Array, scope: Scope) -> Callable[[Doc], Doc]:
+    """A pipeline that makes one document of another, as in an update."""
+    steps: Any = compile_pipeline(spec, scope).steps
+    if others := [name for stage in spec for name in stage if name not in _RESHAPING]:
+        raise refusal(f"{others[0]} cannot change a document; use {', '.join(_RESHAPING)}", 72)
+
+    def reshape(document: Doc) -> Doc:
+        for step in steps:
+            [document] = step.apply([document])
+        return document
+
+    return reshape

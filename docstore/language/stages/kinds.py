@@ -1,0 +1,128 @@
+"""The three kinds of step that a stage compiles to. The kind says where a step can run."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from docstore.language.expressions.scope import Scope
+from docstore.language.expressions.signatures import mismatch
+from docstore.language.paths import Path
+from docstore.language.values import Array, Doc
+from mapreduce.fields import Fields, union
+from mapreduce.native import Collector, Groups
+from mapreduce.pickling import PLAIN_PICKLER
+
+Documents = Iterable[Doc]
+Needs = Callable[[Fields], Fields]
+"""From the fields wanted of a step's output, those that it wants of its input."""
+Probe = Callable[[Iterable[Any]], list[Doc]]
+"""Gives the documents filed under any of some values, in their order."""
+
+
+@dataclass(frozen=True, eq=False)
+class PerDocument:
+    """Can run anywhere, on any stretch of the documents. No step changes its input."""
+
+    apply: Callable[[Documents], Documents]
+    needs: Needs
+    lend: Callable[[Documents], Documents] | None = None
+    """Quicker than `apply`, for a reader that is done with each document before the next."""
+
+
+@dataclass(frozen=True)
+class Keyed:
+    """Brings documents together by key, through a shuffle."""
+
+    feed: Callable[[Documents, Collector], None]
+    finish: Callable[[Groups], Documents]
+    needs: Needs
+    fold: Callable[[Iterable[Any]], Any] | None = None
+    """Makes one value of several of a key's."""
+
+
+@dataclass(frozen=True)
+class InOrder:
+    """Sees every document, in one process."""
+
+    apply: Callable[[Documents, "Catalog"], Documents]
+    needs: Needs
+    may_stop_early: bool = False
+
+
+Step = PerDocument | Keyed | InOrder
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    spec: Array
+    scope: Scope
+    steps: Sequence[Step]
+
+    def fields_at(self, start: int) -> Fields:
+        """What must reach a step for the pipeline to give its answer."""
+        fields: Fields = None
+        for step in reversed(self.steps[start:]):
+            fields = step.needs(fields)
+        return fields
+
+
+class Catalog(Protocol):
+    """What a stage may ask of the engine and of other collections."""
+
+    def run(self, pipeline: Pipeline, collection: str) -> Documents: ...
+
+    def run_each(self, pipelines: Sequence[Pipeline], documents: Documents) -> Iterator[Documents]:
+        """Run each pipeline on the same documents."""
+
+    def index(self, collection: str, file: Callable[[Doc, Path], Array], path: Path) -> Probe:
+        """File each of a collection's documents under the values that `file` gives for it."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a stage is compiled with."""
+
+    name: str
+    scope: Scope
+    following: Array
+    compile: Callable[[Any, Scope], Pipeline]
+
+
+Stage = Callable[[Any, Context], list[Step]]
+
+
+def document_operand(operand: Any, context: Context) -> Doc:
+    if not isinstance(operand, dict):
+        raise mismatch(context.name, "a document", operand)
+    return operand
+
+
+def also(*reads: Fields) -> Needs:
+    """For a step that reads some fields, and passes all of them on."""
+    return lambda wanted: union(wanted, *reads)
+
+
+def only(reads: Fields) -> Needs:
+    return lambda wanted: reads
+
+
+def run_in_memory(pipeline: Pipeline, documents: Documents, catalog: Catalog) -> Documents:
+    """For the few documents that a join finds, which are not worth a job."""
+    for step in pipeline.steps:
+        if isinstance(step, Keyed):
+            documents = step.finish(_grouped(step, documents))
+        elif isinstance(step, InOrder):
+            documents = step.apply(documents, catalog)
+        else:
+            documents = step.apply(documents)
+    return documents
+
+
+def _grouped(step: Keyed, documents: Documents) -> Groups:
+    def hold(blocks: list[tuple[bytes, bytes]]) -> Any:
+        return [block for _, block in blocks]
+
+    pairs = Collector(hold, sys.maxsize, PLAIN_PICKLER)
+    step.feed(documents, pairs)
+    return Groups(pairs.finish(), b"", None, sys.maxsize, PLAIN_PICKLER, None)

@@ -1,0 +1,79 @@
+"""The stages that order documents, or take some by their place."""
+
+import os
+from collections.abc import Callable
+from itertools import chain, islice
+from typing import Any, Final
+
+from docstore.language.expressions.scope import options_of
+from docstore.language.expressions.signatures import mismatch
+from docstore.language.sorts import Sort, compile_sort
+from docstore.language.stages.kinds import (
+    Context,
+    Documents,
+    InOrder,
+    Keyed,
+    Stage,
+    Step,
+    also,
+    document_operand,
+)
+from docstore.language.values import Array, whole
+from mapreduce.errors import refusal
+from mapreduce.native import Collector
+
+
+def _count(name: str, operand: Any, least: int) -> int:
+    if (count := whole(operand)) is None or count < least:
+        raise mismatch(name, f"a whole number from {least}", operand)
+    return count
+
+
+def _sliced(start: int, stop: int | None) -> InOrder:
+    return InOrder(lambda documents, _: islice(documents, start, stop), also(), may_stop_early=True)
+
+
+def _sorting(sort: Sort, limit: int | None) -> Keyed:
+    def feed(documents: Documents, pairs: Collector) -> None:
+        key: Callable[[Any], bytes] = sort.key
+        for document in sort.candidates(documents, limit):
+            pairs.add_encoded(key(document), document)
+
+    return Keyed(
+        feed, lambda groups: chain.from_iterable(each for _, each in groups), also(sort.fields)
+    )
+
+
+def sort(operand: Any, context: Context) -> list[Step]:
+    if not document_operand(operand, context):
+        raise refusal("name at least one field to sort by", 15976)
+    return [_sorting(compile_sort(operand), _wanted_by(context.following))]
+
+
+def _wanted_by(stages: Array) -> int | None:
+    """How many of the first documents these stages read, if they stop."""
+    skipped = 0
+    for stage in stages:
+        match stage:
+            case {"$limit": count}:
+                return skipped + max(whole(count) or 0, 0)
+            case {"$skip": count}:
+                skipped += max(whole(count) or 0, 0)
+            case {"$project": _} | {"$set": _} | {"$addFields": _} | {"$unset": _}:
+                pass
+            case _:
+                break
+    return None
+
+
+def _sample(operand: Any, context: Context) -> list[Step]:
+    size = _count("$sample", options_of("$sample", operand, "size")["size"], 1)
+    return [_sorting(Sort(lambda document: os.urandom(8), {}), size), _sliced(0, size)]
+
+
+STAGES: Final[dict[str, Stage]] = {
+    "$sort": sort,
+    "$skip": lambda operand, context: [_sliced(_count("$skip", operand, 0), None)],
+    "$limit": lambda operand, context: [_sliced(0, _count("$limit", operand, 1))],
+    "$sample": _sample,
+}

@@ -1,0 +1,165 @@
+"""The stages that take one document at a time."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any, Final
+
+from bson import Int64
+
+from docstore.language.expressions.scope import options_of
+from docstore.language.expressions.signatures import mismatch, operands_of
+from docstore.language.filters import compile_filter
+from docstore.language.native import Cell, unwound
+from docstore.language.paths import Path, descend, replaced, split_strictly
+from docstore.language.projections import compile_projection
+from docstore.language.stages.kinds import (
+    Context,
+    Documents,
+    PerDocument,
+    Stage,
+    Step,
+    also,
+    document_operand,
+    only,
+)
+from docstore.language.trees import assign, flatten, tree_of
+from docstore.language.values import MISSING, Doc, is_null
+from mapreduce.errors import refusal
+from mapreduce.fields import Fields, along, union
+
+_VERDICTS: Final = {name: name.lower() for name in ("KEEP", "PRUNE", "DESCEND")}
+
+
+def _match(operand: Any, context: Context) -> list[Step]:
+    query = compile_filter(document_operand(operand, context), context.scope)
+    return [PerDocument(partial(filter, query.matches), also(query.fields))]
+
+
+def _project(operand: Any, context: Context) -> list[Step]:
+    if not document_operand(operand, context):
+        raise refusal("name at least one field", 51272)
+    projection = compile_projection(operand, None, context.scope)
+
+    def needs(wanted: Fields) -> Fields:
+        kept = projection.kept
+        if kept is not None and wanted is not None:
+            kept = {name: kept[name] for name in kept if name in wanted}
+        return union(wanted if kept is None else kept, projection.read)
+
+    return [PerDocument(partial(map, projection.apply), needs)]
+
+
+def _unset(operand: Any, context: Context) -> list[Step]:
+    names = operands_of(operand)
+    if not all(type(name) is str for name in names) or len(set(names)) < len(names):
+        raise mismatch("$unset", "a field's name, or a list of different ones", operand)
+    return _project(dict.fromkeys(names, 0), context)
+
+
+def _add_fields(operand: Any, context: Context) -> list[Step]:
+    tree = tree_of(
+        (split_strictly(dotted), context.scope.compile(spec))
+        for dotted, spec in flatten(document_operand(operand, context))
+    )
+
+    def needs(wanted: Fields) -> Fields:
+        if wanted is not None:
+            wanted = {name: wanted[name] for name in wanted if not callable(tree.get(name))}
+        return union(wanted, context.scope.fields)
+
+    return [PerDocument(partial(map, lambda document: assign(document, tree, document)), needs)]
+
+
+def _replace_with(operand: Any, context: Context) -> list[Step]:
+    new_root = context.scope.compile(operand)
+
+    def apply(document: Doc) -> Doc:
+        if not isinstance(root := new_root(document), dict):
+            raise mismatch(context.name, "a document", root)
+        return root
+
+    return [PerDocument(partial(map, apply), only(context.scope.fields))]
+
+
+def _replace_root(operand: Any, context: Context) -> list[Step]:
+    return _replace_with(options_of(context.name, operand, "newRoot")["newRoot"], context)
+
+
+def _unwind(operand: Any, context: Context) -> list[Step]:
+    options = operand if isinstance(operand, dict) else {"path": operand}
+    match options_of("$unwind", options, "path", "preserveNullAndEmptyArrays includeArrayIndex"):
+        case {"path": str(text)} if text.startswith("$"):
+            path = split_strictly(text[1:])
+        case _:
+            raise mismatch("$unwind", "a path that starts with $", options["path"])
+    keeps_empty = options.get("preserveNullAndEmptyArrays", False)
+    if not isinstance(keeps_empty, bool):
+        raise mismatch("preserveNullAndEmptyArrays", "true or false", keeps_empty)
+    index = field_path(options["includeArrayIndex"]) if "includeArrayIndex" in options else None
+    needs = also(along(path, {}))
+    if len(path) == 1 and not keeps_empty and not index:
+        quick = partial(unwound, name=path[0])
+        return [
+            PerDocument(partial(quick, is_borrowed=False), needs, partial(quick, is_borrowed=True))
+        ]
+    return [PerDocument(partial(_unwound, path, keeps_empty, index), needs)]
+
+
+def field_path(text: Any) -> Path:
+    if type(text) is not str:
+        raise mismatch("this stage", "a field's name", text)
+    return split_strictly(text)
+
+
+def _unwound(
+    path: Path, keeps_empty: bool, index: Path | None, documents: Documents
+) -> Iterator[Doc]:
+    for document in documents:
+        value, rest = descend(document, path)
+        value = MISSING if rest else value
+        if type(value) is list and value:
+            for number, element in enumerate(value):
+                copy = replaced(document, path, element)
+                yield replaced(copy, index, Int64(number)) if index else copy
+        elif keeps_empty or not (is_null(value) or value == []):
+            copy = replaced(document, path, MISSING) if type(value) is list else document
+            yield replaced(copy, index, None) if index else copy
+
+
+def _redact(operand: Any, context: Context) -> list[Step]:
+    root = Cell()
+    variables: dict[str, Any] = {**context.scope.variables, "ROOT": root}
+    variables |= {name: Cell(verdict) for name, verdict in _VERDICTS.items()}
+    judge = replace(context.scope, variables=variables).compile(operand)
+
+    def redacted(value: Any) -> Any:
+        if type(value) is list:
+            return [each for each in map(redacted, value) if each is not MISSING]
+        if not isinstance(value, dict) or (verdict := judge(value)) == "keep":
+            return value
+        if verdict == "prune":
+            return MISSING
+        if verdict != "descend":
+            raise mismatch("$redact", "$$KEEP, $$PRUNE or $$DESCEND", verdict)
+        return {name: each for name in value if (each := redacted(value[name])) is not MISSING}
+
+    def apply(documents: Documents) -> Iterator[Doc]:
+        for root.value in documents:
+            if (document := redacted(root.value)) is not MISSING:
+                yield document
+
+    return [PerDocument(apply, only(None))]
+
+
+STAGES: Final[dict[str, Stage]] = {
+    "$match": _match,
+    "$project": _project,
+    "$addFields": _add_fields,
+    "$set": _add_fields,
+    "$unset": _unset,
+    "$replaceRoot": _replace_root,
+    "$replaceWith": _replace_with,
+    "$unwind": _unwind,
+    "$redact": _redact,
+}

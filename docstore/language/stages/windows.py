@@ -1,0 +1,100 @@
+"""`$setWindowFields`."""
+
+from collections.abc import Iterator
+from typing import Any, Final
+
+from docstore.language.accumulators import ACCUMULATORS, Accumulator
+from docstore.language.expressions.scope import Scope, options_of
+from docstore.language.expressions.signatures import mismatch
+from docstore.language.native import Cell
+from docstore.language.paths import split_strictly
+from docstore.language.sorts import compile_sort
+from docstore.language.stages.frames import Order, compile_frames
+from docstore.language.stages.kinds import (
+    Context,
+    Documents,
+    Keyed,
+    Stage,
+    Step,
+    also,
+    document_operand,
+)
+from docstore.language.stages.window_functions import OVER_A_WINDOW, WITHOUT_A_WINDOW, Column, Use
+from docstore.language.trees import assign, tree_of
+from docstore.language.values import MISSING, Array, Doc
+from mapreduce.errors import refusal, suggestion
+from mapreduce.native import Collector, Groups
+
+
+def _set_window_fields(operand: Any, context: Context) -> list[Step]:
+    given = options_of(context.name, operand, "output", "partitionBy sortBy")
+    order = Order(document_operand(given.get("sortBy", {}), context))
+    sort, partition = compile_sort(order.spec), context.scope.compile(given.get("partitionBy"))
+    outputs = document_operand(given["output"], context)
+    columns = [_column(spec, order, context.scope) for spec in outputs.values()]
+    cells = [Cell() for _ in columns]
+    tree = tree_of(zip(map(split_strictly, outputs), cells, strict=True))
+
+    def feed(documents: Documents, pairs: Collector) -> None:
+        for document in documents:
+            if type(key := partition(document)) is list:
+                raise mismatch("partitionBy", "a value that is no array", key)
+            pairs.add(None if key is MISSING else key, document)
+
+    def finish(groups: Groups) -> Iterator[Doc]:
+        for _, members in groups:
+            documents = sorted(members, key=sort.key)
+            for document, *row in zip(
+                documents, *(each(documents) for each in columns), strict=True
+            ):
+                for cell, value in zip(cells, row, strict=True):
+                    cell.value = value
+                yield assign(document, tree, document)
+
+    return [Keyed(feed, finish, also(sort.fields, context.scope.fields))]
+
+
+def _column(spec: Any, order: Order, scope: Scope) -> Column:
+    names = [name for name in spec if name != "window"] if isinstance(spec, dict) else []
+    if len(names) != 1:
+        raise mismatch("each output", "one function, and perhaps a window", spec)
+    use = Use(names[0], spec[names[0]], order, scope)
+    if use.name in WITHOUT_A_WINDOW:
+        if "window" in spec:
+            raise refusal(f"{use.name} takes no window; leave it out", 9)
+        return WITHOUT_A_WINDOW[use.name](use)
+    if use.name in OVER_A_WINDOW:
+        accumulator = OVER_A_WINDOW[use.name](use)
+    elif use.name in ACCUMULATORS:
+        accumulator = ACCUMULATORS[use.name](use.name, use.operand, scope)
+    else:
+        mend = suggestion(use.name, [*ACCUMULATORS, *OVER_A_WINDOW, *WITHOUT_A_WINDOW])
+        raise refusal(f"unknown or unsupported window function {use.name}; {mend}", 9)
+    frames = compile_frames(spec.get("window", {}), order)
+    return lambda documents: _accumulated(accumulator, documents, frames(documents))
+
+
+def _accumulated(accumulator: Accumulator, documents: list[Doc], frames: list[range]) -> Array:
+    """A frame that only grows, read from one end or the other, builds on the one before."""
+    inputs = [
+        None if (value := accumulator.input(each)) is MISSING else value for each in documents
+    ]
+    direction = -1 if frames[0].stop == len(documents) else 1
+    results: Array = []
+    held: Array = []
+    last = range(0)
+    for frame in frames[::direction]:
+        if results and frame == last:
+            results.append(results[-1])
+            continue
+        if last and frame.start <= last.start and last.stop <= frame.stop:
+            grown = inputs[frame.start : last.start] + held + inputs[last.stop : frame.stop]
+            held = accumulator.fold(grown)
+        else:
+            held = inputs[frame.start : frame.stop]
+        results.append(accumulator.result(held))
+        last = frame
+    return results[::direction]
+
+
+STAGES: Final[dict[str, Stage]] = {"$setWindowFields": _set_window_fields}

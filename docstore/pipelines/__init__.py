@@ -1,0 +1,1 @@
+"""aggregate, written once over the engine for every collection without a server."""

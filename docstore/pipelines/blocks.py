@@ -1,0 +1,68 @@
+"""Documents between two of a pipeline's shuffles, in the engine's own encoding."""
+
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, Self
+
+from docstore.language.values import Doc
+from mapreduce.errors import Origin
+from mapreduce.fields import Fields
+from mapreduce.native import read_values, write_values
+from mapreduce.partitions import BATCH_BYTES, Batch
+from mapreduce.pickling import PLAIN_PICKLER
+
+_PARTITION_BYTES = 2 * 1024 * 1024
+
+
+def blocks_of(documents: Iterable[Doc]) -> Iterator[bytes]:
+    return write_values(documents, PLAIN_PICKLER, BATCH_BYTES)
+
+
+def documents_in(blocks: Iterable[bytes], plain: bool = False) -> Iterator[Any]:
+    return chain.from_iterable(read_values(block, PLAIN_PICKLER, plain) for block in blocks)
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """A partition."""
+
+    blocks: list[bytes]
+    size: int
+
+    def batches(self, fields: Fields) -> Iterator[Batch]:
+        for block in self.blocks:
+            documents = read_values(block, PLAIN_PICKLER)
+            yield Batch(documents, lambda index, held=documents: Origin(held[index]))  # type: ignore[misc]
+
+    def portable(self) -> Self:
+        return self
+
+
+def partition_blocks(blocks: Iterable[bytes]) -> Iterator[Blocks]:
+    held, size = [], 0
+    for block in blocks:
+        held.append(block)
+        if (size := size + len(block)) >= _PARTITION_BYTES:
+            yield Blocks(held, size)
+            held, size = [], 0
+    if held:
+        yield Blocks(held, size)
+
+
+class Spool:
+    """Blocks that can be read again and again: in memory while few, and then in a nameless file."""
+
+    def __init__(self, blocks: Iterable[bytes]) -> None:
+        self._file = tempfile.SpooledTemporaryFile(_PARTITION_BYTES)  # noqa: SIM115
+        self.close = weakref.finalize(self, self._file.close)
+        self._sizes = list(map(self._file.write, blocks))
+
+    def __iter__(self) -> Iterator[bytes]:
+        start = 0
+        for size in self._sizes:
+            self._file.seek(start)
+            yield self._file.read(size)
+            start += size

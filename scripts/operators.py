@@ -1,0 +1,21 @@
+"""Print docs/operators.md from the tables that the compilers read."""
+
+import textwrap
+
+from docstore.language.accumulators import ACCUMULATORS
+from docstore.language.expressions import FAMILIES
+from docstore.language.stages import OUTPUT_STAGES, STAGES
+from docstore.language.stages.window_functions import OVER_A_WINDOW, WITHOUT_A_WINDOW
+
+SECTIONS = {
+    "Stages": [*STAGES, *OUTPUT_STAGES],
+    "Accumulators": ACCUMULATORS,
+    "Window functions, beside the accumulators": OVER_A_WINDOW | WITHOUT_A_WINDOW,
+    **{f"Expressions: {family.lower()}": names for family, names in FAMILIES.items()},
+}
+
+print(
+    "# Operators\n\nEach means what it does in MongoDB 8.0. `scripts/operators.py` writes this page."
+)
+for title, names in SECTIONS.items():
+    print(f"\n## {title}\n\n{textwrap.fill(', '.join(f'`{name}`' for name in sorted(names)), 100)}")

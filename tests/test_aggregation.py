@@ -1,0 +1,135 @@
+"""What recorded cases cannot show: scale, failure, and the stages with no fixed answer."""
+
+import math
+import random
+import statistics
+from datetime import UTC, datetime
+
+import pytest
+from pymongo.errors import DuplicateKeyError, OperationFailure
+
+import docstore
+from tests.support import numbers
+
+
+def test_no_answer_depends_on_workers_or_memory(collection, how):
+    generator = random.Random(1)
+    values = [generator.uniform(-1, 1) * 10 ** generator.randrange(20) for _ in range(30_000)]
+    collection.insert_many({"_id": n, "v": value} for n, value in enumerate(values))
+    names = ["sum", "avg", "stdDevPop", "first", "last", "min", "push"]
+    group = {"_id": None} | {name: {f"${name}": "$v"} for name in names}
+    group["median"] = {"$median": {"input": "$v", "method": "approximate"}}
+    [found] = collection.aggregate([{"$group": group}], **how)
+    assert found == {
+        "_id": None,
+        "sum": math.fsum(values),
+        "avg": math.fsum(values) / len(values),
+        "stdDevPop": pytest.approx(statistics.pstdev(values), rel=1e-15),
+        "first": values[0],
+        "last": values[-1],
+        "min": min(values),
+        "push": values,
+        "median": statistics.median_low(values),
+    }
+
+
+def test_order_holds_across_partitions_and_shuffles(collection, how):
+    documents = numbers(20_000)
+    collection.insert_many(documents)
+    assert list(collection.aggregate([{"$set": {"v": "$_id"}}], **how)) == documents
+    stages = [{"$sort": {"k": -1}}, {"$skip": 10}, {"$sort": {"absent": 1}}]
+    expected = sorted(documents, key=lambda each: -each["k"])[10:]
+    assert list(collection.aggregate(stages, **how)) == expected
+
+
+def test_a_sample_has_its_size_and_no_repeats(collection):
+    collection.insert_many(numbers(1000))
+    first, second = (
+        [x["v"] for x in collection.aggregate([{"$sample": {"size": 50}}])] for _ in "12"
+    )
+    assert len(set(first)) == 50
+    assert first != second
+
+
+def test_a_limit_reads_no_further_than_it_must():
+    endless = docstore.scan({"n": n} for n in range(10**12))
+    assert list(endless.aggregate([{"$match": {"n": {"$gt": 4}}}, {"$limit": 1}])) == [{"n": 5}]
+
+
+@pytest.mark.parametrize(
+    "how_to_join",
+    [
+        {"localField": "v", "foreignField": "v"},
+        {"let": {"v": "$v"}, "pipeline": [{"$match": {"$expr": {"$eq": ["$$v", "$v"]}}}]},
+    ],
+)
+def test_an_equality_lookup_is_a_join(collection, how_to_join):
+    """A nested loop would make 400 million comparisons."""
+    collection.insert_many(numbers(20_000))
+    joined = collection.aggregate([{"$lookup": {"from": "c", "as": "j", **how_to_join}}])
+    assert [each["j"] for each in joined] == [[each] for each in numbers(20_000)]
+
+
+def test_a_running_total_takes_one_pass(collection):
+    collection.insert_many(numbers(30_000))
+    output = {"v": {"$sum": "$v", "window": {"documents": ["current", "unbounded"]}}}
+    found = collection.aggregate([{"$setWindowFields": {"sortBy": {"_id": 1}, "output": output}}])
+    assert next(found)["v"] == sum(range(30_000))
+
+
+def test_now_is_one_moment(collection, how):
+    collection.insert_many(numbers(5000))
+    [only] = collection.aggregate([{"$group": {"_id": "$$NOW"}}], **how)
+    assert abs(only["_id"].replace(tzinfo=UTC) - datetime.now(UTC)).total_seconds() < 60
+
+
+@pytest.mark.parametrize(
+    ("stage", "message"),
+    [
+        ({"$grup": {}}, r"stage 2 \(\$grup\).*did you mean \$group"),
+        ({"$set": {"a": {"$concta": []}}}, r"stage 2 \(\$set\).*did you mean \$concat\?"),
+        ({"$group": {"_id": 1, "a": {"$summ": 1}}}, r"did you mean \$sum"),
+        ({"$facet": {"a": [{"$out": "x"}]}}, r"stage 2 \(\$facet\): stage 1 \(\$out\)"),
+        ({"$set": {"a": "$$nope"}}, r"no variable \$\$nope"),
+        ({"$out": "x"}, "pass db="),
+    ],
+)
+def test_a_bad_pipeline_is_refused_before_any_reading(stage, message):
+    documents = iter(numbers(3))
+    with pytest.raises(OperationFailure, match=message):
+        docstore.scan(documents).aggregate([{"$match": {}}, stage])
+    assert len(list(documents)) == 3
+
+
+@pytest.mark.parametrize(
+    ("stages", "error"),
+    [
+        ([{"$set": {"v": {"$divide": [1, {"$subtract": ["$v", 99]}]}}}, {"$out": "t"}], "zero"),
+        ([{"$project": {"_id": "$k"}}, {"$out": "t"}], "_id"),
+        ([{"$merge": {"into": "t", "whenMatched": "fail"}}], "_id 50"),
+        ([{"$merge": {"into": "t", "whenNotMatched": "fail"}}], "_id 0"),
+    ],
+)
+def test_a_failed_pipeline_leaves_its_target(db, stages, error):
+    db.c.insert_many(numbers(100))
+    db.t.insert_one({"_id": 50})
+    with pytest.raises((OperationFailure, DuplicateKeyError), match=error):
+        db.c.aggregate(stages)
+    assert list(db.t.find()) == [{"_id": 50}]
+
+
+def test_a_missing_source_does_not_empty_the_target(db):
+    db.t.insert_one({"_id": 1})
+    with pytest.raises(OperationFailure, match="would empty"):
+        db.typo.aggregate([{"$out": "t"}])
+
+
+def test_nesting_past_the_limit_is_refused(collection):
+    collection.insert_one({})
+    nested = 1
+    for _ in range(5000):
+        nested = {"$abs": nested}
+    grown = {"$reduce": {"input": {"$range": [0, 5000]}, "initialValue": 0, "in": ["$$value"]}}
+    for stages in [{"$set": {"a": nested}}], [{"$set": {"a": grown}}], [{"$skip": 0}] * 201:
+        with pytest.raises(OperationFailure, match=r"nest|200 stages"):
+            collection.aggregate(stages)
