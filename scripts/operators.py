@@ -15,7 +15,8 @@ SECTIONS = {
 }
 
 print(
-    "# Operators\n\nEach means what it does in MongoDB 8.0. `scripts/operators.py` writes this page."
+    "# Operators\n\n"
+    "Each means what it does in MongoDB 8.0. `scripts/operators.py` writes this page."
 )
 for title, names in SECTIONS.items():
     print(f"\n## {title}\n\n{textwrap.fill(', '.join(f'`{name}`' for name in sorted(names)), 100)}")

@@ -243,7 +243,7 @@ FIELD_OPERATORS: Final[dict[str, Callable[[Any], Condition]]] = {
 }
 
 UNSUPPORTED: Final = {
-    "$where": "use $expr, or test the document in your map function",
+    "$where": "use query operators or $expr, or test the document in your map function",
     "$text": "use $regex",
     "$jsonSchema": "use $type, $exists and the other query operators",
     **dict.fromkeys(
