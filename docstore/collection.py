@@ -1,23 +1,27 @@
 """A collection in an embedded database."""
 
-from collections.abc import Iterable, Mapping
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from pymongo.errors import BulkWriteError
-from pymongo.results import InsertManyResult, InsertOneResult
+from bson import Int64, ObjectId
 
-from docstore.arguments import refuse_others
-from docstore.backends.embedded.inserts import insert, insert_all
+from docstore.arguments import collection_name, refuse_others
 from docstore.backends.embedded.stored import Stored
-from docstore.backends.embedded.table import changing
 from docstore.backends.seams import Selection
+from docstore.language.values import INT64
 from docstore.readable import ReadableCollection
+from docstore.writes.indexing import IndexMethods
+from docstore.writes.methods import WriteMethods
+from mapreduce.native import key_bytes, plain, read_bson
 
 if TYPE_CHECKING:
     from docstore.database import Database
 
 
-class Collection(ReadableCollection):
+_KEYS = frozenset({str, int, Int64, float, ObjectId, datetime})
+
+
+class Collection(ReadableCollection, WriteMethods, IndexMethods):
     database: "Database"
     as_target: Stored
 
@@ -29,25 +33,27 @@ class Collection(ReadableCollection):
     def full_name(self) -> str:
         return f"{self.database.name}.{self.name}"
 
-    def insert_one(self, document: Mapping[str, Any], **options: Any) -> InsertOneResult:
-        refuse_others("insert_one", options)
-        with changing(self.as_target.store, self.name) as table:
-            return InsertOneResult(insert(table, document), acknowledged=True)
+    def find_one(self, filter: Any = None, *args: Any, **kwargs: Any) -> dict[str, Any] | None:
+        if type(filter) is dict and len(filter) == 1 and not args and not kwargs:
+            [(name, value)] = filter.items()
+            # The commonest read of all goes straight to its index.
+            if type(value) in _KEYS and (type(value) is not int or value in INT64):
+                body = self.as_target.first_with(name, key_bytes(value))
+                if body is not None:
+                    return plain(read_bson(body)[0]) if body else None
+        return super().find_one(filter, *args, **kwargs)
 
-    def insert_many(
-        self, documents: Iterable[Mapping[str, Any]], ordered: bool = True, **options: Any
-    ) -> InsertManyResult:
-        """Stream documents in, as one transaction."""
-        refuse_others("insert_many", options, ["ordered"])
-        if isinstance(documents, Mapping) or (
-            isinstance(documents, list | tuple) and not documents
-        ):
-            raise TypeError("documents must be a non-empty list, or another iterable of dicts")
-        with changing(self.as_target.store, self.name) as table:
-            outcome = insert_all(table, documents, ordered)
-        if isinstance(outcome, BulkWriteError):
-            raise outcome
-        return InsertManyResult(outcome, acknowledged=True)
+    def estimated_document_count(self, **options: Any) -> int:
+        """It is exact."""
+        refuse_others("estimated_document_count", options)
+        return self.as_target.count()
+
+    def rename(
+        self, new_name: str, *, dropTarget: bool = False, **options: Any
+    ) -> dict[str, float]:
+        refuse_others("rename", options, ["dropTarget"])
+        self.as_target.rename(collection_name(new_name), dropTarget)
+        return {"ok": 1.0}
 
     def drop(self, **options: Any) -> None:
         refuse_others("drop", options)
@@ -55,6 +61,16 @@ class Collection(ReadableCollection):
 
     def _count(self, selection: Selection) -> int:
         return self.as_target.count() if selection == Selection() else super()._count(selection)
+
+    def _plan(self, selection: Selection) -> dict[str, Any]:
+        if (index := self.as_target.index_for(selection)) is None:
+            return super()._plan(selection)
+        search = {
+            "stage": "IXSCAN",
+            "indexName": index.name,
+            "keyPattern": plain(index.spec["key"]),
+        }
+        return {"stage": "FETCH", "inputStage": search}
 
     def __getitem__(self, name: str) -> "Collection":
         return self.database[f"{self.name}.{name}"]

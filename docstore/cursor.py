@@ -9,7 +9,9 @@ from pymongo.errors import InvalidOperation
 
 from docstore.arguments import SortSpec, outermost_scope, sort_specification
 from docstore.backends.seams import Selection
+from docstore.language.filters import compile_filter
 from docstore.language.projections import Projection, compile_projection
+from docstore.language.sorts import compile_sort
 from docstore.language.values import Doc
 from mapreduce import Document
 from mapreduce.native import plain
@@ -55,6 +57,16 @@ class Cursor:
         _whole("batch_size", batch_size)
         return self
 
+    def explain(self) -> dict[str, Any]:
+        """Say whether this cursor would read through an index, and which."""
+        compile_filter(self._query)
+        compile_sort(self._sort)
+        return {"queryPlanner": {"winningPlan": self.collection._plan(self._selection)}, "ok": 1.0}
+
+    @property
+    def _selection(self) -> Selection:
+        return Selection(self._query, self._sort, self._skip + self._limit if self._limit else None)
+
     def distinct(self, key: str) -> list[Any]:
         return self.collection.distinct(key, self._query)
 
@@ -81,14 +93,11 @@ class Cursor:
 
     def __next__(self) -> dict[str, Any]:
         if self._results is None:
-            selection = Selection(
-                self._query, self._sort, self._skip + self._limit if self._limit else None
-            )
             projection = None
             if self._projection:
                 scope = outermost_scope(self._let)
                 projection = compile_projection(self._projection, self._query, scope)
-            self._results = _results(self.collection, selection, projection, self._skip)
+            self._results = _results(self.collection, self._selection, projection, self._skip)
         found = next(self._results, None) if self.alive and not self._is_empty else None
         if found is None:
             self.alive = False

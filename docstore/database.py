@@ -1,7 +1,9 @@
 """An embedded database."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, NoReturn, Self
 
 from docstore.arguments import collection_name, refuse_others
@@ -45,6 +47,10 @@ class Database:
         """This thread's writes within it commit together, or if it raises, not at all."""
         with self._store.writing():
             yield
+
+    def backup(self, path: str | os.PathLike[str]) -> None:
+        """Copy one moment of the database to a new file, while others go on writing."""
+        self._store.backup(Path(path).expanduser())
 
     def close(self) -> None:
         self._store.close()

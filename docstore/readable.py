@@ -77,6 +77,9 @@ class ReadableCollection(JobMethods):
         with self.as_source.read(selection, {}, settings) as partitions:
             return count(partitions, settings)
 
+    def _plan(self, selection: Selection) -> dict[str, Any]:
+        return {"stage": "COLLSCAN"}
+
     def distinct(self, key: str, filter: Spec | None = None, **options: Any) -> list[Any]:
         refuse_others("distinct", options, ["filter"])
         if not isinstance(key, str):

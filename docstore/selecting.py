@@ -151,7 +151,8 @@ class LocalSource:
         if sort:
             compile_sort(sort)
         with ExitStack() as snapshot, ExitStack() as sorting:
-            partitions = matching(snapshot.enter_context(self.documents.snapshot(query)), query)
+            reading = self.documents.snapshot(Selection(query, sort, limit))
+            partitions = matching(snapshot.enter_context(reading), query)
             if sort:
                 partitions = sorting.enter_context(
                     sorted_partitions(partitions, sort, limit, fields, settings)
@@ -170,7 +171,7 @@ class LocalSource:
                 yield from documents_of(partitions, fields)
             return
         query = _query(selection)
-        partitions = matching(self.documents.walk(query), query)
+        partitions = matching(self.documents.walk(Selection(query)), query)
         yield from islice(documents_of(partitions, fields), selection.limit)
 
 

@@ -6,8 +6,10 @@ from docstore.language.accumulators import ACCUMULATORS
 from docstore.language.expressions import FAMILIES
 from docstore.language.stages import OUTPUT_STAGES, STAGES
 from docstore.language.stages.window_functions import OVER_A_WINDOW, WITHOUT_A_WINDOW
+from docstore.language.updates import UPDATE_OPERATORS
 
 SECTIONS = {
+    "Update operators": UPDATE_OPERATORS,
     "Stages": [*STAGES, *OUTPUT_STAGES],
     "Accumulators": ACCUMULATORS,
     "Window functions, beside the accumulators": OVER_A_WINDOW | WITHOUT_A_WINDOW,

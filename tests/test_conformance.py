@@ -9,12 +9,6 @@ MONGOMOCK_FAULTS = {
 }
 
 
-def not_built(case):
-    if "indexes" in case:
-        return [pytest.mark.xfail(reason="needs indexes", raises=TypeError)]
-    return []
-
-
 def mongomock_fault(case):
     fault = MONGOMOCK_FAULTS.get(case["name"])
     return [pytest.mark.xfail(reason=f"mongomock {fault}")] if fault else []
@@ -24,7 +18,7 @@ def in_python(case):
     return "python" in case
 
 
-def cases(name, wanted=lambda case: True, marks=not_built):
+def cases(name, wanted=lambda case: True, marks=lambda case: []):
     chosen = filter(wanted, load(CASES / f"{name}.jsonl"))
     return pytest.mark.parametrize(
         "case", [pytest.param(case, id=case["name"], marks=marks(case)) for case in chosen]
@@ -41,7 +35,7 @@ def test_map_reduce(db, case, how):
     check(db, case, **how)
 
 
-@cases("mapreduce", in_python, marks=lambda case: [])
+@cases("mapreduce", in_python)
 def test_map_reduce_on_a_server(server, case):
     check(server, case)
 
@@ -59,3 +53,8 @@ def test_find(db, case):
 @cases("aggregate")
 def test_aggregate(db, case, copied):
     check(db, case, **copied)
+
+
+@cases("update")
+def test_update(db, case):
+    check(db, case)

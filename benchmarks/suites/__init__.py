@@ -19,6 +19,7 @@ class Suite:
 SUITES = {
     "peers": Suite("peers:run"),
     "engine": Suite("engine:run"),
+    "store": Suite("store:run"),
     "memory": Suite("memory:run", orders=10_000_000, repeat=1),
     "server": Suite("server:run"),
 }

@@ -7,8 +7,7 @@ from typing import Any
 
 from pymongo.errors import InvalidOperation
 
-from docstore.backends.seams import EXAMPLES, Reading
-from mapreduce import Document
+from docstore.backends.seams import EXAMPLES, Reading, Selection
 from mapreduce.errors import brief
 from mapreduce.partitions import Partition, partition_documents
 
@@ -27,10 +26,10 @@ class IterableSource:
         """An iterator that yields nothing has most likely been read by someone else."""
         return not isinstance(self._documents, Iterator)
 
-    def snapshot(self, query: Document) -> Reading:
-        return nullcontext(self.walk(query))
+    def snapshot(self, selection: Selection) -> Reading:
+        return nullcontext(self.walk(selection))
 
-    def walk(self, query: Document) -> Iterable[Partition]:
+    def walk(self, selection: Selection) -> Iterable[Partition]:
         this_pass = iter(self._documents)
         if this_pass is self._last_pass:
             raise InvalidOperation(

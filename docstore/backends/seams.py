@@ -40,17 +40,17 @@ class Source(Protocol):
 
 
 class Scannable(Protocol):
-    """Documents with no server to query them. `query` lets a backend skip what cannot match."""
+    """Documents with no server to query them. A backend may skip those that are not selected."""
 
     @property
     def name(self) -> str: ...
 
     def exists(self) -> bool: ...
 
-    def snapshot(self, query: Document) -> Reading:
+    def snapshot(self, selection: Selection) -> Reading:
         """The documents of one moment, for a job."""
 
-    def walk(self, query: Document) -> Iterable[Partition]:
+    def walk(self, selection: Selection) -> Iterable[Partition]:
         """The documents for a cursor, with nothing held open between one partition and the next."""
 
     def glimpse(self) -> Iterable[Partition]:

@@ -1,12 +1,13 @@
 """`docstore aggregate`."""
 
+import re
 from contextlib import ExitStack
 from pathlib import Path
 
 from docstore import ReadableCollection, loose_json
 from docstore.backends.mongodb.failures import explained
 from docstore.cli.display import showing
-from docstore.cli.inputs import Flags, given, parsed, source_of
+from docstore.cli.inputs import Flags, existing_database, given, parsed, source_of
 from mapreduce.errors import refusal
 from mapreduce.settings import SETTINGS
 
@@ -17,6 +18,8 @@ def aggregate(flags: Flags) -> None:
     stages = loose_json.loads(text, "the pipeline")
     options = given(flags, *SETTINGS)
     with ExitStack() as closing, explained():
+        if flags.db and not re.search(r"\$out|\$merge\b", text):
+            existing_database(flags.db).close()
         source, database = source_of(flags, closing)
         if isinstance(source, ReadableCollection):
             options["db"] = database

@@ -82,12 +82,12 @@ def _encoder(dotted: str, direction: Any) -> Callable[[Any], bytes]:
         raise refusal(
             f"sort {dotted!r} by 1 (ascending) or -1 (descending), not {direction!r}", 15975
         )
-    return _ascending if direction > 0 else _descending
+    return ascending_key if direction > 0 else _descending
 
 
-def _ascending(value: Any) -> bytes:
+def ascending_key(value: Any) -> bytes:
     return _EMPTY_ARRAY if value is NO_ELEMENT else key_bytes(None if value is MISSING else value)
 
 
 def _descending(value: Any) -> bytes:
-    return _ascending(value).translate(_INVERTED)
+    return ascending_key(value).translate(_INVERTED)

@@ -57,7 +57,7 @@ class Spool:
 
     def __init__(self, blocks: Iterable[bytes]) -> None:
         self._file = tempfile.SpooledTemporaryFile(_PARTITION_BYTES)  # noqa: SIM115
-        self.close = weakref.finalize(self, self._file.close)
+        weakref.finalize(self, self._file.close)
         self._sizes = list(map(self._file.write, blocks))
 
     def __iter__(self) -> Iterator[bytes]:

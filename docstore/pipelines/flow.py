@@ -1,11 +1,10 @@
 """Carry documents through a pipeline: through a shuffle where that helps, and otherwise here."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 
 from docstore.backends.seams import Selection, Source
 from docstore.language.filters import with_variables
-from docstore.language.paths import Path
 from docstore.language.stages.kinds import Documents, InOrder, Keyed, PerDocument, Pipeline, Probe
 from docstore.language.values import Array, Doc
 from docstore.pipelines.blocks import Spool, blocks_of, documents_in, partition_blocks
@@ -29,13 +28,8 @@ class Flow:
             index.close()
 
     def blocks(self, pipeline: Pipeline, source: Source) -> Iterator[bytes]:
-        match pipeline.spec:
-            case [{"$match": query}, *_]:  # A backend can skip documents for it.
-                start, query = 1, with_variables(query, pipeline.scope)
-            case _:
-                start, query = 0, {}
-        fields = pipeline.fields_at(start)
-        with source.read(Selection(query), fields, self._settings) as partitions:
+        start, selection = _leading_selection(pipeline)
+        with source.read(selection, pipeline.fields_at(start), self._settings) as partitions:
             yield from self._from(pipeline, start, partitions)
 
     def _from(
@@ -80,15 +74,14 @@ class Flow:
     def run(self, pipeline: Pipeline, collection: str) -> Documents:
         return documents_in(self.blocks(pipeline, self._source_named(collection)))
 
-    def run_each(self, pipelines: Sequence[Pipeline], documents: Documents) -> Iterator[Documents]:
-        with closing(Spool(blocks_of(documents))) as spool:
-            for pipeline in pipelines:
-                yield documents_in(self._from(pipeline, 0, partition_blocks(spool)))
+    def keep(self, documents: Documents) -> Callable[[Pipeline], Documents]:
+        spool = Spool(blocks_of(documents))
+        return lambda pipeline: documents_in(self._from(pipeline, 0, partition_blocks(spool)))
 
-    def index(self, collection: str, file: Callable[[Doc, Path], Array], path: Path) -> Probe:
-        if (key := (collection, file, path)) not in self._indexes:
+    def index(self, collection: str, file: Callable[[Doc], Array]) -> Probe:
+        if (key := (collection, file)) not in self._indexes:
             with self._source_named(collection).read(Selection(), None, self._settings) as parts:
-                filed = ((each, file(each, path)) for each in documents_of(parts, None))
+                filed = ((each, file(each)) for each in documents_of(parts, None))
                 self._indexes[key] = JoinIndex(filed)
         return self._indexes[key].find
 
@@ -97,3 +90,16 @@ def _next_barrier(pipeline: Pipeline, start: int) -> int:
     steps = pipeline.steps
     barriers = (at for at in range(start, len(steps)) if not isinstance(steps[at], PerDocument))
     return next(barriers, len(steps))
+
+
+def _leading_selection(pipeline: Pipeline) -> tuple[int, Selection]:
+    """How many of the first steps a backend can do, perhaps by an index, and what they select."""
+    match pipeline.spec:
+        case [{"$match": query}, *_]:
+            start, query = 1, with_variables(query, pipeline.scope)
+        case _:
+            start, query = 0, {}
+    match pipeline.spec[start:]:
+        case [{"$sort": sort}, {"$limit": limit}, *_]:
+            return start + 2, Selection(query, sort, int(limit))
+    return start, Selection(query)

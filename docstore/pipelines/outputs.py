@@ -108,4 +108,12 @@ def stored_blocks(documents: Iterator[Doc], commit: Commit) -> Iterator[bytes]:
     """A document gets an `_id` here, unless other fields are to find the one that it meets."""
     if commit.rule.on == ("_id",):
         documents = (each if "_id" in each else {"_id": ObjectId(), **each} for each in documents)
+    if commit.mode == "merge" and commit.rule.on == ("_id",):
+        documents = map(_with_an_id, documents)
     return joined(map(stored, documents), BATCH_BYTES)
+
+
+def _with_an_id(document: Doc) -> Doc:
+    if document["_id"] is None:
+        raise refusal("$merge cannot be on a null _id; give it a value with $ifNull", 51132)
+    return document

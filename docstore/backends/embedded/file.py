@@ -1,26 +1,34 @@
 """The database file: how it is recognised, set up and connected to."""
 
+import os
 import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from itertools import chain
 from pathlib import Path
 
 from pymongo.errors import OperationFailure
 
 APPLICATION_ID = int.from_bytes(b"DocS")
-FORMAT_VERSION = 1
 
-_CATALOG = [
-    """CREATE TABLE collections (
-        id INTEGER PRIMARY KEY AUTOINCREMENT,
-        name TEXT NOT NULL UNIQUE,
-        version INTEGER NOT NULL,
-        count INTEGER NOT NULL,
-        size INTEGER NOT NULL
-    )""",
-    "CREATE TABLE finished_jobs (target TEXT, id TEXT, PRIMARY KEY (target, id)) WITHOUT ROWID",
+_MIGRATIONS = [
+    [
+        """CREATE TABLE collections (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            name TEXT NOT NULL UNIQUE,
+            version INTEGER NOT NULL,
+            count INTEGER NOT NULL,
+            size INTEGER NOT NULL
+        )""",
+        "CREATE TABLE finished_jobs (target TEXT, id TEXT, PRIMARY KEY (target, id)) WITHOUT ROWID",
+        f"PRAGMA application_id = {APPLICATION_ID}",
+    ],
+    ["ALTER TABLE collections ADD COLUMN indexes BLOB NOT NULL DEFAULT x''"],
 ]
+"""What takes a file from each format version to the next, starting with an empty one."""
+
+FORMAT_VERSION = len(_MIGRATIONS)
 
 _UNSUPPORTED_FORMAT = 12
 _INTERNAL_ERROR = 1
@@ -46,7 +54,14 @@ def explained(path: Path) -> Iterator[None]:
         raise OperationFailure(f"{path}: {cause} ({error})", _INTERNAL_ERROR) from error
 
 
+def is_frozen(path: Path) -> bool:
+    """Whether nobody has the file open, and we could not start a log beside it, or tidy one up."""
+    may_write = os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
+    return not may_write and path.exists() and not Path(f"{path}-wal").exists()
+
+
 def connection_to(path: Path, mode: str = "rw") -> sqlite3.Connection:
+    mode = "ro&immutable=1" if is_frozen(path) else mode
     return sqlite3.connect(
         f"{path.as_uri()}?mode={mode}", uri=True, isolation_level=None, check_same_thread=False
     )
@@ -69,31 +84,32 @@ def patiently(connection: sqlite3.Connection, statement: str) -> None:
 
 
 def prepare(path: Path) -> None:
-    """Set up a new or empty file. Refuse any other that is not ours, without changing it."""
+    """Set up a new file, or bring an old one up to date. Leave any other as it is."""
     # Closing a writable connection would fold another program's log into its file.
     if Path(f"{path}-wal").exists() and path.exists():
         with closing(connection_to(path, "ro")) as connection:
-            _is_set_up(connection, path)
+            _version(connection, path)
     with closing(connection_to(path, "rwc")) as connection:
-        if not _is_set_up(connection, path):
+        version = _version(connection, path)
+        if version and (is_frozen(path) or not os.access(path, os.W_OK)):
+            return  # Every version can be read as it is.
+        if version < FORMAT_VERSION:
             connection.execute("PRAGMA page_size = 16384")
             patiently(connection, "BEGIN IMMEDIATE")
-            if not _is_set_up(connection, path):
-                for statement in _CATALOG:
-                    connection.execute(statement)
-                connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-                connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+            for statement in chain.from_iterable(_MIGRATIONS[_version(connection, path) :]):
+                connection.execute(statement)
+            connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
             patiently(connection, "COMMIT")
         patiently(connection, "PRAGMA journal_mode = WAL")
 
 
-def _is_set_up(connection: sqlite3.Connection, path: Path) -> bool:
+def _version(connection: sqlite3.Connection, path: Path) -> int:
     application, version, tables = connection.execute(
         "SELECT *, (SELECT count(*) FROM sqlite_master)"
         " FROM pragma_application_id, pragma_user_version"
     ).fetchone()
     if (application, version, tables) == (0, 0, 0) and path.stat().st_size != 1:
-        return False  # SQLite would take a file of one byte for an empty one.
+        return 0  # SQLite would take a file of one byte for an empty one.
     if application != APPLICATION_ID:
         raise OperationFailure(
             f"{path}: {_CAUSES[sqlite3.SQLITE_NOTADB]}", code=_UNSUPPORTED_FORMAT
@@ -104,4 +120,4 @@ def _is_set_up(connection: sqlite3.Connection, path: Path) -> bool:
             "upgrade docstore to open it",
             code=_UNSUPPORTED_FORMAT,
         )
-    return True
+    return int(version)

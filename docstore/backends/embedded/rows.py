@@ -1,13 +1,15 @@
 """A stretch of a table, as a partition."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from docstore.backends.embedded.file import connection_to, explained
-from docstore.backends.embedded.table import Table
+from docstore.backends.embedded.table import Positions, Table
 from mapreduce.native import split_bson
 from mapreduce.partitions import (
     BATCH_BYTES,
@@ -26,7 +28,7 @@ class Rows(BsonPartition):
     path: Path
     name: str
     version: int
-    positions: range
+    positions: Positions
     size: int
     snapshot: Table | None
     """The job's own view, which stays in the process that started it."""
@@ -59,15 +61,17 @@ class Rows(BsonPartition):
             yield table
 
 
-def cut(positions: range, count: int) -> list[range]:
+def cut(positions: Positions, count: int) -> list[Positions]:
     """Up to `count` stretches of about one length."""
     total, count = len(positions), min(count, len(positions))
     return [positions[total * n // count : total * (n + 1) // count] for n in range(count)]
 
 
-def partition_rows(path: Path, table: Table) -> list[Partition]:
+def partition_rows(path: Path, table: Table, picked: list[int] | None) -> list[Partition]:
+    """Rows that an index picked keep the scan's bounds, on which `combine` may depend."""
+    rows = partial(Rows, path, table.name, table.version, snapshot=table)
     stretches = cut(table.positions(), partition_count(table.size))
-    return [
-        Rows(path, table.name, table.version, each, table.size // len(stretches), table)
-        for each in stretches
-    ]
+    if picked is None:
+        return [rows(each, table.size // len(stretches)) for each in stretches]
+    shares = (picked[bisect_left(picked, x[0]) : bisect_right(picked, x[-1])] for x in stretches)
+    return [rows(each, table.size * len(each) // table.count) for each in shares if each]

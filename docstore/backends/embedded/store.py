@@ -1,5 +1,6 @@
 """Connections to one database file, and the transactions on them."""
 
+import fcntl
 import os
 import shutil
 import sqlite3
@@ -7,12 +8,13 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from pymongo.errors import InvalidOperation
 
-from docstore.backends.embedded.file import connection_to, explained, patiently, prepare
+from docstore.backends.embedded.file import connection_to, explained, is_frozen, patiently, prepare
+from mapreduce.errors import refusal
 
 _LOG_BYTES_KEPT = 32 * 1024 * 1024
 
@@ -34,6 +36,7 @@ class Store:
         self._closer = weakref.finalize(self, _close, self._idle, folder, self._process)
         with explained(self.path):
             prepare(self.path)
+        self._is_frozen = is_frozen(self.path)
 
     def close(self) -> None:
         self._closer()
@@ -55,7 +58,7 @@ class Store:
             with explained(self.path), _savepoint(self._thread.writer):
                 yield self._thread.writer
             return
-        with self._connection() as connection:
+        with self._connection() as connection, self._turn():
             patiently(connection, "BEGIN IMMEDIATE")
             self._thread.writer = connection
             try:
@@ -63,6 +66,38 @@ class Store:
                 connection.execute("COMMIT")
             finally:
                 self._thread.writer = None
+                connection.rollback()
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Queue for the log, on which SQLite keeps no lock of its own that ours could drop.
+
+        This also keeps the checkpoint that ends one commit apart from the next commit, a race that
+        can corrupt a database before SQLite 3.51.3.
+        """
+        try:
+            log = os.open(f"{self.path}-wal", os.O_RDONLY)
+        except OSError:  # The file is read-only, as the write itself will say.
+            yield
+            return
+        try:
+            fcntl.flock(log, fcntl.LOCK_EX)
+            yield
+        finally:
+            fcntl.flock(log, fcntl.LOCK_UN)
+            os.close(log)
+
+    def backup(self, path: Path) -> None:
+        if self._thread.writer:
+            raise InvalidOperation("a backup cannot be made within a transaction; end it first")
+        if path.exists() or Path(f"{path}-wal").exists() or not path.parent.is_dir():
+            raise refusal(f"cannot back up to {path}; name a new file in a folder that exists")
+        with tempfile.TemporaryDirectory(prefix=".backup-", dir=path.parent) as folder:
+            draft = Path(folder, path.name).resolve()
+            with self._connection() as source, closing(connection_to(draft, "rwc")) as copy:
+                source.backup(copy)
+            draft.chmod(self.path.stat().st_mode | 0o200)
+            draft.rename(path)
 
     @contextmanager
     def _connection(self) -> Iterator[sqlite3.Connection]:
@@ -81,7 +116,7 @@ class Store:
                 yield connection
             finally:
                 connection.rollback()  # Does nothing once a commit or a full disk has ended it.
-                if self._closer.alive:
+                if self._closer.alive and not self._is_frozen:  # Its owner may yet change it.
                     self._idle.append(connection)
                 else:
                     connection.close()
@@ -92,6 +127,7 @@ class Store:
         connection.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES_KEPT}")
         connection.execute("PRAGMA secure_delete = FAST")
         connection.execute("PRAGMA cache_size = -16000")
+        connection.execute("PRAGMA user_version").fetchall()  # A first read opens the log.
         return connection
 
 

@@ -4,15 +4,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from pymongo.errors import DuplicateKeyError
-
+from docstore.backends.embedded.indexes import ID_INDEX, Index
+from docstore.backends.embedded.merging import index_for, merge
+from docstore.backends.embedded.plans import plan
 from docstore.backends.embedded.rows import cut, partition_rows
 from docstore.backends.embedded.store import Store
-from docstore.backends.embedded.table import Table, changing
-from docstore.backends.seams import Commit, MergeRule
-from mapreduce import Document
-from mapreduce.errors import brief, refusal
-from mapreduce.native import key_bytes, read_bson, split_bson
+from docstore.backends.embedded.table import Positions, Table, changing
+from docstore.backends.seams import Commit, MergeRule, Selection
+from mapreduce.errors import refusal
 from mapreduce.partitions import BATCH_BYTES, BsonBytes, Partition
 
 _QUERY_PLAN_KILLED = 175
@@ -40,16 +39,23 @@ class Stored:
         return not self.count()
 
     @contextmanager
-    def snapshot(self, query: Document) -> Iterator[Iterable[Partition]]:
+    def snapshot(self, selection: Selection) -> Iterator[Iterable[Partition]]:
         with self.table() as table:
-            yield partition_rows(self.store.path, table) if table else []
+            chosen = table and plan(table, selection)
+            picked = chosen.positions if chosen else None
+            yield partition_rows(self.store.path, table, picked) if table else []
 
-    def walk(self, query: Document) -> Iterator[Partition]:
+    def walk(self, selection: Selection) -> Iterator[Partition]:
+        """Positions only rise, so no change can bring a document round twice."""
         with self.table() as first:
-            pages = cut(first.positions(), first.size // BATCH_BYTES + 1) if first else []
-        for page in pages:
+            if first is None:
+                return
+            chosen = plan(first, selection)
+            positions: Positions = chosen.positions if chosen else first.positions()
+        share = len(positions) / max(first.count, 1) if chosen else 1
+        for page in cut(positions, int(first.size * share) // BATCH_BYTES + 1):
             with self.table() as table:
-                if table is None or first is None or table.id != first.id:
+                if table is None or table.id != first.id:
                     raise refusal(
                         f"{self.name} was dropped or replaced while a cursor read it; find again",
                         _QUERY_PLAN_KILLED,
@@ -58,11 +64,26 @@ class Stored:
             yield from map(BsonBytes, pieces)
 
     def glimpse(self) -> Iterable[Partition]:
-        return self.walk(Document())
+        return self.walk(Selection())
+
+    def index_for(self, selection: Selection) -> Index | None:
+        with self.table() as table:
+            chosen = table and plan(table, selection)
+        return chosen.index if chosen else None
+
+    def first_with(self, name: str, key: bytes) -> bytes | None:
+        """The first document with a field's value, or no bytes; None if no one index can tell."""
+        with self.store.reading() as connection:
+            if (table := Table.find(connection, self.name)) is None:
+                return b""
+            for index in (ID_INDEX, *table.indexes):
+                if index.only_field == name:
+                    return row[1] if (row := table.get(key, index)) else b""
+        return None
 
     def check(self, rule: MergeRule | None = None) -> None:
-        if rule and rule.on != ("_id",):
-            raise refusal("$merge needs a unique index on those fields", 51183)
+        with self.table() as table:
+            index_for(table, rule or MergeRule())
 
     def has_finished(self, job_id: str) -> bool:
         with self.store.reading() as connection:
@@ -82,7 +103,7 @@ class Stored:
                 )
             with changing(self.store, self.name, emptied=commit.mode == "replace") as table:
                 for block in blocks:
-                    _merge(table, block, commit)
+                    merge(table, block, commit)
 
     def drop(self) -> None:
         with self.store.writing() as connection:
@@ -90,16 +111,15 @@ class Stored:
             if table := Table.find(connection, self.name):
                 table.drop()
 
-
-def _merge(table: Table, block: bytes, commit: Commit) -> None:
-    for body, found in zip(split_bson(block), read_bson(block, {"_id": None}), strict=True):
-        key = key_bytes(found["_id"])
-        if commit.rule.unmatched == "insert" and table.insert(key, body):
-            continue
-        if commit.mode == "replace":
-            raise DuplicateKeyError(f"two results have the _id {brief(found['_id'])}", 11000)
-        if row := table.get(key):
-            position, old = row
-            table.replace(position, old, commit.fold(old, body) if commit.fold else body)
-        elif commit.rule.unmatched == "fail":
-            raise refusal(f"$merge found no document with the _id {brief(found['_id'])}", 13113)
+    def rename(self, name: str, drops_target: bool) -> None:
+        with self.store.writing() as connection:
+            target = Stored(self.store, name)
+            if not self.exists():
+                raise refusal(f"there is no collection {self.name!r} to rename", 26)
+            if name == self.name or (target.exists() and not drops_target):
+                raise refusal(f"{name!r} exists; choose another name, or pass dropTarget=True", 48)
+            target.drop()
+            connection.execute("UPDATE collections SET name = ? WHERE name = ?", [name, self.name])
+            connection.execute(
+                "UPDATE finished_jobs SET target = ? WHERE target = ?", [name, self.name]
+            )

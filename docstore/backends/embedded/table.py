@@ -1,18 +1,28 @@
 """One collection's rows, within one transaction. SQL names a table by number, never by name."""
 
+import json
 import secrets
 import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Self
 
+from pymongo.errors import InvalidOperation
+
+from docstore.backends.embedded.entries import Entries
+from docstore.backends.embedded.indexes import ID_INDEX, Index, decoded, encoded
 from docstore.backends.embedded.store import Store
 from mapreduce.encoding import MAX_DOCUMENT_BYTES
+from mapreduce.native import read_bson
+
+Positions = range | Sequence[int]
 
 
 @dataclass
 class Table:
+    """A write that fails has changed nothing."""
+
     connection: sqlite3.Connection
     id: int
     name: str
@@ -20,6 +30,7 @@ class Table:
     """Drawn at random by each write, so not even a copy of the file or a rollback repeats one."""
     count: int
     size: int
+    definitions: bytes = b""
 
     @classmethod
     def find(cls, connection: sqlite3.Connection, name: str) -> Self | None:
@@ -28,7 +39,7 @@ class Table:
 
     @classmethod
     def create(cls, connection: sqlite3.Connection, name: str) -> Self:
-        added = connection.execute("INSERT INTO collections VALUES (NULL, ?, 0, 0, 0)", [name])
+        added = connection.execute("INSERT INTO collections VALUES (NULL, ?, 0, 0, 0, x'')", [name])
         table = cls(connection, added.lastrowid or 0, name, 0, 0, 0)
         connection.execute(
             f"CREATE TABLE documents_{table.id}"
@@ -37,6 +48,8 @@ class Table:
         return table
 
     def drop(self) -> None:
+        for index in self.indexes:
+            self.entries(index).drop()
         self.connection.execute(f"DROP TABLE documents_{self.id}")
         self.connection.execute("DELETE FROM collections WHERE id = ?", [self.id])
 
@@ -48,64 +61,159 @@ class Table:
         ).fetchone()
         return range(0) if first is None else range(first, last + 1)
 
-    def read(self, positions: range) -> Iterator[bytes]:
+    def read(self, positions: Positions) -> Iterator[bytes]:
         """Yield the documents end to end, in as few pieces as the size of one allows."""
+        if len(positions) == 1:
+            return iter([body] if (body := self.body(positions[0])) else [])
+        values: list[int | str]
+        if isinstance(positions, range):
+            where, values = "position >= ? AND position < ?", [positions.start, positions.stop]
+        else:
+            where, values = "position IN (SELECT value FROM json_each(?))", [json.dumps(positions)]
         # Joining in SQLite spares a Python call for each row.
         usual = self.connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_DOCUMENT_BYTES + 1024)
         try:
             (joined,) = self.connection.execute(
                 f"SELECT CAST(group_concat(body, '') AS BLOB) FROM documents_{self.id}"
-                " WHERE position >= ? AND position < ?",
-                [positions.start, positions.stop],
+                f" WHERE {where}",
+                values,
             ).fetchone()
         except sqlite3.DataError:
-            if len(positions) == 1:
-                raise
-        else:
-            return iter([joined] if joined else [])
+            halves = positions[: len(positions) // 2], positions[len(positions) // 2 :]
+            return (piece for half in halves for piece in self.read(half))
         finally:
             self.connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, usual)
-        halves = positions[: len(positions) // 2], positions[len(positions) // 2 :]
-        return (piece for half in halves for piece in self.read(half))
+        return iter([joined] if joined else [])
 
-    def get(self, key: bytes) -> tuple[int, bytes] | None:
-        """The position and body of the document whose `_id` has these key bytes."""
+    def body(self, position: int) -> bytes:
+        row = self.connection.execute(
+            f"SELECT body FROM documents_{self.id} WHERE position = ?", [position]
+        ).fetchone()
+        return bytes(row[0]) if row else b""
+
+    def get(self, key: bytes, index: Index = ID_INDEX) -> tuple[int, bytes] | None:
+        """The position and body of the first document under a key."""
+        source = f"documents_{self.id} AS found"
+        if index is not ID_INDEX:
+            source = (
+                f"{self.entries(index).table} AS found JOIN documents_{self.id} USING (position)"
+            )
         row: tuple[int, bytes] | None = self.connection.execute(
-            f"SELECT position, body FROM documents_{self.id} WHERE key = ?", [key]
+            f"SELECT position, body FROM {source} WHERE found.key = ? ORDER BY position LIMIT 1",
+            [key],
         ).fetchone()
         return row
 
     def insert(self, key: bytes, body: bytes) -> bool:
         """Add a document, unless its `_id` is taken."""
+        if self.definitions and self.get(key):
+            return False
+        changes = self._index_changes(b"", body) if self.definitions else []
         added = self.connection.execute(
             f"INSERT OR IGNORE INTO documents_{self.id} VALUES (NULL, ?, ?)", [key, body]
-        ).rowcount
-        self.count += added
-        self.size += added * len(body)
-        return bool(added)
+        )
+        if not added.rowcount:
+            return False
+        self._account(added.lastrowid or 0, b"", body, changes)
+        return True
 
     def replace(self, position: int, old: bytes, new: bytes) -> None:
+        changes = self._index_changes(old, new)
         self.connection.execute(
             f"UPDATE documents_{self.id} SET body = ? WHERE position = ?", [new, position]
         )
+        self._account(position, old, new, changes)
+
+    def delete(self, position: int, old: bytes) -> None:
+        self.connection.execute(f"DELETE FROM documents_{self.id} WHERE position = ?", [position])
+        self._account(position, old, b"", self._index_changes(old, b""))
+
+    @property
+    def indexes(self) -> tuple[Index, ...]:
+        """All but the one on `_id`."""
+        return decoded(self.definitions)
+
+    def entries(self, index: Index) -> Entries:
+        name = f"documents_{self.id}" if index is ID_INDEX else f"entries_{self.id}_{index.number}"
+        return Entries(self.connection, name)
+
+    def add_index(self, index: Index) -> None:
+        def rows() -> Iterator[tuple[bytes, int]]:
+            nonlocal index
+            for position, body in bodies:
+                [document] = read_bson(body, index.fields)
+                index = index.having_seen(document)
+                yield from ((key, position) for key in index.entries(document))
+
+        (entries := self.entries(index)).create()
+        query = f"SELECT position, body FROM documents_{self.id}"
+        with closing(self.connection.execute(query)) as bodies:
+            entries.add(rows())
+        if index.spec.get("unique") and (repeat := entries.repeated()):
+            [document] = read_bson(self.body(repeat[1]))
+            raise index.duplicate(self.name, index.entries(document)[repeat[0]])
+        self.definitions = encoded([*self.indexes, index])
+
+    def drop_index(self, index: Index) -> None:
+        self.entries(index).drop()
+        self.definitions = encoded([each for each in self.indexes if each.number != index.number])
+
+    def _index_changes(self, old: bytes, new: bytes) -> list["_Change"]:
+        changes = []
+        for index in self.indexes:
+            before, after = (read_bson(body, index.fields) for body in (old, new))
+            had, has = (index.entries(each[0]) if each else {} for each in (before, after))
+            added = has.keys() - had.keys()
+            for key in added if index.spec.get("unique") else ():
+                if self.get(key, index):
+                    raise index.duplicate(self.name, has[key])
+            seen = index.having_seen(after[0]) if after else index
+            changes.append((seen, had.keys() - has.keys(), added))
+        return changes
+
+    def _account(self, position: int, old: bytes, new: bytes, changes: list["_Change"]) -> None:
+        self.count += bool(new) - bool(old)
         self.size += len(new) - len(old)
+        for index, removed, added in changes:
+            self.entries(index).remove((key, position) for key in removed)
+            self.entries(index).add((key, position) for key in added)
+        if changes and (indexes := tuple(change[0] for change in changes)) != self.indexes:
+            self.definitions = encoded(list(indexes))
+
+
+_Change = tuple[Index, set[bytes], set[bytes]]
+"""An index as it will be, the keys that a document leaves, and those that it gains."""
 
 
 @contextmanager
 def changing(store: Store, name: str, emptied: bool = False) -> Iterator[Table]:
     """A collection's table for one write, created if need be."""
     with store.writing() as connection:
-        table = Table.find(connection, name)
-        if table and emptied:
-            table.drop()  # Under a new number, so that an open cursor cannot mix old and new.
-            table = None
-        table = table or Table.create(connection, name)
-        count, size = table.count, table.size
+        old = Table.find(connection, name)
+        if old and emptied:
+            old.drop()  # Under a new number, so that an open cursor cannot mix old and new.
+        table = old if old and not emptied else Table.create(connection, name)
+        count, size, definitions = table.count, table.size, table.definitions
+        for index in old.indexes if old and emptied else ():
+            table.add_index(Index(index.number, index.spec))
         yield table
-        connection.execute(
-            "UPDATE collections SET version = ?, count = count + ?, size = size + ? WHERE id = ?",
-            [secrets.randbits(63), table.count - count, table.size - size, table.id],
+        # The iterable of an insert_many may itself have written here meanwhile.
+        saved = connection.execute(
+            "UPDATE collections SET version = ?, count = count + ?, size = size + ?, indexes = ?"
+            " WHERE id = ? AND indexes = ?",
+            [
+                secrets.randbits(63),
+                table.count - count,
+                table.size - size,
+                table.definitions,
+                table.id,
+                definitions,
+            ],
         )
+        if not saved.rowcount:
+            raise InvalidOperation(
+                f"{name} or its indexes changed in the middle of a write to it; nothing was written"
+            )
 
 
 def collection_names(store: Store) -> list[str]:

@@ -9,8 +9,7 @@ from docstore.backends.files.finding import files_named
 from docstore.backends.files.formats import FORMATS, format_for, suffix_of
 from docstore.backends.files.options import ReadOptions
 from docstore.backends.files.stretches import File
-from docstore.backends.seams import Reading
-from mapreduce import Document
+from docstore.backends.seams import Reading, Selection
 from mapreduce.errors import refusal, suggestion
 from mapreduce.partitions import Partition, Stream
 
@@ -35,10 +34,10 @@ class FileSource:
         """A file of no bytes is more likely a failed export than an empty collection."""
         return any(file.path.stat().st_size for _, file in self._files)
 
-    def snapshot(self, query: Document) -> Reading:
-        return nullcontext(self.walk(query))
+    def snapshot(self, selection: Selection) -> Reading:
+        return nullcontext(self.walk(selection))
 
-    def walk(self, query: Document) -> Iterable[Partition]:
+    def walk(self, selection: Selection) -> Iterable[Partition]:
         files = [file for _, file in self._files]
         size = sum(file.path.stat().st_size for file in files)
         return Stream(self._partitions(), None if any(f.is_gzipped for f in files) else size)

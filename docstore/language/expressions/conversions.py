@@ -8,10 +8,11 @@ from decimal import Decimal
 from functools import partial
 from typing import Any, Final
 
-from bson import Int64, ObjectId
+from bson import UUID_SUBTYPE, Binary, Int64, ObjectId
 from pymongo.errors import OperationFailure
 
-from docstore.language.expressions.date_text import iso_text, parsed_date
+from docstore.language.expressions.date_parsing import CONVERSION_FAILURE, parsed_date
+from docstore.language.expressions.date_text import iso_text
 from docstore.language.expressions.scope import Operator
 from docstore.language.expressions.signatures import ABSENT, named, positional
 from docstore.language.moments import Date, as_datetime, date_at, millis_of
@@ -30,7 +31,6 @@ from docstore.language.values import (
 from mapreduce.errors import brief, refusal, suggestion
 from mapreduce.scalars import DECIMAL128
 
-_CONVERSION_FAILURE = 241
 _INTEGER = re.compile(r"[-+]?[0-9]{1,100}")
 _REAL = re.compile(r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|inf|infinity|nan)", re.I)
 
@@ -72,6 +72,8 @@ def to_string(value: Any) -> str:
         return str(value).lower()
     if isinstance(value, datetime):
         return iso_text(value)
+    if isinstance(value, Binary) and value.subtype == UUID_SUBTYPE:
+        return str(value.as_uuid())
     if isinstance(value, str | ObjectId | Decimal | int):
         return str(int(value) if isinstance(value, int) else value)
     raise ValueError
@@ -118,7 +120,7 @@ def _convert(input: Any, to: Any, on_error: Any = ABSENT, on_null: Any = None) -
         if on_error is not ABSENT:
             return on_error
     raise refusal(
-        f"cannot convert {brief(input)} to {to}; use $convert with onError", _CONVERSION_FAILURE
+        f"cannot convert {brief(input)} to {to}; use $convert with onError", CONVERSION_FAILURE
     )
 
 

@@ -36,6 +36,8 @@ class Scope:
     reads: list[Fields] = field(default_factory=list)
     used: list[Expression] = field(default_factory=list)
     """Each variable that has been mentioned."""
+    changing: tuple[Expression, ...] = ()
+    """The variables that have no value until a document comes."""
 
     @property
     def fields(self) -> Fields:
@@ -52,7 +54,9 @@ class Scope:
 
     def with_variables(self, names: Iterable[Any]) -> tuple["Scope", list[Cell]]:
         cells = {checked_variable(name): Cell() for name in names}
-        return replace(self, variables={**self.variables, **cells}), list(cells.values())
+        changing: tuple[Expression, ...] = (*self.changing, *cells.values())
+        inner = replace(self, variables={**self.variables, **cells}, changing=changing)
+        return inner, list(cells.values())
 
     def compile(self, spec: Any) -> Expression:
         if type(spec) is str and spec.startswith("$"):
@@ -66,9 +70,9 @@ class Scope:
         return DocumentOf({field_name(name): self.compile(spec[name]) for name in spec})
 
     def constant(self, what: str, spec: Any) -> Any:
-        inner = self.anew()
+        inner = replace(self, reads=[], used=[])
         expression = inner.compile(spec)
-        if inner.reads:
+        if inner.reads or any(each in self.changing for each in inner.used):
             raise refusal(f"{what} must be a constant, not {brief(spec)}")
         return expression({})
 

@@ -10,12 +10,14 @@ from typing import Any, Final, NamedTuple
 from docstore.language.expressions.scope import options_of
 from docstore.language.expressions.signatures import mismatch
 from docstore.language.expressions.summaries import checked_count
+from docstore.language.numbers import fitted
 from docstore.language.stages.grouping import Grouping, checked_key, keyed
 from docstore.language.stages.kinds import (
+    Catalog,
     Context,
     Documents,
     InOrder,
-    Keyed,
+    Pipeline,
     Stage,
     Step,
     document_operand,
@@ -23,7 +25,6 @@ from docstore.language.stages.kinds import (
 )
 from docstore.language.values import MISSING, Array, Doc, is_nan, is_number, order_of
 from mapreduce.errors import brief, refusal, suggestion
-from mapreduce.native import Groups
 
 Rounder = Callable[[Any, bool], Any]
 """Gives the nearest round number strictly above a number, or strictly below it."""
@@ -59,7 +60,7 @@ def _power_of_two(number: Any, upward: bool) -> Any:
         return number
     fraction, exponent = math.frexp(number)
     exponent -= 0 if upward else 1 + (fraction == 0.5)
-    return 2**exponent if isinstance(number, int) else 2.0**exponent
+    return fitted(2**exponent) if exponent >= 0 else 2.0**exponent
 
 
 def _in_series(series: str, number: Any, upward: bool) -> Any:
@@ -83,7 +84,6 @@ _GRANULARITIES: Final[dict[str, Rounder]] = {
 class _Value(NamedTuple):
     value: Any
     documents: int
-    row: tuple[Array, ...]
 
 
 def _bucket_auto(operand: Any, context: Context) -> list[Step]:
@@ -92,22 +92,35 @@ def _bucket_auto(operand: Any, context: Context) -> list[Step]:
     if granularity is not None and str(granularity) not in _GRANULARITIES:
         mend = suggestion(granularity, _GRANULARITIES)
         raise refusal(f"unknown or unsupported granularity {brief(granularity)}; {mend}", 40257)
-    key = context.scope.compile(checked_key("groupBy", given["groupBy"]))
+    key = {"$ifNull": [checked_key("groupBy", given["groupBy"]), None]}
     outputs = document_operand(given.get("output") or _COUNT, context)
-    grouping = Grouping.of(key, outputs, context.scope)
 
-    def tally(groups: Groups) -> Documents:
-        return ({"each": (value, len(rows), grouping.fold(rows))} for value, rows in groups)
+    def grouped(by: Any, outputs: Doc) -> Pipeline:
+        return context.compile([{"$group": {**outputs, "_id": by}}], context.scope)
 
-    def share_out(documents: Documents, catalog: object) -> Documents:
-        values = [_Value(*document["each"]) for document in documents]
-        return grouping.finish(_buckets(values, count, _GRANULARITIES.get(str(granularity))))
+    def apply(documents: Documents, catalog: Catalog) -> Iterator[Doc]:
+        """One pass finds the bounds, and another fills the buckets."""
+        run = catalog.keep(documents)
+        values = [_Value(each["_id"], each["count"]) for each in run(grouped(key, _COUNT))]
+        buckets = list(_buckets(values, count, _GRANULARITIES.get(str(granularity))))
+        lasts = [last for _, last in buckets]
+        for each in run(grouped(_place_among(key, lasts, range(len(lasts))), outputs)):
+            yield {**each, "_id": buckets[each["_id"]][0]}
 
-    return [Keyed(grouping.feed, tally, only(context.scope.fields)), InOrder(share_out, only(None))]
+    return [InOrder(apply, only(grouped(key, outputs).fields_at(0)))]
+
+
+def _place_among(key: Any, lasts: Array, places: range) -> Any:
+    """An expression that finds a bucket by halves."""
+    if len(places) < 2:
+        return places.start
+    lower, upper = places[: len(places) // 2], places[len(places) // 2 :]
+    is_lower = {"$lte": [key, {"$literal": lasts[lower[-1]]}]}
+    return {"$cond": [is_lower, _place_among(key, lasts, lower), _place_among(key, lasts, upper)]}
 
 
 def _buckets(values: list[_Value], count: int, rounder: Rounder | None) -> Iterator[Any]:
-    """Each bucket takes its share of the documents, and then any that could not be told apart."""
+    """Yield each bucket's bounds and last value. It takes its share, and any that tie with that."""
 
     def rounded(number: Any, upward: bool) -> Any:
         return rounder(number, upward) if rounder and number else number
@@ -127,7 +140,7 @@ def _buckets(values: list[_Value], count: int, rounder: Rounder | None) -> Itera
             end += 1
         if end < len(values) and not (rounder and high):
             high = rounded(values[end].value, False)
-        yield {"min": low, "max": high}, [each.row for each in values[start:end]]
+        yield {"min": low, "max": high}, values[end - 1].value
         start = end
 
 

@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import starmap
 from typing import Any
 
 from docstore.language.expressions.scope import options_of
@@ -12,7 +13,7 @@ from docstore.language.moments import checked_unit, shifted
 from docstore.language.native import Field
 from docstore.language.numbers import plus
 from docstore.language.paths import split
-from docstore.language.values import Array, Doc, is_number, order_of, whole
+from docstore.language.values import Array, Doc, is_nan, is_number, order_of, whole
 from mapreduce.errors import refusal
 
 Frames = Callable[[list[Doc]], list[range]]
@@ -51,7 +52,7 @@ def compile_frames(spec: Any, order: Order) -> Frames:
     unit = checked_unit(given["unit"]) if "unit" in given else None
     low, high = _offsets(given.get(kind, ["unbounded"] * 2), kind == "documents" or bool(unit))
     if kind == "range":
-        return _by_range(low, high, unit, order)
+        return _by_range(low, high, unit, order, [each == "current" for each in given[kind]])
     if (low, high) != (None, None):
         order.require("a window of documents")
 
@@ -72,7 +73,7 @@ def _offsets(bounds: Any, are_whole: bool) -> Array:
     def offset(bound: Any) -> Any:
         if bound in ("unbounded", "current"):
             return 0 if bound == "current" else None
-        if not is_number(bound) or (are_whole and whole(bound) is None):
+        if not is_number(bound) or is_nan(bound) or (are_whole and whole(bound) is None):
             raise mismatch("a window", "'unbounded', 'current' or a (whole) number", bound)
         return whole(bound) if are_whole else bound
 
@@ -84,23 +85,27 @@ def _offsets(bounds: Any, are_whole: bool) -> Array:
     return [low, high]
 
 
-def _by_range(low: Any, high: Any, unit: str | None, order: Order) -> Frames:
+def _by_range(low: Any, high: Any, unit: str | None, order: Order, current: list[bool]) -> Frames:
+    """A bound of "current" is the document itself, where 0 takes in those that tie with it."""
     positions_of = order.positions("a window's range", unit)
     if next(iter(order.spec.values())) < 0:
         raise refusal("a window's range needs an ascending sortBy", 8947401)
 
     def moved(position: Any, by: Any) -> bytes:
-        return order_of(shifted(position, unit, by) if unit else plus(position, by))
+        try:
+            return order_of(shifted(position, unit, by) if unit else plus(position, by))
+        except (OverflowError, ValueError):
+            return order_of(datetime.max if by > 0 else datetime.min)
 
     def frames(documents: list[Doc]) -> list[range]:
         positions = positions_of(documents)
         keys = list(map(order_of, positions))
-        return [
-            range(
-                0 if low is None else bisect_left(keys, moved(at, low)),
-                len(keys) if high is None else bisect_right(keys, moved(at, high)),
-            )
-            for at in positions
-        ]
+
+        def frame(at: int, position: Any) -> range:
+            start = 0 if low is None else bisect_left(keys, moved(position, low))
+            stop = len(keys) if high is None else bisect_right(keys, moved(position, high))
+            return range(at if current[0] else start, at + 1 if current[1] else stop)
+
+        return list(starmap(frame, enumerate(positions)))
 
     return frames

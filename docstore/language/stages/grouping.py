@@ -55,7 +55,7 @@ class Grouping:
             folded = tuple(fold(column) for fold, column in zip(folds, columns, strict=True))
         return folded
 
-    def finish(self, groups: Groups | Iterable[tuple[Any, Array]]) -> Documents:
+    def finish(self, groups: Groups) -> Documents:
         results = tuple(each.result for each in self.accumulators.values())
         return summarised(groups, tuple(self.accumulators), results, self.fold)
 

@@ -1,24 +1,23 @@
 """The stages that read another collection, or run pipelines of their own."""
 
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import count
+from itertools import count, takewhile
 from typing import Any, Final
 
 from bson import Int64
 
-from docstore.language.expressions.scope import Scope, field_name, options_of
+from docstore.language.expressions.scope import field_name, options_of
 from docstore.language.expressions.signatures import mismatch, operands_of
 from docstore.language.expressions.variables import bindings
 from docstore.language.filters import compile_filter
-from docstore.language.native import Field
 from docstore.language.paths import Path, compared_values, fields_of, gather, replaced
 from docstore.language.stages.kinds import (
     Catalog,
     Context,
     Documents,
     InOrder,
-    Pipeline,
     Stage,
     Step,
     also,
@@ -31,12 +30,12 @@ from docstore.language.values import MISSING, Array, Doc, Expression, unique, wh
 from mapreduce.errors import refusal
 from mapreduce.fields import union
 
-Filing = tuple[Callable[[Doc, Path], Array], Path, Expression]
+Filing = tuple[Callable[[Doc], Array], Expression]
 """How to file the foreign documents, and the values under which a document finds its own."""
 
 
 def _collection(name: Any) -> str:
-    if type(name) is not str:
+    if type(name) is not str or not name:
         raise mismatch("this stage", "the name of a collection in the same database", name)
     return name
 
@@ -54,18 +53,22 @@ def _lookup(operand: Any, context: Context) -> list[Step]:
     if "localField" in given:
         local = field_path(given["localField"])
         scope.reads.append(fields_of(local))
-        wanted = partial(_local_values, local)
-        filing = compared_values, field_path(given["foreignField"]), wanted
+        file = partial(compared_values, path=field_path(given["foreignField"]))
+        filing = file, partial(_local_values, local)
     elif any(variable in own for variable in scope.used[mentions:]):
-        filing = _equality_in(pipeline, scope) or (lambda *_: [None], (), lambda _: [None])
+        pairs = list(_equalities(pipeline.spec))
+        filing = (
+            scope.anew().compile([[field for field, _ in pairs]]),
+            scope.compile([[variable for _, variable in pairs]]),
+        )
 
     def apply(documents: Documents, catalog: Catalog) -> Iterator[Doc]:
         found = None
         for document in documents:
             if filing:
-                file, path, values = filing
+                file, values = filing
                 bind(document)
-                candidates = catalog.index(foreign, file, path)(values(document))
+                candidates = catalog.index(foreign, file)(values(document))
                 found = list(run_in_memory(pipeline, candidates, catalog))
             elif found is None:
                 found = list(catalog.run(pipeline, foreign))
@@ -78,28 +81,16 @@ def _local_values(path: Path, document: Doc) -> Array:
     return list(gather(document, path)) or [None]
 
 
-def _equality_in(pipeline: Pipeline, scope: Scope) -> Filing | None:
-    """A first stage that equates a field with a variable can be a join as well."""
-    match pipeline.spec:
-        case [{"$match": {"$expr": {"$and": list(tests)}}}, *_]:
-            pass
-        case [{"$match": {"$expr": test}}, *_]:
-            tests = [test]
-        case _:
-            return None
-    for test in tests:
-        match test:
-            case {"$eq": [str(left), str(right)]}:
-                variable, field = (left, right) if left.startswith("$$") else (right, left)
-                is_bound = variable[2:].partition(".")[0] in scope.variables
-                if is_bound and variable[:2] == "$$" and field[:1] == "$" != field[1:2]:
-                    value = scope.compile([variable])
-                    return _whole_value, field_path(field[1:]), value
-    return None
-
-
-def _whole_value(document: Doc, path: Path) -> Array:
-    return [None if (value := Field(path)(document)) is MISSING else value]
+def _equalities(stages: Array) -> Iterator[tuple[str, str]]:
+    """Each field that the leading `$match` stages equate with a variable. They make the join."""
+    for stage in takewhile(lambda stage: "$match" in stage, stages):
+        test = stage["$match"].get("$expr")
+        for each in operands_of(test.get("$and", test) if isinstance(test, dict) else []):
+            match each:
+                case {"$eq": [str(left), str(right)]}:
+                    variable, field = sorted([left, right])
+                    if re.match(r"\$\$[a-z]", variable) and re.match(r"\$[^$]", field):
+                        yield field, variable
 
 
 def _present_values(document: Doc, path: Path) -> Array:
@@ -120,8 +111,10 @@ def _graph_lookup(operand: Any, context: Context) -> list[Step]:
     if (deepest := whole(given.get("maxDepth", 2**62))) is None or deepest < 0:
         raise mismatch("maxDepth", "a whole number from 0", given["maxDepth"])
 
+    file = partial(_present_values, path=sink)
+
     def reached(document: Doc, catalog: Catalog) -> Iterator[Doc]:
-        probe, seen = catalog.index(foreign, _present_values, sink), set[bytes]()
+        probe, seen = catalog.index(foreign, file), set[bytes]()
         frontier = [value for value in operands_of(start(document)) if value is not MISSING]
         for depth in count():
             found = filter(is_allowed, probe(frontier))
@@ -161,7 +154,8 @@ def _facet(operand: Any, context: Context) -> list[Step]:
         raise refusal("a $facet cannot hold another; put them side by side", 40600)
 
     def apply(documents: Documents, catalog: Catalog) -> Iterator[Doc]:
-        yield dict(zip(names, map(list, catalog.run_each(pipelines, documents)), strict=True))
+        run = catalog.keep(documents)
+        yield dict(zip(names, map(list, map(run, pipelines)), strict=True))
 
     return [InOrder(apply, only(union(*(each.fields_at(0) for each in pipelines))))]
 

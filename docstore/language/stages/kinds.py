@@ -1,13 +1,12 @@
 """The three kinds of step that a stage compiles to. The kind says where a step can run."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from docstore.language.expressions.scope import Scope
 from docstore.language.expressions.signatures import mismatch
-from docstore.language.paths import Path
 from docstore.language.values import Array, Doc
 from mapreduce.fields import Fields, union
 from mapreduce.native import Collector, Groups
@@ -72,10 +71,10 @@ class Catalog(Protocol):
 
     def run(self, pipeline: Pipeline, collection: str) -> Documents: ...
 
-    def run_each(self, pipelines: Sequence[Pipeline], documents: Documents) -> Iterator[Documents]:
-        """Run each pipeline on the same documents."""
+    def keep(self, documents: Documents) -> Callable[[Pipeline], Documents]:
+        """Put documents aside, to run several pipelines on."""
 
-    def index(self, collection: str, file: Callable[[Doc, Path], Array], path: Path) -> Probe:
+    def index(self, collection: str, file: Callable[[Doc], Array]) -> Probe:
         """File each of a collection's documents under the values that `file` gives for it."""
 
 

@@ -1,9 +1,10 @@
 """What `$setWindowFields` can compute, beyond the accumulators."""
 
+import math
 from collections.abc import Callable
+from fractions import Fraction
 from functools import partial
 from itertools import accumulate, groupby, pairwise
-from statistics import fmean
 from typing import Any, Final, NamedTuple
 
 from docstore.language.accumulators import Accumulator
@@ -11,16 +12,17 @@ from docstore.language.expressions.scope import Scope, options_of
 from docstore.language.expressions.signatures import mismatch
 from docstore.language.expressions.summaries import checked_count
 from docstore.language.moments import UNIT_MILLIS, millis_of
-from docstore.language.numbers import minus, plus, quotient, times
+from docstore.language.numbers import is_finite, minus, plus, quotient, times
 from docstore.language.sorts import compile_sort
 from docstore.language.stages.frames import Order
-from docstore.language.statistics import total
+from docstore.language.statistics import fold_sum, total
 from docstore.language.values import (
     MISSING,
     Array,
     Doc,
     Expression,
     Number,
+    is_nan,
     is_null,
     is_number,
     whole,
@@ -114,7 +116,9 @@ def _moving_average(use: Use) -> Column:
     use.order.require(use.name)
     value = use.scope.compile(given["input"])
     alpha = 2 / (checked_count("N", given["N"]) + 1) if "N" in given else given.get("alpha")
-    if len(given) != 2 or not (is_number(alpha) and 0 < alpha < 1 + ("N" in given)):
+    if len(given) != 2 or not (
+        is_number(alpha) and not is_nan(alpha) and 0 < alpha < 1 + ("N" in given)
+    ):
         raise mismatch(use.name, "either N, or an alpha between 0 and 1", given)
 
     def step(average: Any, new: Any) -> Any:
@@ -127,7 +131,9 @@ def _moving_average(use: Use) -> Column:
     return partial(_running, step, value)
 
 
-def _over_points(result: Callable[[int, Array], Any], use: Use) -> Accumulator:
+def _over_points(
+    result: Callable[[int, Array], Any], fold: Callable[[Array], Array], use: Use
+) -> Accumulator:
     given = options_of(use.name, use.operand, "input", "unit")
     if (unit := given.get("unit")) is not None and str(unit) not in UNIT_MILLIS:
         raise mismatch(use.name, "a unit from millisecond to week", unit)
@@ -137,7 +143,7 @@ def _over_points(result: Callable[[int, Array], Any], use: Use) -> Accumulator:
         [x] = positions([document])
         return [millis_of(x) if unit else x, _number(use.name, value(document))]
 
-    return Accumulator(point, partial(result, UNIT_MILLIS.get(str(unit), 1)), list)
+    return Accumulator(point, partial(result, UNIT_MILLIS.get(str(unit), 1)), fold)
 
 
 def _derivative(scale: int, points: Array) -> Any:
@@ -145,21 +151,48 @@ def _derivative(scale: int, points: Array) -> Any:
     return None if slope is None else times(slope, scale)
 
 
+def _ends(points: Array) -> Array:
+    return [*points[:1], *points[1:][-1:]]
+
+
 def _integral(scale: int, points: Array) -> Any:
-    areas = [times(minus(x2, x1), plus(y1, y2)) for (x1, y1), (x2, y2) in pairwise(points)]
-    return quotient(total(areas), 2 * scale) if points else None
+    if not (areas := _doubled_areas(points)):
+        return 0 if points else None
+    return quotient(total(areas), 2 * scale)
+
+
+def _doubled_areas(points: Array) -> Array:
+    """A tuple between two points holds the areas between them."""
+    areas: Array = []
+    for left, right in pairwise(points):
+        if type(right) is tuple:
+            areas += right
+        elif type(left) is not tuple:
+            areas.append(times(minus(right[0], left[0]), plus(left[1], right[1])))
+    return areas
+
+
+def _fold_integral(points: Array) -> Array:
+    areas = _doubled_areas(points)
+    return [points[0], tuple(fold_sum(areas)), points[-1]] if areas else points
+
+
+def _fold_covariance(inputs: Array) -> Array:
+    """One tuple: a count, and the exact sums of x, of y and of their product."""
+    rows = [each for each in inputs if type(each) is tuple]
+    for each in inputs:
+        if type(each) is list and len(each) == 2 and all(map(is_number, each)):
+            x, y = (Fraction(number) if is_finite(number) else math.nan for number in each)
+            rows.append((1, x, y, x * y))
+    return [tuple(map(sum, zip((0, 0, 0, 0), *rows, strict=True)))]
 
 
 def _covariance(correction: int, use: Use) -> Accumulator:
     def result(inputs: Array) -> float | None:
-        pairs = [each for each in inputs if type(each) is list and len(each) == 2]
-        numbers = [(float(x), float(y)) for x, y in pairs if is_number(x) and is_number(y)]
-        if len(numbers) <= correction:
-            return None
-        mean_x, mean_y = map(fmean, zip(*numbers, strict=True))
-        return sum((x - mean_x) * (y - mean_y) for x, y in numbers) / (len(numbers) - correction)
+        [(count, x, y, xy)] = _fold_covariance(inputs)
+        return float((xy - x * y / count) / (count - correction)) if count > correction else None
 
-    return Accumulator(use.scope.compile(use.operand), result, list)
+    return Accumulator(use.scope.compile(use.operand), result, _fold_covariance)
 
 
 WITHOUT_A_WINDOW: Final[dict[str, Callable[[Use], Column]]] = {
@@ -171,8 +204,8 @@ WITHOUT_A_WINDOW: Final[dict[str, Callable[[Use], Column]]] = {
 }
 
 OVER_A_WINDOW: Final[dict[str, Callable[[Use], Accumulator]]] = {
-    "$derivative": partial(_over_points, _derivative),
-    "$integral": partial(_over_points, _integral),
+    "$derivative": partial(_over_points, _derivative, _ends),
+    "$integral": partial(_over_points, _integral, _fold_integral),
     "$covariancePop": partial(_covariance, 0),
     "$covarianceSamp": partial(_covariance, 1),
 }

@@ -1,0 +1,60 @@
+"""One index's rows, within one transaction: each a key, and the position of a document."""
+
+import json
+import sqlite3
+from collections.abc import Generator, Iterable
+from contextlib import closing
+from typing import NamedTuple
+
+from docstore.language.bounds import Range
+
+
+class Entries(NamedTuple):
+    connection: sqlite3.Connection
+    table: str
+    """Made of numbers alone."""
+
+    def create(self) -> None:
+        self.connection.execute(
+            f"CREATE TABLE {self.table} (key BLOB, position INTEGER, PRIMARY KEY (key, position))"
+            " WITHOUT ROWID"
+        )
+
+    def drop(self) -> None:
+        self.connection.execute(f"DROP TABLE {self.table}")
+
+    def add(self, rows: Iterable[tuple[bytes, int]]) -> None:
+        self.connection.executemany(f"INSERT INTO {self.table} VALUES (?, ?)", rows)
+
+    def remove(self, rows: Iterable[tuple[bytes, int]]) -> None:
+        self.connection.executemany(
+            f"DELETE FROM {self.table} WHERE key = ? AND position = ?", rows
+        )
+
+    def within(self, ranges: Iterable[Range], most: int) -> list[int] | None:
+        """The positions under some keys, in order, unless there are over `most` entries."""
+        found: list[int] = []
+        for low, high in ranges:
+            (positions,) = self.connection.execute(
+                "SELECT iif(count(*) = ?3, NULL, json_group_array(position)) FROM"
+                f" (SELECT position FROM {self.table} WHERE key >= ?1 AND key < ?2 LIMIT ?3)",
+                (low, high, most + 1 - len(found)),
+            ).fetchone()
+            if positions is None:
+                return None
+            found += json.loads(positions)
+        return sorted(set(found))
+
+    def in_key_order(self, ranges: list[Range], is_descending: bool) -> Generator[int]:
+        order = "DESC" if is_descending else "ASC"
+        for bounds in reversed(ranges) if is_descending else ranges:
+            query = f"SELECT position FROM {self.table} WHERE key >= ? AND key < ?"
+            with closing(self.connection.execute(f"{query} ORDER BY key {order}", bounds)) as rows:
+                yield from (position for (position,) in rows)
+
+    def repeated(self) -> tuple[bytes, int] | None:
+        """A key that several documents have, and one of those."""
+        row: tuple[bytes, int] | None = self.connection.execute(
+            f"SELECT key, position FROM {self.table} GROUP BY key HAVING count(*) > 1 LIMIT 1"
+        ).fetchone()
+        return row

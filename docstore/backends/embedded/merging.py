@@ -1,0 +1,47 @@
+"""Put a job's results into a table."""
+
+from bson import ObjectId
+
+from docstore.backends.embedded.indexes import ID_INDEX, Index
+from docstore.backends.embedded.table import Table
+from docstore.backends.seams import Commit, MergeRule
+from docstore.language.paths import value_at
+from docstore.language.values import is_null
+from mapreduce.encoding import encode
+from mapreduce.errors import brief, refusal
+from mapreduce.native import key_bytes, plain, read_bson, split_bson
+
+
+def index_for(table: Table | None, rule: MergeRule) -> Index:
+    for index in (ID_INDEX, *(table.indexes if table else ())):
+        is_unique = index is ID_INDEX or index.spec.get("unique")
+        if (
+            is_unique
+            and "partialFilterExpression" not in index.spec
+            and {*index.paths} == {*rule.on}
+        ):
+            return index
+    raise refusal(f"$merge needs a unique index on {', '.join(rule.on)}; create one", 51183)
+
+
+def merge(table: Table, block: bytes, commit: Commit) -> None:
+    index = index_for(table, commit.rule)
+    for body, found in zip(split_bson(block), read_bson(block, index.fields), strict=True):
+        values = [value_at(found, path) for path in index.paths.values()]
+        if index is not ID_INDEX and any(is_null(each) or type(each) is list for each in values):
+            raise refusal(f"$merge cannot be on a missing, null or array {commit.rule.on}", 51132)
+        key = b"".join(map(key_bytes, values))
+        if commit.mode == "merge" and (row := table.get(key, index)):
+            position, old = row
+            table.replace(position, old, commit.fold(old, body) if commit.fold else body)
+        elif commit.rule.unmatched == "fail":
+            wanted = (
+                f"{name} {brief(each)}" for name, each in zip(index.paths, values, strict=True)
+            )
+            raise refusal(f"$merge found no document with {' and '.join(wanted)}", 13113)
+        elif commit.rule.unmatched == "insert":
+            if index is not ID_INDEX:
+                document = {"_id": ObjectId(), **plain(read_bson(body)[0])}
+                values, body = [document["_id"]], encode(document)
+            if not table.insert(key_bytes(values[0]), body):
+                raise ID_INDEX.duplicate(table.name, values)

@@ -1,0 +1,135 @@
+"""Compile an update: operators, a pipeline, or a whole replacement."""
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+from bson import Regex
+
+from docstore.language.expressions.scope import Scope, is_call
+from docstore.language.expressions.signatures import mismatch
+from docstore.language.filters import compile_filter
+from docstore.language.paths import Path, descend, split, value_at
+from docstore.language.stages import compile_reshaping
+from docstore.language.updates.modifiers import MODIFIERS, UNSET, Modifier, setting
+from docstore.language.updates.places import (
+    element_tests,
+    expanded,
+    is_positional,
+    modify,
+    refuse_conflicts,
+    update_path,
+)
+from docstore.language.values import MISSING, Array, Doc, order_of
+from mapreduce.errors import brief, refusal, suggestion
+from mapreduce.native import with_attributes
+
+UPDATE_OPERATORS = (*MODIFIERS, "$rename")
+_IMMUTABLE_FIELD = 66
+
+
+class Update(NamedTuple):
+    change: Callable[[Doc, bool], Doc]
+    """Takes a document that it may alter, and whether an upsert is making it."""
+    is_replacement: bool = False
+
+    def applied(self, document: Doc, is_new: bool = False) -> Doc:
+        identity = order_of(old := document.get("_id", MISSING))
+        result = self.change(document, is_new)
+        if old is not MISSING and order_of(result.get("_id", MISSING)) != identity:
+            raise refusal("an update cannot change _id; insert a new document", _IMMUTABLE_FIELD)
+        return result
+
+    def upserted(self, query: Doc) -> Doc:
+        """The document to insert when none matches, starting from the query's equalities."""
+        known = [
+            each for each in _equalities(query) if not self.is_replacement or each[0][0] == "_id"
+        ]
+        refuse_conflicts(path for path, _ in known)
+        seed: Doc = {}
+        for path, value in sorted(known, key=lambda each: each[0]):
+            modify(seed, path, setting(with_attributes(value)))
+        return self.applied(seed, is_new=True)
+
+
+def _keeping_id(make: Callable[[Doc], Doc]) -> Callable[[Doc, bool], Doc]:
+    return lambda old, is_new: {"_id": old["_id"], **make(old)} if "_id" in old else make(old)
+
+
+def compile_replacement(replacement: Doc) -> Update:
+    return Update(_keeping_id(lambda old: replacement), is_replacement=True)
+
+
+def compile_update(spec: Doc | Array, query: Doc, array_filters: Array, scope: Scope) -> Update:
+    if isinstance(spec, list):
+        if array_filters:
+            raise refusal("a pipeline takes no array_filters; use $map or $filter", 9)
+        return Update(_keeping_id(compile_reshaping(spec, scope)))
+    edits, renames = _edits(spec)
+    paths = [path for path, _, _ in edits]
+    refuse_conflicts([*paths, *(path for pair in renames for path in pair)])
+    tests = element_tests(array_filters, paths)
+    position = compile_filter(query).position if any("$" in path for path in paths) else None
+
+    def change(document: Doc, is_new: bool) -> Doc:
+        matched = cache(partial(position, document)) if position and not is_new else lambda: None
+        todo = [
+            (place, modifier)
+            for path, modifier, is_for_new in edits
+            if is_new or not is_for_new
+            for place in expanded(document, path, tests, matched)
+        ]
+        for source, target in renames:
+            todo += _moves(document, source, target)
+        refuse_conflicts(place for place, _ in todo)
+        for place, modifier in sorted(todo, key=lambda edit: _as_a_server_orders(edit[0])):
+            modify(document, place, modifier)
+        return document
+
+    return Update(change)
+
+
+def _edits(spec: Doc) -> tuple[list[tuple[Path, Modifier, bool]], list[tuple[Path, Path]]]:
+    edits, renames = [], []
+    for name, fields in spec.items():
+        if name not in UPDATE_OPERATORS:
+            raise refusal(
+                f"unknown update operator {name}; {suggestion(name, UPDATE_OPERATORS)}", 9
+            )
+        if not isinstance(fields, dict):
+            raise mismatch(name, "a document of fields", fields)
+        for dotted, operand in fields.items():
+            path = update_path(dotted)
+            if name != "$rename":
+                edits.append((path, MODIFIERS[name](operand), name == "$setOnInsert"))
+            elif type(operand) is not str or any(map(is_positional, path + split(operand))):
+                raise mismatch(name, "a new name, and no positional $", operand)
+            else:
+                renames.append((path, update_path(operand)))
+    return edits, renames
+
+
+def _moves(document: Doc, source: Path, target: Path) -> list[tuple[Path, Modifier]]:
+    if (value := value_at(document, source)) is MISSING:
+        return [(source, Modifier(lambda old: old, creates=False))]  # It fails on a dead end.
+    if descend(document, source)[1] or descend(document, target)[1]:
+        raise refusal(f"$rename cannot move {brief(value)} into or out of an array; use a pipeline")
+    return [(source, UNSET), (target, setting(value))]
+
+
+def _as_a_server_orders(path: Path) -> list[Any]:
+    """New fields are added by name, and numbers by value."""
+    return [part.zfill(20) if part.isdigit() else part for part in path]
+
+
+def _equalities(query: Doc) -> Iterator[tuple[Path, Any]]:
+    for name, condition in query.items():
+        if name == "$and" or (name == "$or" and len(condition) == 1):
+            yield from (each for inner in condition for each in _equalities(inner))
+        elif not name.startswith("$"):
+            operators = condition if is_call(condition) else {"$in": [condition]}
+            values = [*operators.get("$all", ()), *operators.get("$in", ())]
+            if "$eq" in operators:
+                yield split(name), operators["$eq"]
+            elif len(values) == 1 and not isinstance(values[0], Regex) and not is_call(values[0]):
+                yield split(name), values[0]

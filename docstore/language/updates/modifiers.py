@@ -1,0 +1,183 @@
+"""The update operators. Each compiles its operand to a function from a field's old value."""
+
+import operator
+from collections.abc import Callable
+from datetime import UTC
+from functools import partial
+from typing import Any, Final, NamedTuple
+
+from bson import Regex, Timestamp
+
+from docstore.language.comparisons import one_of
+from docstore.language.expressions.scope import is_call, now, options_of
+from docstore.language.expressions.signatures import mismatch
+from docstore.language.filters import TOP_LEVEL_OPERATORS, compile_filter
+from docstore.language.numbers import fitted, plus, times
+from docstore.language.sorts import element_sorter
+from docstore.language.values import (
+    MISSING,
+    Array,
+    Number,
+    Predicate,
+    is_number,
+    order_of,
+    unique,
+    whole,
+)
+from mapreduce.errors import refusal
+
+_BITWISE: Final = {"and": operator.and_, "or": operator.or_, "xor": operator.xor}
+
+
+class Modifier(NamedTuple):
+    change: Callable[[Any], Any]
+    """Either value may be missing."""
+    creates: bool = True
+    """Whether it makes a path that is not there."""
+
+
+UNSET: Final = Modifier(lambda old: MISSING, creates=False)
+
+
+def setting(value: Any) -> Modifier:
+    return Modifier(lambda old: value)
+
+
+def _arithmetic(name: str, join: Callable[[Number, Number], Number], operand: Any) -> Modifier:
+    if not is_number(operand):
+        raise mismatch(name, "a number", operand)
+
+    def change(old: Any) -> Number:
+        if old is MISSING:
+            return operand if join is plus else join(0, operand)
+        if not is_number(old):
+            raise mismatch(name, "a field that holds a number", old)
+        new = join(old, operand)
+        if isinstance(new, float) and isinstance(old, int) and isinstance(operand, int):
+            raise refusal(f"{name} of {old} by {operand} overflows a long; use a double")
+        return new
+
+    return Modifier(change)
+
+
+def _bounding(is_better: Callable[[bytes, bytes], bool], operand: Any) -> Modifier:
+    key = order_of(operand)
+    return Modifier(lambda old: operand if old is MISSING or is_better(key, order_of(old)) else old)
+
+
+def _current_date(operand: Any) -> Modifier:
+    if isinstance(operand, bool) or operand == {"$type": "date"}:
+        return setting(now())
+    if operand != {"$type": "timestamp"}:
+        raise mismatch("$currentDate", "true, or a $type of 'date' or 'timestamp'", operand)
+    return setting(Timestamp(now().replace(tzinfo=UTC), 1))
+
+
+def _bit(operand: Any) -> Modifier:
+    masks = options_of("$bit", operand, "", " ".join(_BITWISE))
+    if not masks or not all(map(_is_integer, masks.values())):
+        raise mismatch("$bit", "'and', 'or' or 'xor' with an integer", operand)
+
+    def change(old: Any) -> Any:
+        if not _is_integer(value := 0 if old is MISSING else old):
+            raise mismatch("$bit", "a field that holds an integer", old)
+        for name, mask in masks.items():
+            value = fitted(_BITWISE[name](value, mask), value, mask)
+        return value
+
+    return Modifier(change)
+
+
+def _is_integer(value: Any) -> bool:
+    return isinstance(value, int) and not isinstance(value, bool)
+
+
+def _of_array(name: str, change: Callable[[Array], Array], creates: bool) -> Modifier:
+    def checked(old: Any) -> Array:
+        old = [] if old is MISSING else old
+        if type(old) is not list:
+            raise mismatch(name, "a field that holds an array", old)
+        return change(old)
+
+    return Modifier(checked, creates)
+
+
+def _each(name: str, operand: Any, others: str = "") -> dict[str, Any]:
+    if not isinstance(operand, dict) or "$each" not in operand:
+        return {"$each": [operand]}
+    if type(operand["$each"]) is not list:
+        raise mismatch("$each", "an array", operand["$each"])
+    return options_of(name, operand, "$each", others)
+
+
+def _push(operand: Any) -> Modifier:
+    given = _each("$push", operand, "$position $sort $slice")
+    for name in given.keys() & {"$position", "$slice"}:
+        if whole(given[name]) is None:
+            raise mismatch(name, "a whole number", given[name])
+    position, kept = whole(given.get("$position")), whole(given.get("$slice"))
+    sort = element_sorter(given["$sort"]) if "$sort" in given else list
+
+    def change(old: Array) -> Array:
+        at = len(old) if position is None else position
+        new = sort([*old[:at], *given["$each"], *old[at:]])
+        return new[kept:] if kept and kept < 0 else new[:kept]
+
+    return _of_array("$push", change, creates=True)
+
+
+def _add_to_set(operand: Any) -> Modifier:
+    added = unique(_each("$addToSet", operand)["$each"])
+
+    def change(old: Array) -> Array:
+        present = unique(old)
+        return [*old, *(added[key] for key in added if key not in present)]
+
+    return _of_array("$addToSet", change, creates=True)
+
+
+def _pop(operand: Any) -> Modifier:
+    if whole(operand) not in (1, -1):
+        raise mismatch("$pop", "1 for the last element or -1 for the first", operand)
+    return _of_array("$pop", lambda old: old[:-1] if operand > 0 else old[1:], creates=False)
+
+
+def _without(name: str, is_unwanted: Predicate) -> Modifier:
+    return _of_array(name, lambda old: [x for x in old if not is_unwanted(x)], creates=False)
+
+
+def _pull(operand: Any) -> Modifier:
+    if isinstance(operand, Regex) or (
+        is_call(operand) and not operand.keys() & TOP_LEVEL_OPERATORS
+    ):
+        holds = compile_filter({"element": operand}).matches
+        return _without("$pull", lambda element: holds({"element": element}))
+    if isinstance(operand, dict):
+        matches = compile_filter(operand).matches
+        return _without("$pull", lambda element: isinstance(element, dict) and matches(element))
+    return _without("$pull", one_of([operand]).test)
+
+
+def _pull_all(operand: Any) -> Modifier:
+    if type(operand) is not list:
+        raise mismatch("$pullAll", "an array", operand)
+    keys = unique(operand)
+    return _without("$pullAll", lambda element: order_of(element) in keys)
+
+
+MODIFIERS: Final[dict[str, Callable[[Any], Modifier]]] = {
+    "$set": setting,
+    "$setOnInsert": setting,
+    "$unset": lambda operand: UNSET,
+    "$inc": partial(_arithmetic, "$inc", plus),
+    "$mul": partial(_arithmetic, "$mul", times),
+    "$min": partial(_bounding, operator.lt),
+    "$max": partial(_bounding, operator.gt),
+    "$currentDate": _current_date,
+    "$bit": _bit,
+    "$push": _push,
+    "$addToSet": _add_to_set,
+    "$pop": _pop,
+    "$pull": _pull,
+    "$pullAll": _pull_all,
+}

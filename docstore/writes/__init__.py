@@ -1,0 +1,1 @@
+"""The embedded collection's writes."""

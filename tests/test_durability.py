@@ -1,0 +1,194 @@
+"""Kills, rival writers, backups, old formats and files that cannot be written."""
+
+import ctypes
+import os
+import random
+import shutil
+import sqlite3
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from datetime import datetime
+from pathlib import Path
+
+import pytest
+from pymongo.errors import OperationFailure
+
+import docstore
+from docstore import emit
+from tests import crashing_writer
+from tests.support import as_dict, by_key, numbers, output_of, total
+
+KILLS = int(os.environ.get("KILLS", "8"))
+FORMATS = Path(__file__).parent.parent / "fixtures" / "formats"
+
+
+def contents(db):
+    return {
+        name: (
+            list(db[name].find({}, {"_id": name != "c"} if name == "c" else None)),
+            db[name].index_information(),
+        )
+        for name in db.list_collection_names()
+    }
+
+
+def entries_in(path):
+    with closing(sqlite3.connect(path)) as file:
+        assert file.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+        names = file.execute("SELECT name FROM sqlite_master WHERE name LIKE 'entries%'").fetchall()
+        return sorted(file.execute(f"SELECT * FROM {name}").fetchall() for (name,) in names)
+
+
+def check_indexes(db, folder):
+    """They hold just what building them afresh gives."""
+    db.backup(copy := folder / "copy.db")
+    kept = entries_in(copy)
+    with docstore.connect(copy) as rebuilt:
+        indexes = rebuilt.c.index_information()
+        rebuilt.c.drop_indexes()
+        for name, index in indexes.items():
+            rebuilt.c.create_index(index["key"], name=name)
+    assert entries_in(copy) == kept
+    assert db.c.count_documents({}) == len(list(db.c.find()))
+    copy.unlink()
+
+
+def test_a_kill_at_any_moment_loses_and_tears_nothing(db, tmp_path, monkeypatch):
+    """`db` takes the same steps, and is never killed. KILLS=200 makes a long run."""
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    path, moments, done = tmp_path / "a.db", random.Random(0), 0
+    with docstore.connect(path) as victim:
+        for each in db, victim:
+            each.c.create_index("tags")
+    for _ in range(KILLS):
+        command = [sys.executable, crashing_writer.__file__, path, str(done)]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as writer:
+            assert writer.stdout.readline() == "ready\n"
+            time.sleep(moments.uniform(0, 0.2))
+            writer.kill()
+            acknowledged = done + len(writer.stdout.readlines())
+        assert writer.returncode == -9
+        for step in range(done, acknowledged):
+            crashing_writer.write(db, step)
+        with docstore.connect(path) as victim:
+            done = acknowledged
+            if contents(victim) != contents(db):  # It may have committed one more, unannounced.
+                crashing_writer.write(db, done)
+                done += 1
+            assert contents(victim) == contents(db)
+            check_indexes(victim, tmp_path)
+
+
+def test_processes_take_turns_while_jobs_run(script, tmp_path):
+    source = """
+        counters = docstore.connect("a.db").counters
+        for _ in range(500):
+            counters.update_one({"_id": 1}, {"$inc": {"n": 1}}, upsert=True)
+    """
+    writers = [script(source) for _ in range(4)]
+    with docstore.connect(tmp_path / "a.db") as db:
+        db.c.insert_many(numbers(2000))
+        while any(each.poll() is None for each in writers):
+            db.c.map_reduce(by_key, total, "sums", workers=2)
+        assert [output_of(each) for each in writers] == [""] * 4
+        assert db.counters.find_one(1)["n"] == 2000
+
+
+def test_threads_share_a_database(collection):
+    def claim(_):
+        return collection.find_one_and_update(
+            {"_id": 1}, {"$inc": {"n": 1}}, None, None, True, True
+        )
+
+    with ThreadPoolExecutor(8) as threads:
+        assert sorted(each["n"] for each in threads.map(claim, range(400))) == list(range(1, 401))
+
+
+def test_jobs_and_backups_see_a_constant_total_during_transfers(script, tmp_path, how):
+    with docstore.connect(tmp_path / "a.db") as db:
+        db.accounts.insert_many({"_id": n, "k": 0, "v": 100} for n in range(3000))
+        transfers = script("""
+            import random
+            db = docstore.connect("a.db")
+            while True:
+                with db.transaction():
+                    for change in -7, 7:
+                        account = {"_id": random.randrange(3000)}
+                        db.accounts.update_one(account, {"$inc": {"v": change}})
+                print(flush=True)
+        """)
+        transfers.stdout.readline()
+        for number in range(5):
+            assert as_dict(db.accounts.map_reduce(by_key, total, **how)) == {0: 300_000}
+            db.backup(tmp_path / f"{number}.db")
+            with docstore.connect(tmp_path / f"{number}.db") as copy:
+                assert sum(each["v"] for each in copy.accounts.find()) == 300_000
+        assert transfers.poll() is None
+        with pytest.raises(OperationFailure, match="name a new file"):
+            db.backup(tmp_path / "a.db")
+
+
+def test_a_transaction_that_raises_writes_nothing(db):
+    db.c.insert_one({"_id": 1})
+
+    def attempt():
+        with db.transaction():
+            db.c.delete_many({})
+            db.d.create_index("a")
+            assert db.c.find_one(1) is None
+            raise KeyError
+
+    with pytest.raises(KeyError):
+        attempt()
+    assert (db.list_collection_names(), db.c.find_one()) == (["c"], {"_id": 1})
+
+
+@pytest.mark.parametrize("file", sorted(FORMATS.iterdir()), ids=lambda path: path.name)
+def test_every_format_version_opens_whole(file, tmp_path):
+    with docstore.connect(shutil.copy(file, tmp_path)) as db:
+        assert list(db.orders.find()) == [
+            {"_id": n, "k": n % 3, "tags": [f"t{n}", "all"], "at": datetime(2020, 1, 1 + n)}
+            for n in range(9)
+        ]
+        assert len(db.orders.index_information()) == (1 if file.stem == "1" else 3)
+        db.orders.create_index("tags")
+        assert db.orders.find_one({"tags": "t4"})["_id"] == db.orders.find_one(4)["_id"] == 4
+        db.orders.map_reduce(
+            lambda this: emit(this.k, 1), total, {"reduce": "counts"}, job_id="first"
+        )
+        assert as_dict(db.counts.find()) == {0: 3, 1: 3, 2: 3}
+
+
+def obey_permissions():
+    drop_from_bounding_set, override_permissions = 24, 1
+    if os.geteuid() == 0:
+        ctypes.CDLL(None).prctl(drop_from_bounding_set, override_permissions)
+
+
+@pytest.mark.parametrize("version", ["1", "2"])
+@pytest.mark.parametrize(("file_mode", "folder_mode"), [(0o444, 0o755), (0o644, 0o555)])
+def test_a_read_only_file_can_be_read(tmp_path, version, file_mode, folder_mode):
+    path = Path(shutil.copy(FORMATS / f"{version}.db", tmp_path))
+    path.chmod(file_mode)
+    tmp_path.chmod(folder_mode)
+    code = "print(len(db.orders.map_reduce(lambda d: emit(d.k, 1), lambda k, v: 0, workers=2)))\n"
+    command = ["-m", "docstore", "shell", "--db", path, "--eval", code + "db.orders.deleteMany({})"]
+    done = subprocess.run(
+        [sys.executable, *command], capture_output=True, text=True, preexec_fn=obey_permissions
+    )
+    tmp_path.chmod(0o755)
+    assert done.stdout == "3\n"
+    assert "read-only; allow writing" in done.stderr
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_damaged_file_says_so(tmp_path):
+    with docstore.connect(path := tmp_path / "a.db") as db:
+        db.c.insert_many(numbers(5000))
+    data = path.read_bytes()
+    path.write_bytes(data[: len(data) // 2] + b"\xff" * (len(data) // 2))
+    with docstore.connect(path) as db, pytest.raises(OperationFailure, match="damaged"):
+        db.c.update_many({}, {"$inc": {"v": 1}})
