@@ -4,9 +4,11 @@ from docstore.collection import Collection
 from docstore.connecting import connect, scan
 from docstore.cursor import Cursor
 from docstore.database import Database
+from docstore.jobs.methods import map_reduce
+from docstore.jobs.steps import Step
 from docstore.pipelines.running import CommandCursor
 from docstore.readable import ReadableCollection
-from mapreduce import Document, JobError, emit
+from mapreduce import Document, JobError, counter, emit
 from mapreduce.engine import SkippedWarning
 from mapreduce.errors import BadInput
 from mapreduce.misspellings import MissingFieldWarning
@@ -22,7 +24,10 @@ __all__ = [
     "MissingFieldWarning",
     "ReadableCollection",
     "SkippedWarning",
+    "Step",
     "connect",
+    "counter",
     "emit",
+    "map_reduce",
     "scan",
 ]

@@ -171,7 +171,7 @@ class LocalSource:
                 yield from documents_of(partitions, fields)
             return
         query = _query(selection)
-        partitions = matching(self.documents.walk(Selection(query)), query)
+        partitions = matching(self.documents.walk(Selection(query, limit=selection.limit)), query)
         yield from islice(documents_of(partitions, fields), selection.limit)
 
 

@@ -3,5 +3,7 @@
 from mapreduce.engine import map_reduce
 from mapreduce.errors import JobError
 from mapreduce.native import Document, emit
+from mapreduce.tally import counter
 
-__all__ = ["Document", "JobError", "emit", "map_reduce"]
+__version__ = "0.1.0"
+__all__ = ["Document", "JobError", "counter", "emit", "map_reduce"]

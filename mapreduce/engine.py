@@ -2,13 +2,13 @@
 
 import gc
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from mapreduce.bytecode import fields_read
 from mapreduce.errors import JobError, brief, refusal
-from mapreduce.job import Job, Map, Reduce, Results
+from mapreduce.job import Input, Job, Map, Reduce, Results
 from mapreduce.native import InlineResults, read_results, with_attributes
 from mapreduce.partitions import Partition, partition_documents
 from mapreduce.pickling import ValuePickler
@@ -29,8 +29,8 @@ class MapReduce:
 
     def __init__(
         self,
-        map: Map,
-        reduce: Reduce,
+        maps: Sequence[Map],
+        reduce: Reduce | None,
         *,
         finalize: Reduce | None = None,
         combine: Reduce | bool | None = None,
@@ -42,16 +42,18 @@ class MapReduce:
         self.settings = Settings(**settings)
         if on_error not in ("raise", "skip"):
             raise refusal(f"on_error must be 'raise' or 'skip', not {on_error!r}")
+        if reduce is None and combine:
+            raise refusal("a job with no reduce has nothing to combine; leave combine out")
         combiner = reduce if combine is True else None if combine is False else combine
-        optional = {"finalize": finalize, "combine": combiner}
-        functions = {"map": map, "reduce": reduce}
-        functions |= {role: each for role, each in optional.items() if each is not None}
-        for role, function in functions.items():
+        optional = {"reduce": reduce, "finalize": finalize, "combine": combiner}
+        functions: list[tuple[str, object]] = [("map", each) for each in maps]
+        functions += [(role, each) for role, each in optional.items() if each is not None]
+        for role, function in functions:
             check_signature(role, function)
-        self.fields = fields_read(map)
-        job = Job(map, reduce, finalize, combiner, self.fields, results, on_error == "skip")
+        self.inputs = [Input(each, fields_read(each)) for each in maps]
+        job = Job(self.inputs, reduce, finalize, combiner, results, on_error == "skip")
         pack = Originals if self.settings.workers == 1 else Copies
-        self.parcel: Parcel[Job] = pack(job, list(functions.values()), _checked_scope(scope))
+        self.parcel: Parcel[Job] = pack(job, [each for _, each in functions], _checked_scope(scope))
 
     @contextmanager
     def run(self, partitions: Iterable[Partition]) -> Iterator[Output]:
@@ -74,7 +76,7 @@ def _report_skipped(tally: Tally) -> None:
         raise JobError(f"every document was bad. The first: {tally.faults[0]}", "map")
     faults = "\n".join(tally.faults)
     message = f"skipped {skipped:,} bad document{'s' * (skipped > 1)}, beginning with:\n{faults}"
-    warnings.warn(message, SkippedWarning, stacklevel=7)
+    warnings.warn(message, SkippedWarning, stacklevel=9)
 
 
 def _checked_scope(scope: object) -> dict[str, Any]:
@@ -98,12 +100,13 @@ def _collector_paused() -> Iterator[None]:
 
 
 def map_reduce(
-    documents: Iterable[Mapping[str, Any]], map: Map, reduce: Reduce, **options: Any
+    documents: Iterable[Mapping[str, Any]], map: Map, reduce: Reduce | None, **options: Any
 ) -> list[dict[str, Any]]:
     """Run a job over any iterable of dicts, and return `{"_id": key, "value": value}` by key.
 
-    The options are `finalize`, `combine`, `scope`, `on_error`, `workers`, `memory` and `progress`.
+    The options are `finalize`, `combine`, `scope`, `on_error`, `workers`, `memory`, `executor`
+    and `progress`.
     """
-    job = MapReduce(map, reduce, **options)
+    job = MapReduce([map], reduce, **options)
     with job.run(partition_documents(documents)) as output:
         return job.inline(output)

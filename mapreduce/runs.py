@@ -45,6 +45,12 @@ class Run:
         last = len(self.marks) if high is None else bisect_left(self.marks, high)
         return Run(self.source, self.offsets[first : last + 1])
 
+    def held(self) -> "Run":
+        """The same blocks in memory, to be sent to another machine."""
+        start = self.offsets[0]
+        offsets = [offset - start for offset in self.offsets]
+        return Run(self._read(start, self.offsets[-1]), offsets, self.marks)
+
     def delete(self) -> None:
         if isinstance(self.source, Path):
             self.source.unlink()
@@ -63,12 +69,14 @@ class Part:
         return sum(run.size for run in self.runs)
 
 
-def cut_parts(runs: Sequence[Run], count: int) -> Iterator[Part]:
+def even_cuts(marks: Iterable[bytes], count: int) -> list[bytes]:
+    """Where to cut the keys into up to `count` ranges of about one size."""
+    ordered = sorted(marks)
+    return sorted({ordered[len(ordered) * n // count] for n in range(count) if ordered})[1:]
+
+
+def cut_parts(runs: Sequence[Run], cuts: Sequence[bytes]) -> Iterator[Part]:
     """Share out the keys by range, so that the parts' results follow each other in key order."""
-    marks = sorted(mark for run in runs for mark in run.marks)
-    if not marks:
-        return
-    cuts = sorted({marks[len(marks) * index // count] for index in range(count)})[1:]
     for low, high in zip([b"", *cuts], [*cuts, None], strict=True):
         slices = (run.between(low, high) for run in runs)
         yield Part([run for run in slices if run.size], low, high)

@@ -4,14 +4,15 @@ import os
 import re
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import loky
 
-from mapreduce.errors import refusal
+from mapreduce.errors import brief, refusal
 
 _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([KMGT])I?)?B?\s*", re.IGNORECASE)
 
-SETTINGS = ("workers", "memory", "progress")
+SETTINGS = ("workers", "memory", "executor", "progress")
 
 
 @dataclass(frozen=True)
@@ -19,12 +20,23 @@ class Settings:
     workers: int | None = None
     memory: int | str | None = None
     progress: bool | None = None
+    executor: Any = None
+    """A Dask client, or its scheduler's address."""
 
     def __post_init__(self) -> None:
         if self.workers is not None and (type(self.workers) is not int or self.workers < 1):
             raise refusal(
                 f"workers must be a whole number from 1, not {self.workers!r}; "
                 "leave it out to use every core"
+            )
+        if self.executor is not None and self.workers is not None:
+            raise refusal("a cluster has its own workers; pass either executor or workers")
+        if not isinstance(self.executor, str | None) and not hasattr(
+            self.executor, "scheduler_info"
+        ):
+            raise refusal(
+                "executor must be a distributed.Client, or an address such as 'tcp://host:8786', "
+                f"not {brief(self.executor)}"
             )
         if not isinstance(self.progress, bool | None):
             raise refusal(f"progress must be True, False or None, not {self.progress!r}")

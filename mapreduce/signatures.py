@@ -9,6 +9,7 @@ _PARAMETERS = {
     "reduce": ("key", "values"),
     "combine": ("key", "values"),
     "finalize": ("key", "value"),
+    "partitioner": ("key", "parts"),
 }
 
 

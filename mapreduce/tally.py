@@ -1,10 +1,12 @@
 """What tasks count as they go. Only a task that finishes is counted."""
 
+import operator
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import partial
 
 REPORTED_FAULTS = 5
 
@@ -12,13 +14,16 @@ REPORTED_FAULTS = 5
 @dataclass
 class Tally:
     counts: Counter[str] = field(default_factory=Counter)
+    counters: Counter[str] = field(default_factory=Counter)
+    """The user's own."""
     faults: list[str] = field(default_factory=list)
     """Why the first few skipped documents were skipped."""
-    present: set[tuple[str, ...]] = field(default_factory=set)
-    """The paths that map reads, and that some document has."""
+    present: set[tuple[int, tuple[str, ...]]] = field(default_factory=set)
+    """The paths that an input's map reads, and that some document of it has."""
 
     def add(self, later: "Tally") -> None:
         self.counts.update(later.counts)
+        self.counters.update(later.counters)
         self.faults = (self.faults + later.faults)[:REPORTED_FAULTS]
         self.present |= later.present
 
@@ -32,17 +37,32 @@ class Tally:
             self.faults.append(str(fault))
 
 
+_counting: ContextVar[Tally | None] = ContextVar("counting", default=None)
 _skipping: ContextVar[Tally | None] = ContextVar("skipping", default=None)
 
 
 @contextmanager
-def skipping(tally: Tally | None) -> Iterator[None]:
-    """Within this, `reject` counts a bad record in `tally`; with None, it raises."""
-    token = _skipping.set(tally)
+def _holding(variable: ContextVar[Tally | None], tally: Tally | None) -> Iterator[None]:
+    token = variable.set(tally)
     try:
         yield
     finally:
-        _skipping.reset(token)
+        variable.reset(token)
+
+
+counting = partial(_holding, _counting)
+"""Within this, `counter` adds to a tally."""
+skipping = partial(_holding, _skipping)
+"""Within this, `reject` counts a bad record in a tally; with None, it raises."""
+
+
+def counter(name: str, n: int = 1) -> None:
+    """Add to one of the job's counters. A task that is tried again counts once."""
+    if (tally := _counting.get()) is None:
+        raise RuntimeError("counter() works only inside a job's functions, on their own thread")
+    if not isinstance(name, str) or not hasattr(n, "__index__"):
+        raise TypeError(f"counter() takes a name and a whole number, not {name!r} and {n!r}")
+    tally.counters[name] += operator.index(n)
 
 
 def reject(fault: Exception) -> None:

@@ -11,7 +11,7 @@ from mapreduce.pickling import ValuePickler
 from mapreduce.runs import Part, Run, Scratch
 from mapreduce.shipping.parcels import Parcel
 from mapreduce.spool import SpooledValues
-from mapreduce.tally import Tally
+from mapreduce.tally import Tally, counting
 
 TRIES = 3
 _LEAST_ROOM_FOR_VALUES = 256 * 1024
@@ -69,7 +69,8 @@ def map_task(parcel: Parcel[Steps], scratch: Scratch, number: int, partition: Pa
         for _ in range(TRIES):
             task = Task(scratch, pickler, number)
             try:
-                return steps.map(partition, task), task.tally
+                with counting(task.tally):
+                    return steps.map(partition, task), task.tally
             except Interrupted as interruption:
                 cause = interruption.__cause__ or interruption
     cause.add_note(f"Reading broke off {TRIES} times, and the job wrote nothing.")
@@ -79,4 +80,5 @@ def map_task(parcel: Parcel[Steps], scratch: Scratch, number: int, partition: Pa
 def reduce_task(parcel: Parcel[Steps], scratch: Scratch, number: int, part: Part) -> Done:
     with parcel.open("reduce") as (steps, pickler):
         task = Task(scratch, pickler, number)
-        return [scratch.store(steps.reduce(task.groups(part), task))], task.tally
+        with counting(task.tally):
+            return [scratch.store(steps.reduce(task.groups(part), task))], task.tally

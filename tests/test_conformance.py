@@ -58,3 +58,8 @@ def test_aggregate(db, case, copied):
 @cases("update")
 def test_update(db, case):
     check(db, case)
+
+
+@cases("mapreduce", in_python)
+def test_map_reduce_on_a_cluster(db, case, cluster):
+    check(db, case, executor=cluster.client)

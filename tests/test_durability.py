@@ -1,5 +1,6 @@
 """Kills, rival writers, backups, old formats and files that cannot be written."""
 
+import asyncio
 import ctypes
 import os
 import random
@@ -9,12 +10,12 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 from datetime import datetime
 from pathlib import Path
 
 import pytest
-from pymongo.errors import OperationFailure
+from pymongo.errors import InvalidOperation, OperationFailure
 
 import docstore
 from docstore import emit
@@ -192,3 +193,52 @@ def test_a_damaged_file_says_so(tmp_path):
     path.write_bytes(data[: len(data) // 2] + b"\xff" * (len(data) // 2))
     with docstore.connect(path) as db, pytest.raises(OperationFailure, match="damaged"):
         db.c.update_many({}, {"$inc": {"v": 1}})
+
+
+def test_writes_after_ctrl_c_are_kept(script, tmp_path):
+    process = script("""
+        import signal
+        db, kept = docstore.connect("a.db"), []
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        for number in range(600):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.0002 + number % 97 / 1e6)
+                while True:
+                    db.c.update_one({}, {"$set": {"a": 1}})
+            except KeyboardInterrupt as error:
+                kept = [error]  # As a prompt does.
+            db.after.insert_one({})
+    """)
+    output_of(process)
+    with docstore.connect(tmp_path / "a.db") as db:
+        assert db.after.count_documents({}) == 600
+
+
+def test_only_its_own_code_joins_a_transaction(tmp_path):
+    async def pausing():
+        with db.transaction():
+            await asyncio.sleep(0)
+
+    async def rival():
+        with pytest.raises(InvalidOperation, match="another task"):
+            db.c.insert_one({})
+
+    async def both():
+        await asyncio.gather(pausing(), rival())
+
+    with docstore.connect(tmp_path / "a.db") as db, docstore.connect(tmp_path / "a.db") as twin:
+        asyncio.run(both())
+        with db.transaction(), pytest.raises(InvalidOperation, match="same file"):
+            twin.c.insert_one({})
+        with ExitStack() as stack:
+            stack.enter_context(db.transaction())
+            db.c.insert_one({})
+            assert twin.c.find_one() is None
+        assert twin.c.count_documents({}) == 1
+
+
+def test_an_inserted_generator_may_read_the_collection(collection):
+    collection.create_index("a")
+    wanted = [*range(500), *range(100)]
+    collection.insert_many({"a": [n]} for n in wanted if not collection.count_documents({"a": n}))
+    assert collection.count_documents({}) == 500

@@ -38,6 +38,8 @@ Output = Annotated[
 Plot = Annotated[bool, Option("--plot", help="Draw numeric results as bars.")]
 Workers = Annotated[int | None, _text("How many processes; by default, one a core.", "N")]
 Memory = Annotated[Text, _text("What each process may use, such as 512MB.", "SIZE")]
+Executor = Annotated[Text, _text("Run on the Dask scheduler at this address.", "ADDRESS")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier job's folder.")]
 Progress = Annotated[bool | None, Option(help="Show a progress bar.", show_default=False)]
 
 Format = Annotated[
@@ -113,12 +115,16 @@ def mapreduce(
     out: Annotated[Text, _text("Store the results in this collection.", "NAME")] = None,
     mode: Annotated[Text, _text("How: replace (the default), merge or reduce.", "MODE")] = None,
     out_db: Annotated[Text, _text("The database for --out, if not --db.", "DB")] = None,
+    out_folder: Annotated[Text, _text("Write sorted part files into a new folder.", "DIR")] = None,
+    parts: Annotated[int | None, _text("How many; by default, one.", "N")] = None,
+    overwrite: Overwrite = False,
     job_id: Annotated[Text, _text("Repeating a finished job changes nothing.", "ID")] = None,
     output: Output = None,
     plot: Plot = False,
     on_error: Annotated[Text, _text("raise (the default), or skip bad documents.", "WHAT")] = None,
     workers: Workers = None,
     memory: Memory = None,
+    executor: Executor = None,
     progress: Progress = None,
     format: Format = None,
     encoding: Encoding = None,
@@ -148,6 +154,7 @@ def aggregate(
     plot: Plot = False,
     workers: Workers = None,
     memory: Memory = None,
+    executor: Executor = None,
     progress: Progress = None,
     format: Format = None,
     encoding: Encoding = None,
@@ -162,6 +169,32 @@ def aggregate(
 ) -> None:
     """Run a pipeline over files or a collection."""
     _run("pipelines:aggregate", locals())
+
+
+@app.command()
+def streaming(
+    inputs: Annotated[
+        list[str], _text("Files, a folder or a glob; may be repeated.", "PATH", "-input")
+    ],
+    output: Annotated[str, _text("A new folder for the part files.", "DIR", "-output")],
+    mapper: Annotated[str, _text("Reads lines, and writes key<TAB>value lines.", "CMD", "-mapper")],
+    reducer: Annotated[Text, _text("Reads those, sorted by key.", "CMD", "-reducer")] = None,
+    combiner: Annotated[Text, _text("Reduces each map's lines early.", "CMD", "-combiner")] = None,
+    reducers: Annotated[int, _text("By default 1; 0 only maps.", "N", "-numReduceTasks")] = 1,
+    files: Annotated[
+        list[str] | None, _text("Files to copy beside the commands.", "A,B", "-file", "-files")
+    ] = None,
+    variables: Annotated[
+        list[str] | None, _text("For the commands.", "NAME=VALUE", "-cmdenv")
+    ] = None,
+    overwrite: Overwrite = False,
+    workers: Workers = None,
+    memory: Memory = None,
+    executor: Executor = None,
+    progress: Progress = None,
+) -> None:
+    """Run Hadoop Streaming's mapper and reducer commands."""
+    _run("streaming:stream", locals())
 
 
 @app.command()

@@ -9,14 +9,17 @@ from typing import Any
 from docstore import connect
 from docstore.cli.display import showing
 from docstore.cli.inputs import Flags, given, parsed, source_of
-from docstore.cli.reporting import counted, say
+from docstore.cli.reporting import counted, say, say_counters
 from docstore.cli.scripts import executed
 from mapreduce.errors import refusal
+from mapreduce.settings import SETTINGS
+
+_REQUIRED = {"map": "def map(this)", "reduce": "def reduce(key, values), or reduce = None"}
 
 
 def map_reduce(flags: Flags) -> None:
     options = parsed(flags, "query", "sort", "scope", "collation")
-    options |= given(flags, "limit", "job_id", "on_error", "workers", "memory", "progress")
+    options |= given(flags, "limit", "job_id", "on_error", *SETTINGS)
     with ExitStack() as closing:
         source, database = source_of(flags, closing)
         out = _out(flags, database, closing)
@@ -28,17 +31,20 @@ def map_reduce(flags: Flags) -> None:
                 "__job__",
             )
             functions = _functions(flags, names)
+            if flags.out_folder and "partitioner" in names:
+                out["partitioner"] = names["partitioner"]
             response = source.map_reduce(out=out, full_response=True, **functions, **options)
         if out is None:
             show(response["results"])
         if sys.stderr.isatty():
             say(_summary(response))
+        say_counters(response["counters"])
 
 
 def _functions(flags: Flags, names: dict[str, Any]) -> dict[str, Any]:
-    for name, shape in ("map", "this"), ("reduce", "key, values"):
+    for name, mend in _REQUIRED.items():
         if name not in names:
-            raise refusal(f"{flags.job} defines no {name}; add def {name}({shape})")
+            raise refusal(f"{flags.job} defines no {name}; add {mend}")
     found = {
         name: names[name] for name in ("map", "reduce", "combine", "finalize") if name in names
     }
@@ -46,6 +52,12 @@ def _functions(flags: Flags, names: dict[str, Any]) -> dict[str, Any]:
 
 
 def _out(flags: Flags, database: Any, closing: ExitStack) -> Any:
+    if flags.out_folder:
+        if flags.out or flags.mode or flags.out_db or flags.output or flags.plot:
+            raise refusal("--out-folder takes the results; leave out the other flags for output")
+        return {"folder": flags.out_folder, "overwrite": flags.overwrite} | given(flags, "parts")
+    if flags.parts is not None or flags.overwrite:
+        raise refusal("--parts and --overwrite go with --out-folder DIR")
     if flags.out is None:
         if flags.mode or flags.out_db:
             raise refusal("--mode and --out-db go with --out NAME")

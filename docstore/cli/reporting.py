@@ -22,6 +22,11 @@ def say(message: str) -> None:
     print(harmless(message), file=sys.stderr)
 
 
+def say_counters(counters: dict[str, int]) -> None:
+    for name in sorted(counters):
+        say(f"{name}: {counters[name]:,}")
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 

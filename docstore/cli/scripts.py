@@ -7,7 +7,7 @@ from typing import Any
 
 from pymongo.errors import OperationFailure
 
-from docstore import connect, emit, extended_json, scan
+from docstore import connect, counter, emit, extended_json, scan
 from docstore.cli.inputs import Flags
 from docstore.cli.reporting import harmless
 from docstore.cli.spellings import spelt
@@ -31,7 +31,13 @@ def _scan(*sources: Any, **options: Any) -> Any:
 
 
 def shell_names(database: Any, module: str) -> dict[str, Any]:
-    ours = {"db": spelt(database), "emit": emit, "printjson": printjson, "scan": _scan}
+    ours = {
+        "db": spelt(database),
+        "emit": emit,
+        "counter": counter,
+        "printjson": printjson,
+        "scan": _scan,
+    }
     return {"__name__": module, **CONSTANTS, **CONSTRUCTORS, **ours}
 
 

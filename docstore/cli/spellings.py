@@ -16,7 +16,7 @@ _ALIASES = {
     "getCollectionNames": "list_collection_names",
     "getIndexes": "list_indexes",
 }
-_SHELL_OBJECT = re.compile(r"Database|Collection|Cursor|Result$")
+_SHELL_OBJECT = re.compile(r"Database|Collection|Cursor|Step|Result$")
 _READS = re.compile("find|find_one|count_documents|distinct|aggregate|(inline_)?map_reduce")
 _DOCUMENT_PARAMETERS = {"filter", "projection", "options", "key_or_list", "value", "out"}
 

@@ -8,11 +8,12 @@ from mapreduce.misspellings import MissingFieldWarning, absent, nearest
 from mapreduce.tally import Tally
 
 
-def warn_of_absent_fields(job: MapReduce, tally: Tally, source: Source) -> None:
-    paths = absent(job.fields, tally.present) if tally.counts["input"] else []
+def warn_of_absent_fields(job: MapReduce, number: int, tally: Tally, source: Source) -> None:
+    present = {path for owner, path in tally.present if owner == number}
+    paths = absent(job.inputs[number].fields, present) if tally.counts[f"input {number}"] else []
     examples = source.examples() if paths else []
     for path in paths:
         guess = nearest(path, examples)
         mend = f": did you mean {guess!r}?" if guess and guess != path[-1] else ""
         message = f"map reads {'.'.join(path)!r}, which no input document has{mend}"
-        warnings.warn(message, MissingFieldWarning, stacklevel=4)
+        warnings.warn(message, MissingFieldWarning, stacklevel=6)

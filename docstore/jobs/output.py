@@ -1,27 +1,30 @@
 """Read a job's `out` option."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from pymongo.errors import InvalidName
 
+from docstore.backends.folder import Folder
 from docstore.backends.seams import Target
+from docstore.jobs.stored_results import AnyResults, StoredResults
 from mapreduce.errors import brief, refusal
+from mapreduce.job import Results
+from mapreduce.pickling import ValuePickler
 
 INLINE = {"inline": 1}
+STEP = {"step": 1}
 _MODES = ("replace", "merge", "reduce")
 
 
 class Destination(NamedTuple):
     mode: str
     collection: Any
+    """What the call returns."""
     reported: str | dict[str, str]
     """How the response names it."""
-
-    @property
-    def target(self) -> Target:
-        target: Target = self.collection.as_target
-        return target
+    target: Target
+    results: Callable[[ValuePickler], Results] = StoredResults
 
 
 def destination(out: Any, database: Any) -> Destination | None:
@@ -30,28 +33,42 @@ def destination(out: Any, database: Any) -> Destination | None:
         return None
     if not isinstance(out, Mapping):
         out = {"replace": out}
+    if out == STEP:
+        from docstore.jobs.steps import Step  # A collection, and so it imports this module.
+
+        return Destination("replace", step := Step(), step.name, step.held, AnyResults)
+    if "folder" in out:
+        folder = Folder.of(out)
+        return Destination("replace", folder.path, str(folder.path), folder, folder.lines)
     modes = [name for name in out if name not in ("db", "nonAtomic")]
     if len(modes) != 1 or modes[0] not in _MODES:
         raise refusal(
-            f"out must be {INLINE}, or have exactly one of {', '.join(_MODES)}, not {brief(out)}"
+            f"out must be {INLINE}, or have exactly one of {', '.join(_MODES)}, step or folder, "
+            f"not {brief(out)}"
         )
     named = out[modes[0]]
     try:
         if "db" not in out:
             collection = _collection(named, database)
-            return Destination(modes[0], collection, collection.name)
+            return Destination(modes[0], collection, collection.name, collection.as_target)
         if not isinstance(named, str):
             raise refusal("with db, out takes a collection's name; or pass the collection alone")
         other = _database(out["db"], database)
-        return Destination(modes[0], other[named], {"db": other.name, "collection": named})
+        reported = {"db": other.name, "collection": named}
+        return Destination(modes[0], other[named], reported, other[named].as_target)
     except InvalidName as error:
         raise refusal(f"bad out: {error}") from None
 
 
-def _adapted(value: Any) -> Any:
-    from docstore.server import adapted  # Which imports this module, for its collections.
+def adapted(value: Any) -> Any:
+    """A collection or a database of ours, from PyMongo's or from a script's."""
+    from docstore import server  # Which imports this module, for its collections.
 
-    return adapted(getattr(value, "__wrapped__", value))
+    return server.adapted(getattr(value, "__wrapped__", value))
+
+
+def is_collection(value: object) -> bool:
+    return hasattr(type(value), "as_target")
 
 
 def _collection(named: Any, database: Any) -> Any:
@@ -59,15 +76,15 @@ def _collection(named: Any, database: Any) -> Any:
         if database is None:
             raise refusal(f"a scan has no database to hold {named!r}; pass out=db[{named!r}]")
         return database[named]
-    collection = _adapted(named)
-    if not hasattr(type(collection), "map_reduce") or collection.as_target is None:
+    collection = adapted(named)
+    if not is_collection(collection) or collection.as_target is None:
         raise refusal(f"out must be a name or a writable collection, not {brief(named)}")
     return collection
 
 
 def _database(named: Any, beside: Any) -> Any:
     if not isinstance(named, str):
-        if not hasattr(type(other := _adapted(named)), "get_sibling_db"):
+        if not hasattr(type(other := adapted(named)), "get_sibling_db"):
             raise refusal(f"out's db must be a name or a database, not {brief(named)}")
         return other
     if beside is None:

@@ -1,40 +1,56 @@
 """Run one job, from its options to its response."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from docstore.arguments import mapping, refuse_others, sort_specification
+from docstore.backends.embedded.store import one_moment
 from docstore.backends.seams import Commit, Selection, Source, refuse_emptying
 from docstore.jobs.diagnosis import warn_of_absent_fields
 from docstore.jobs.output import Destination
-from docstore.jobs.stored_results import StoredResults, folded
+from docstore.jobs.stored_results import folded
 from mapreduce.engine import MapReduce
 from mapreduce.errors import refusal
-from mapreduce.job import Map, Reduce
+from mapreduce.job import FromInput, Map, Reduce
 from mapreduce.native import InlineResults
+from mapreduce.partitions import Stream, total_size
 from mapreduce.settings import SETTINGS
-from mapreduce.tally import Tally
+from mapreduce.tally import Tally, counting
 from mapreduce.tasks import Output
 
-_SELECTING = ("query", "sort", "limit", "collation")
+SELECTING = ("query", "sort", "limit", "collation")
 _ENGINE = ("finalize", "combine", "scope", "on_error", *SETTINGS)
 _OBSOLETE = ("nonAtomic", "jsMode", "verbose")  # A server accepts these too, to no effect.
 
 
+class Feed(NamedTuple):
+    """One of a job's inputs."""
+
+    source: Source
+    map: Map
+    options: Mapping[str, Any]
+    """Where its query, sort and limit are."""
+
+
 def run_job(
-    source: Source, map: Map, reduce: Reduce, out: Destination | None, options: Mapping[str, Any]
+    feeds: Sequence[Feed],
+    reduce: Reduce | None,
+    out: Destination | None,
+    options: Mapping[str, Any],
 ) -> dict[str, Any]:
     started = time.monotonic()
-    known = (*_SELECTING, *_ENGINE, *_OBSOLETE, "job_id")
+    known = (*SELECTING, *_ENGINE, *_OBSOLETE, "job_id")
     refuse_others("map_reduce", {k: v for k, v in options.items() if k not in known}, known)
-    selection = _selection(options)
+    selections = [_selection(feed.options) for feed in feeds]
+    if reduce is None and out is not None and out.mode == "reduce":
+        raise refusal("a job with no reduce cannot reduce into its output; use merge")
     job = MapReduce(
-        map,
+        [feed.map for feed in feeds],
         reduce,
-        results=InlineResults if out is None else StoredResults,
+        results=InlineResults if out is None else out.results,
         **{name: options[name] for name in _ENGINE if name in options},
     )
     job_id = _job_id(options.get("job_id"), out)
@@ -45,22 +61,38 @@ def run_job(
         if out is not None and job_id is not None and out.target.has_finished(job_id):
             output = Output(iter(()), Tally())
         else:
-            with source.read(selection, job.fields, job.settings) as partitions:
-                output = finished.enter_context(job.run(partitions))
-            warn_of_absent_fields(job, output.tally, source)
+            output = _run(job, feeds, selections, finished)
             if out is None:
                 response["results"] = job.inline(output)
             else:
-                _commit(job, output, source, out, job_id)
+                _commit(job, output, feeds, out, job_id)
     counts = output.tally.counts
     if options.get("on_error") == "skip":
         response["skipped"] = {"count": counts["skipped"], "first": output.tally.faults}
     return response | {
         "counts": {name: counts[name] for name in ("input", "emit", "reduce", "output")},
-        "counters": {},
+        "counters": dict(sorted(output.tally.counters.items())),
         "timeMillis": round((time.monotonic() - started) * 1000),
         "ok": 1.0,
     }
+
+
+def _run(
+    job: MapReduce, feeds: Sequence[Feed], selections: list[Selection], finished: ExitStack
+) -> Output:
+    with ExitStack() as reading:
+        with one_moment():
+            inputs = [
+                reading.enter_context(feed.source.read(selection, own.fields, job.settings))
+                for feed, selection, own in zip(feeds, selections, job.inputs, strict=True)
+            ]
+        sizes = list(map(total_size, inputs))
+        marked = (FromInput(number, each) for number, own in enumerate(inputs) for each in own)
+        partitions = Stream(marked, None if None in sizes else sum(filter(None, sizes)))
+        output = finished.enter_context(job.run(partitions))
+    for number, feed in enumerate(feeds):
+        warn_of_absent_fields(job, number, output.tally, feed.source)
+    return output
 
 
 def _selection(options: Mapping[str, Any]) -> Selection:
@@ -87,12 +119,13 @@ def _job_id(job_id: object, out: Destination | None) -> str | None:
 
 
 def _commit(
-    job: MapReduce, output: Output, source: Source, out: Destination, job_id: str | None
+    job: MapReduce, output: Output, feeds: Sequence[Feed], out: Destination, job_id: str | None
 ) -> None:
     if out.mode == "merge":
         out.target.write(output.blocks, Commit("merge", None, job_id))
     elif out.mode == "reduce":
         with ExitStack() as opened:
+            opened.enter_context(counting(output.tally))
             functions, _ = opened.enter_context(job.parcel.open("reduce"))
 
             def blocks() -> Iterator[bytes]:
@@ -101,6 +134,7 @@ def _commit(
 
             out.target.write(blocks(), Commit("merge", partial(folded, functions), job_id))
     else:
-        if not output.tally.counts["input"]:
-            refuse_emptying(source, out.target)
+        for number, feed in enumerate(feeds):
+            if not output.tally.counts[f"input {number}"]:
+                refuse_emptying(feed.source, out.target)
         out.target.write(output.blocks, Commit("replace", None, job_id))

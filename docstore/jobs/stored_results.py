@@ -8,15 +8,13 @@ from docstore.language.ids import id_fault
 from mapreduce.encoding import encode
 from mapreduce.errors import BAD_VALUE, Unstorable, brief
 from mapreduce.job import Job
-from mapreduce.native import plain, read_bson
+from mapreduce.native import key_bytes, plain, read_bson
 from mapreduce.pickling import ValuePickler
 
 _INVALID_ID = 53
 
 
 def result_document(key: Any, value: Any) -> bytes:
-    if fault := id_fault(key):
-        raise Unstorable(f"cannot store key {brief(key)}: {fault}", _INVALID_ID)
     try:
         return encode({"_id": key, "value": plain(value)})
     except (BSONError, OverflowError, ValueError) as error:
@@ -27,7 +25,9 @@ def result_document(key: Any, value: Any) -> bytes:
         ) from None
 
 
-class StoredResults:
+class AnyResults:
+    """For a step, where a key may be an array, and may repeat."""
+
     def __init__(self, pickler: ValuePickler) -> None:
         self._block = bytearray()
 
@@ -38,6 +38,17 @@ class StoredResults:
     def take(self) -> bytes:
         block, self._block = self._block, bytearray()
         return bytes(block)
+
+
+class StoredResults(AnyResults):
+    _last = b""
+
+    def add(self, key: Any, value: Any) -> int:
+        before, self._last = self._last, key_bytes(key)
+        repeat = "it was emitted twice, and no reduce joins the values" * (before == self._last)
+        if fault := id_fault(key) or repeat:
+            raise Unstorable(f"cannot store key {brief(key)}: {fault}", _INVALID_ID)
+        return super().add(key, value)
 
 
 def folded(job: Job, old: bytes, new: bytes) -> bytes:

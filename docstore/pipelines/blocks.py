@@ -1,7 +1,5 @@
 """Documents between two of a pipeline's shuffles, in the engine's own encoding."""
 
-import tempfile
-import weakref
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
@@ -50,19 +48,3 @@ def partition_blocks(blocks: Iterable[bytes]) -> Iterator[Blocks]:
             held, size = [], 0
     if held:
         yield Blocks(held, size)
-
-
-class Spool:
-    """Blocks that can be read again and again: in memory while few, and then in a nameless file."""
-
-    def __init__(self, blocks: Iterable[bytes]) -> None:
-        self._file = tempfile.SpooledTemporaryFile(_PARTITION_BYTES)  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-        self._sizes = list(map(self._file.write, blocks))
-
-    def __iter__(self) -> Iterator[bytes]:
-        start = 0
-        for size in self._sizes:
-            self._file.seek(start)
-            yield self._file.read(size)
-            start += size

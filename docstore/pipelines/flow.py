@@ -7,9 +7,10 @@ from docstore.backends.seams import Selection, Source
 from docstore.language.filters import with_variables
 from docstore.language.stages.kinds import Documents, InOrder, Keyed, PerDocument, Pipeline, Probe
 from docstore.language.values import Array, Doc
-from docstore.pipelines.blocks import Spool, blocks_of, documents_in, partition_blocks
+from docstore.pipelines.blocks import blocks_of, documents_in, partition_blocks
 from docstore.pipelines.join_index import JoinIndex
 from docstore.pipelines.legs import Leg
+from docstore.spool import Spool
 from mapreduce.partitions import Partition, documents_of
 from mapreduce.settings import Settings
 from mapreduce.shipping.parcels import Copies

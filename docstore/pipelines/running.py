@@ -13,9 +13,10 @@ from docstore.backends.seams import Source, refuse_emptying
 from docstore.language.expressions.scope import Scope
 from docstore.language.stages import OUTPUT_STAGES, compile_pipeline
 from docstore.language.values import Array, Doc
-from docstore.pipelines.blocks import Spool, documents_in
+from docstore.pipelines.blocks import documents_in
 from docstore.pipelines.flow import Flow
 from docstore.pipelines.outputs import Output, compile_output, stored_blocks
+from docstore.spool import Spool
 from mapreduce.errors import brief, refusal
 from mapreduce.settings import SETTINGS, Settings
 

@@ -1,7 +1,7 @@
 """Several writes in one transaction, with a server's account of them."""
 
-from collections.abc import Iterable, Mapping
-from itertools import groupby
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby, islice
 from typing import Any
 
 from pymongo.errors import BulkWriteError, WriteError
@@ -13,6 +13,8 @@ from docstore.backends.embedded.table import changing
 from docstore.language.values import MISSING, Doc
 from docstore.writes.changes import Change
 from mapreduce.errors import brief
+
+_DRAWN_AT_A_TIME = 128
 
 Request = Change | Mapping[str, Any]
 """A document is one to insert."""
@@ -67,17 +69,19 @@ class Bulk:
         if self.account["writeErrors"]:
             raise BulkWriteError(self.account)
 
-    def _insert(self, documents: Iterable[tuple[int, Any]]) -> bool:
-        with changing(self._stored.store, self._stored.name) as table:
-            for index, document in documents:
-                try:
-                    self.inserted_ids.append(insert(table, document))
-                except WriteError as error:
-                    if not self._goes_on(index, error, document):
-                        return False
+    def _insert(self, documents: Iterator[tuple[int, Any]]) -> bool:
+        # Drawn between writes, since a generator may itself use the collection.
+        while some := list(islice(documents, _DRAWN_AT_A_TIME)):
+            with changing(self._stored.store, self._stored.name) as table:
+                for index, document in some:
+                    try:
+                        self.inserted_ids.append(insert(table, document))
+                    except WriteError as error:
+                        if not self._goes_on(index, error, document):
+                            return False
         return True
 
-    def _change(self, changes: Iterable[tuple[int, Any]]) -> bool:
+    def _change(self, changes: Iterator[tuple[int, Any]]) -> bool:
         for index, change in changes:
             error, outcome = change.apply(self._stored), change.outcome
             self.account["nRemoved" if change.deletes else "nMatched"] += outcome.matched

@@ -12,7 +12,6 @@ from docstore.arguments import (
     outermost_scope,
     query_specification,
     sort_specification,
-    specification,
 )
 from docstore.backends.embedded.indexes import write_error
 from docstore.backends.embedded.inserts import insert
@@ -23,7 +22,7 @@ from docstore.language.filters import compile_filter
 from docstore.language.updates import Update, compile_replacement, compile_update
 from docstore.language.values import MISSING, Doc
 from docstore.selecting import LocalSource
-from mapreduce.encoding import encode
+from mapreduce.encoding import as_document, encode
 from mapreduce.errors import BAD_VALUE, brief, refusal
 from mapreduce.native import key_bytes, plain, read_bson
 
@@ -103,7 +102,7 @@ class Change:
             return compile_replacement(read_bson(encode(self.replacement))[0])
         if self.update is MISSING:
             return None
-        spec = specification("update", {"update": self.update, "filters": self.array_filters or []})
+        spec = as_document({"update": self.update, "filters": self.array_filters or []})
         return compile_update(spec["update"], query, spec["filters"], outermost_scope(self.let))
 
     def _apply(self, stored: Stored, table: Table, query: Doc, update: Update | None) -> None:

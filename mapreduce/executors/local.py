@@ -3,7 +3,7 @@
 import multiprocessing
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import chain
 from pathlib import Path
@@ -13,7 +13,7 @@ from mapreduce.executors import worker
 from mapreduce.executors.pool import Pool, borrowed_pool
 from mapreduce.partitions import Partition, total_size
 from mapreduce.progress import Progress, shown
-from mapreduce.runs import Run, Scratch, cut_parts
+from mapreduce.runs import Run, Scratch, cut_parts, even_cuts
 from mapreduce.settings import Settings
 from mapreduce.shipping.parcels import Parcel
 from mapreduce.tally import Tally
@@ -30,13 +30,18 @@ class LocalExecutor:
         self._settings = settings
 
     @contextmanager
-    def shuffle(self, parcel: Parcel[Steps], partitions: Iterable[Partition]) -> Iterator[Output]:
+    def shuffle(
+        self, parcel: Parcel[Steps], partitions: Iterable[Partition], cuts: Sequence[bytes] | None
+    ) -> Iterator[Output]:
         with tempfile.TemporaryDirectory(prefix="mapreduce-") as folder:
             scratch = Scratch(Path(folder), self._settings.memory_bytes)
             with shown(self._settings.progress) as progress, ExitStack() as pools:
                 phases = _Phases(parcel, scratch, self._settings, progress, pools)
                 runs = phases.run("map", map_task, partitions)
-                parts = list(cut_parts(runs, self._settings.processes * _PARTS_PER_WORKER))
+                if cuts is None:
+                    marks = (mark for run in runs for mark in run.marks)
+                    cuts = even_cuts(marks, self._settings.processes * _PARTS_PER_WORKER)
+                parts = list(cut_parts(runs, cuts))
                 results = phases.run("reduce", reduce_task, parts)
             for run in runs:
                 run.delete()

@@ -49,7 +49,8 @@ class Entries(NamedTuple):
         order = "DESC" if is_descending else "ASC"
         for bounds in reversed(ranges) if is_descending else ranges:
             query = f"SELECT position FROM {self.table} WHERE key >= ? AND key < ?"
-            with closing(self.connection.execute(f"{query} ORDER BY key {order}", bounds)) as rows:
+            query += f" ORDER BY key {order}, position {order}"
+            with closing(self.connection.execute(query, bounds)) as rows:
                 yield from (position for (position,) in rows)
 
     def repeated(self) -> tuple[bytes, int] | None:

@@ -83,6 +83,12 @@ def plan(table: Table, selection: Selection) -> Plan | None:
         return None
     candidates, best = searches(table, dict(selection.query)), None
     most = max(table.count // _SHARE_BY_POSITION, _ALWAYS_CHEAP)
+    if (
+        selection.limit
+        and not selection.sort
+        and (first := _first(table, candidates[0], selection))
+    ):
+        return first
     for search in candidates:
         is_worth_a_look = search.is_bounded and most > 0
         found = table.entries(search.index).within(search.ranges, most) if is_worth_a_look else None
@@ -94,6 +100,20 @@ def plan(table: Table, selection: Selection) -> Plan | None:
             if top := _top(table, search, selection, most):
                 return top
     return best
+
+
+def _first(table: Table, search: Search, selection: Selection) -> Plan | None:
+    """The rows under one whole key stand in their order, so a limit needs only the first few."""
+    if search.fixed < len(search.index.paths):
+        return None
+    query, picked = compile_filter(dict(selection.query)), []
+    with closing(table.entries(search.index).in_key_order(search.ranges, False)) as positions:
+        for position in islice(positions, _ALWAYS_CHEAP):
+            if query.matches(read_bson(table.body(position), query.fields)[0]):
+                picked.append(position)
+                if len(picked) == selection.limit:
+                    return Plan(search.index, picked)
+    return None
 
 
 def _top(table: Table, search: Search, selection: Selection, most: int) -> Plan | None:

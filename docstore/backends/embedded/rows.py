@@ -74,4 +74,4 @@ def partition_rows(path: Path, table: Table, picked: list[int] | None) -> list[P
     if picked is None:
         return [rows(each, table.size // len(stretches)) for each in stretches]
     shares = (picked[bisect_left(picked, x[0]) : bisect_right(picked, x[-1])] for x in stretches)
-    return [rows(each, table.size * len(each) // table.count) for each in shares if each]
+    return [rows(each, table.size * len(each) // (table.count or 1)) for each in shares if each]

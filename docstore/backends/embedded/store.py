@@ -1,26 +1,35 @@
 """Connections to one database file, and the transactions on them."""
 
-import fcntl
 import os
 import shutil
 import sqlite3
 import tempfile
-import threading
 import weakref
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 from pymongo.errors import InvalidOperation
 
 from docstore.backends.embedded.file import connection_to, explained, is_frozen, patiently, prepare
+from docstore.backends.embedded.writers import WRITERS, Writer, turn_at
 from mapreduce.errors import refusal
 
 _LOG_BYTES_KEPT = 32 * 1024 * 1024
 
 
-class _Thread(threading.local):
-    writer: sqlite3.Connection | None = None
+_views: ContextVar[dict["Store", sqlite3.Connection] | None] = ContextVar("views", default=None)
+
+
+@contextmanager
+def one_moment() -> Iterator[None]:
+    """Reads that begin within this, one inside another, share a view of each store."""
+    token = _views.set({})
+    try:
+        yield
+    finally:
+        _views.reset(token)
 
 
 class Store:
@@ -31,7 +40,6 @@ class Store:
         self.path = (path or Path(str(folder), "temporary.db")).resolve()
         self._is_durable = path is not None
         self._idle: list[sqlite3.Connection] = []
-        self._thread = _Thread()
         self._process = os.getpid()
         self._closer = weakref.finalize(self, _close, self._idle, folder, self._process)
         with explained(self.path):
@@ -44,51 +52,54 @@ class Store:
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
         """One moment's view, which includes this thread's unfinished writes."""
-        if self._thread.writer:
-            yield self._thread.writer
+        views, writer = _views.get(), WRITERS.current(self.path)
+        if (
+            held := writer.connection
+            if writer and writer.store is self
+            else (views or {}).get(self)
+        ):
+            yield held
             return
         with self._connection() as connection:
             connection.execute("BEGIN")
-            yield connection
+            if views is None:
+                yield connection
+                return
+            views[self] = connection
+            try:
+                yield connection
+            finally:
+                del views[self]
 
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
         """All or nothing. Within another write of this thread, it commits when that one does."""
-        if self._thread.writer:
-            with explained(self.path), _savepoint(self._thread.writer):
-                yield self._thread.writer
+        if writer := WRITERS.current(self.path):
+            if writer.store is not self:
+                raise InvalidOperation(
+                    "this thread has a transaction open on the same file; write through that db"
+                )
+            with explained(self.path), _savepoint(writer.connection):
+                yield writer.connection
             return
-        with self._connection() as connection, self._turn():
+        with ExitStack() as held:
+            connection = held.enter_context(self._connection())
+            held.enter_context(turn_at(self.path))
+            held.callback(connection.rollback)
             patiently(connection, "BEGIN IMMEDIATE")
-            self._thread.writer = connection
+            writer = Writer(self, connection, held)
             try:
+                WRITERS.by_path[self.path] = writer
                 yield connection
+                if WRITERS.by_path.get(self.path) is not writer or not connection.in_transaction:
+                    raise InvalidOperation("this transaction was undone midway; start it again")
                 connection.execute("COMMIT")
             finally:
-                self._thread.writer = None
-                connection.rollback()
-
-    @contextmanager
-    def _turn(self) -> Iterator[None]:
-        """Queue for the log, on which SQLite keeps no lock of its own that ours could drop.
-
-        This also keeps the checkpoint that ends one commit apart from the next commit, a race that
-        can corrupt a database before SQLite 3.51.3.
-        """
-        try:
-            log = os.open(f"{self.path}-wal", os.O_RDONLY)
-        except OSError:  # The file is read-only, as the write itself will say.
-            yield
-            return
-        try:
-            fcntl.flock(log, fcntl.LOCK_EX)
-            yield
-        finally:
-            fcntl.flock(log, fcntl.LOCK_UN)
-            os.close(log)
+                if WRITERS.by_path.get(self.path) is writer:
+                    del WRITERS.by_path[self.path]
 
     def backup(self, path: Path) -> None:
-        if self._thread.writer:
+        if WRITERS.current(self.path):
             raise InvalidOperation("a backup cannot be made within a transaction; end it first")
         if path.exists() or Path(f"{path}-wal").exists() or not path.parent.is_dir():
             raise refusal(f"cannot back up to {path}; name a new file in a folder that exists")

@@ -52,8 +52,12 @@ class Stored:
                 return
             chosen = plan(first, selection)
             positions: Positions = chosen.positions if chosen else first.positions()
-        share = len(positions) / max(first.count, 1) if chosen else 1
-        for page in cut(positions, int(first.size * share) // BATCH_BYTES + 1):
+            share = len(positions) / max(first.count, 1) if chosen else 1
+            is_few = chosen and len(positions) == selection.limit  # All must be of one moment.
+            pages = cut(positions, 1 if is_few else int(first.size * share) // BATCH_BYTES + 1)
+            pieces = list(first.read(pages[0])) if pages else []
+        yield from map(BsonBytes, pieces)
+        for page in pages[1:]:
             with self.table() as table:
                 if table is None or table.id != first.id:
                     raise refusal(

@@ -197,7 +197,7 @@ def changing(store: Store, name: str, emptied: bool = False) -> Iterator[Table]:
         for index in old.indexes if old and emptied else ():
             table.add_index(Index(index.number, index.spec))
         yield table
-        # The iterable of an insert_many may itself have written here meanwhile.
+        # A reduce that folds results in may itself have written here meanwhile.
         saved = connection.execute(
             "UPDATE collections SET version = ?, count = count + ?, size = size + ?, indexes = ?"
             " WHERE id = ? AND indexes = ?",

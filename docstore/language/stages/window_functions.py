@@ -157,7 +157,7 @@ def _ends(points: Array) -> Array:
 
 def _integral(scale: int, points: Array) -> Any:
     if not (areas := _doubled_areas(points)):
-        return 0 if points else None
+        return (0 if scale == 1 else 0.0) if points else None
     return quotient(total(areas), 2 * scale)
 
 

@@ -9,7 +9,7 @@ from bson import Regex
 from docstore.language.expressions.scope import Scope, is_call
 from docstore.language.expressions.signatures import mismatch
 from docstore.language.filters import compile_filter
-from docstore.language.paths import Path, descend, split, value_at
+from docstore.language.paths import DBREF_FIELDS, Path, descend, split, value_at
 from docstore.language.stages import compile_reshaping
 from docstore.language.updates.modifiers import MODIFIERS, UNSET, Modifier, setting
 from docstore.language.updates.places import (
@@ -20,7 +20,7 @@ from docstore.language.updates.places import (
     refuse_conflicts,
     update_path,
 )
-from docstore.language.values import MISSING, Array, Doc, order_of
+from docstore.language.values import MISSING, Array, Doc, order_of, type_name, unique
 from mapreduce.errors import brief, refusal, suggestion
 from mapreduce.native import with_attributes
 
@@ -34,9 +34,10 @@ class Update(NamedTuple):
     is_replacement: bool = False
 
     def applied(self, document: Doc, is_new: bool = False) -> Doc:
-        identity = order_of(old := document.get("_id", MISSING))
-        result = self.change(document, is_new)
-        if old is not MISSING and order_of(result.get("_id", MISSING)) != identity:
+        old = document.get("_id", MISSING)
+        identity = order_of(old), type_name(old)
+        new = (result := self.change(document, is_new)).get("_id", MISSING)
+        if old is not MISSING and (order_of(new), type_name(new)) != identity:
             raise refusal("an update cannot change _id; insert a new document", _IMMUTABLE_FIELD)
         return result
 
@@ -57,6 +58,8 @@ def _keeping_id(make: Callable[[Doc], Doc]) -> Callable[[Doc, bool], Doc]:
 
 
 def compile_replacement(replacement: Doc) -> Update:
+    if names := [name for name in replacement if name[:1] == "$" and name not in DBREF_FIELDS]:
+        raise refusal(f"a replacement cannot hold {names[0]}; use update_one", 52)
     return Update(_keeping_id(lambda old: replacement), is_replacement=True)
 
 
@@ -124,11 +127,11 @@ def _as_a_server_orders(path: Path) -> list[Any]:
 
 def _equalities(query: Doc) -> Iterator[tuple[Path, Any]]:
     for name, condition in query.items():
-        if name == "$and" or (name == "$or" and len(condition) == 1):
-            yield from (each for inner in condition for each in _equalities(inner))
+        if name == "$and" or (name == "$or" and len(unique(condition)) == 1):
+            yield from (each for inner in unique(condition).values() for each in _equalities(inner))
         elif not name.startswith("$"):
             operators = condition if is_call(condition) else {"$in": [condition]}
-            values = [*operators.get("$all", ()), *operators.get("$in", ())]
+            values = [*unique([*operators.get("$all", ()), *operators.get("$in", ())]).values()]
             if "$eq" in operators:
                 yield split(name), operators["$eq"]
             elif len(values) == 1 and not isinstance(values[0], Regex) and not is_call(values[0]):

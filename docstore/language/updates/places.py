@@ -95,7 +95,7 @@ def modify(document: Doc, path: Path, modifier: Modifier) -> None:
     """Change one place, in the document itself."""
     parent: Any = document
     for depth, part in enumerate(path, 1):
-        is_index = type(parent) is list and part.isascii() and part.isdigit()
+        is_index = type(parent) is list and part.isascii() and part.isdigit() and len(part) < 20
         if not is_index and not isinstance(parent, dict):
             if modifier is UNSET:
                 return

@@ -1,0 +1,55 @@
+"""A job's results, held for the next job."""
+
+from collections.abc import Iterable
+from contextlib import nullcontext
+from itertools import chain
+
+from docstore.backends.seams import Commit, MergeRule, Reading, Selection
+from docstore.readable import ReadableCollection
+from docstore.spool import Spool
+from mapreduce.errors import refusal
+from mapreduce.native import split_bson
+from mapreduce.partitions import Partition, partition_bson
+
+
+class _Held:
+    """First a target, and then a source."""
+
+    name = "step"
+    _blocks: Iterable[bytes] = ()
+
+    def check(self, rule: MergeRule | None = None) -> None:
+        """A new step can take anything."""
+
+    def is_empty(self) -> bool:
+        return True
+
+    def has_finished(self, job_id: str) -> bool:
+        raise refusal("a step remembers no job_id; leave it out")
+
+    def write(self, blocks: Iterable[bytes], commit: Commit) -> None:
+        self._blocks = Spool(blocks)
+
+    def exists(self) -> bool:
+        return True
+
+    def snapshot(self, selection: Selection) -> Reading:
+        return nullcontext(self.glimpse())
+
+    def walk(self, selection: Selection) -> Iterable[Partition]:
+        return self.glimpse()
+
+    def glimpse(self) -> Iterable[Partition]:
+        # Cut anew by document, since the blocks' bounds depend on the number of workers.
+        return partition_bson(chain.from_iterable(map(split_bson, self._blocks)))
+
+
+class Step(ReadableCollection):
+    """A read-only collection of `{"_id": key, "value": value}`, with its job's counts."""
+
+    counts: dict[str, int]
+    counters: dict[str, int]
+
+    def __init__(self) -> None:
+        self.held = _Held()
+        super().__init__(self.held)

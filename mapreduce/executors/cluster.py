@@ -1,0 +1,122 @@
+"""Run a shuffle on a Dask cluster, which schedules its tasks and repeats those that it loses."""
+
+import pickle
+import sys
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
+from typing import Any
+
+from distributed import KilledWorker
+
+from mapreduce.errors import JobError
+from mapreduce.executors import cluster_tasks as tasks
+from mapreduce.executors.cluster_client import connected
+from mapreduce.partitions import Partition, total_size
+from mapreduce.progress import Progress, shown
+from mapreduce.runs import even_cuts
+from mapreduce.settings import Settings
+from mapreduce.shipping.parcels import Parcel
+from mapreduce.tally import Tally
+from mapreduce.tasks import Output, Steps
+
+# Each task costs the scheduler about a millisecond, and a shuffle has maps times reduces of them.
+_TASK_BYTES = 64 * 1024 * 1024
+_SENT_BYTES = 4 * 1024 * 1024
+_MAPS_PER_THREAD = 3
+
+
+class ClusterExecutor:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    @contextmanager
+    def shuffle(
+        self, parcel: Parcel[Steps], partitions: Iterable[Partition], cuts: Sequence[bytes] | None
+    ) -> Iterator[Output]:
+        order = tasks.Order(sys.version_info[:2], pickle.dumps(parcel), self._settings.memory)
+        with connected(self._settings.executor) as (client, threads):
+            job = _Shuffle(client, threads, order)
+            try:
+                with shown(self._settings.progress) as progress:
+                    maps, summaries = job.map(partitions, progress)
+                    if cuts is None:
+                        count = max(threads, sum(each.size for each in summaries) // _TASK_BYTES)
+                        cuts = even_cuts((mark for each in summaries for mark in each.marks), count)
+                    parts = job.reduce(maps, cuts, progress)
+                runs = chain.from_iterable(_result(part, "reduce")[0] for part in parts)
+                yield Output(chain.from_iterable(runs), job.tally)
+            finally:
+                for future in job.futures:
+                    future.release()
+
+
+class _Shuffle:
+    def __init__(self, client: Any, threads: int, order: tasks.Order) -> None:
+        self._client, self._threads, self._order = client, threads, order
+        self.futures: list[Any] = []
+        self.tally = Tally()
+
+    def _submit(self, *call: Any) -> Any:
+        self.futures.append(self._client.submit(*call, pure=False))
+        return self.futures[-1]
+
+    def map(
+        self, partitions: Iterable[Partition], progress: Progress
+    ) -> tuple[list[Any], list[tasks.Summary]]:
+        progress.begin("map", total := total_size(partitions))
+        target = min(_TASK_BYTES, (total or _SENT_BYTES) // (self._threads * _MAPS_PER_THREAD))
+        maps, summaries = [], []
+        waiting: deque[tuple[Any, int]] = deque()
+
+        def finish_oldest() -> None:
+            future, size = waiting.popleft()
+            summaries.append(_result(future, "map"))
+            self.tally.add(summaries[-1].tally)
+            progress.advance(size)
+
+        for bundle, size in _bundles(partitions, target):
+            maps.append(self._submit(tasks.mapped, self._order, bundle))
+            waiting.append((self._submit(tasks.summary, maps[-1]), size))
+            if len(waiting) > self._threads * _MAPS_PER_THREAD:
+                finish_oldest()
+        while waiting:
+            finish_oldest()
+        return maps, summaries
+
+    def reduce(self, maps: list[Any], cuts: Sequence[bytes], progress: Progress) -> list[Any]:
+        progress.begin("reduce", len(cuts) + 1)
+        parts = []
+        for number, bounds in enumerate(zip([b"", *cuts], [*cuts, None], strict=True)):
+            shares = [self._submit(tasks.share, each, *bounds) for each in maps]
+            parts.append(self._submit(tasks.reduced, self._order, number, *bounds, *shares))
+        for future in [self._submit(tasks.summary, part) for part in parts]:
+            self.tally.add(_result(future, "reduce").tally)
+            progress.advance(1)
+        return parts
+
+
+def _bundles(partitions: Iterable[Partition], target: int) -> Iterator[tuple[list[bytes], int]]:
+    """The scheduler keeps each, so that a lost task can run again."""
+    held: list[bytes] = []
+    size = 0
+    for number, partition in enumerate(partitions):
+        held.append(pickle.dumps((number, partition.portable())))
+        size += partition.size
+        if size >= target or sum(map(len, held)) >= _SENT_BYTES:
+            yield held, size
+            held, size = [], 0
+    if held:
+        yield held, size
+
+
+def _result(future: Any, phase: str) -> Any:
+    try:
+        return future.result()
+    except tasks.Failed as failed:
+        error = pickle.loads(failed.args[0])
+    except KilledWorker:
+        mend = "lower memory=, or give the workers more"
+        error = JobError(f"a task killed each worker that ran it during {phase}; {mend}", phase)
+    raise error

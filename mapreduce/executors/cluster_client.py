@@ -1,0 +1,60 @@
+"""Reach a Dask cluster, and refuse one that could not run a job."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from distributed import Client
+
+from mapreduce import __version__
+from mapreduce.errors import refusal
+
+_PATIENCE_SECONDS = 5
+
+# As text, since a function from one Python can crash another.
+_VERSIONS = """(
+    "%d.%d" % __import__("sys").version_info[:2],
+    __import__("importlib.util").util.find_spec("mapreduce")
+    and __import__("mapreduce").__version__,
+)"""
+
+
+@contextmanager
+def connected(executor: Any) -> Iterator[tuple[Any, int]]:
+    """A client, and how many tasks its workers run at once."""
+    with ExitStack() as own:
+        client = own.enter_context(_client(executor)) if isinstance(executor, str) else executor
+        if client.status != "running":
+            raise refusal("this Dask client is closed, or has lost its scheduler; make a new one")
+        try:
+            client.wait_for_workers(1, timeout=_PATIENCE_SECONDS)
+        except TimeoutError:
+            address = client.scheduler.address
+            raise refusal(f"the cluster has no worker; start one: dask worker {address}") from None
+        _check("the scheduler", *client.run_on_scheduler(eval, _VERSIONS, {}))
+        for address, versions in client.run(eval, _VERSIONS, {}, on_error="ignore").items():
+            _check(f"worker {address}", *versions)
+        yield client, sum(client.nthreads().values()) or 1
+
+
+def _client(address: str) -> Any:
+    kind: Any = Client
+    try:
+        return kind(
+            address, timeout=_PATIENCE_SECONDS, set_as_default=False, direct_to_workers=False
+        )
+    except (OSError, ValueError) as error:
+        raise refusal(
+            f"no Dask scheduler answers at {address} ({error}); start one with `dask scheduler`, "
+            "and give its address, such as tcp://host:8786"
+        ) from None
+
+
+def _check(who: str, python: str, version: str | None) -> None:
+    ours = "{}.{}".format(*sys.version_info)
+    if python != ours:
+        raise refusal(f"{who} runs Python {python}, and this client {ours}; use one version")
+    if version != __version__:
+        found = f"docstore {version}" if version else "no docstore"
+        raise refusal(f"{who} has {found}; install docstore {__version__} there")
