@@ -62,6 +62,9 @@ ENGINES = {
     ),
     "dump": Engine("docstore", "a BSON dump", "embedded:start_on_dump", "docstore", from_results),
     "json": Engine("docstore", "JSON Lines", "embedded:start_on_json", "msgspec", from_results),
+    "cluster": Engine(
+        "docstore on Dask", "JSON Lines", "cluster:start", "distributed", from_results
+    ),
     "baseline": Engine("hand-tuned", "JSON Lines", "baseline:start", "orjson", from_dict),
     "dask": Engine("Dask bag", "JSON Lines", "dask_bag:start", "dask", from_dict),
     "spark": Engine("PySpark RDD", "JSON Lines", "spark:start", "pyspark", from_rows),

@@ -2,6 +2,7 @@
 
 import random
 import shutil
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -22,7 +23,12 @@ CALLS = 2000
 
 
 def typical(call: Callable[[Any], Any], arguments: list[Any]) -> str:
-    return f"{median(timed(partial(call, each))[0] for each in arguments) * 1e6:,.0f} µs"
+    def seconds(argument: Any) -> float:
+        started = time.perf_counter()
+        call(argument)
+        return time.perf_counter() - started
+
+    return f"{median(map(seconds, arguments)) * 1e6:,.0f} µs"
 
 
 def measures(orders: docstore.Collection, settings: Settings) -> list[tuple[str, str]]:

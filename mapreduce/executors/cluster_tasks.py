@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from distributed import get_worker
 
 from mapreduce.errors import refusal
+from mapreduce.executors.worker import collect_garbage_rarely
 from mapreduce.runs import Part, Run, Scratch, even_cuts
 from mapreduce.settings import Settings
 from mapreduce.tally import Tally
@@ -69,6 +70,7 @@ def reduced(order: Order, number: int, low: bytes, high: bytes | None, *shares: 
 @contextmanager
 def _at_work(order: Order) -> Iterator[tuple[Any, Scratch]]:
     worker = get_worker()
+    collect_garbage_rarely()
     try:
         if sys.version_info[:2] != tuple(order.python):  # It joined after the client looked.
             raise refusal(f"worker {worker.address} has another Python; give it the client's")

@@ -31,7 +31,11 @@ def start(parent: int) -> None:
     _parent = parent
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent gets Ctrl-C too, and kills us.
     threading.Thread(target=_leave_with_parent, daemon=True).start()
-    # A batch's documents are freed by their counts; collecting as they are built is waste.
+    collect_garbage_rarely()
+
+
+def collect_garbage_rarely() -> None:
+    """A batch's documents are freed by their counts; collecting as they are built is waste."""
     gc.set_threshold(50_000)
 
 
