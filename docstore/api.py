@@ -4,6 +4,7 @@ from docstore.collection import Collection
 from docstore.connecting import connect, scan
 from docstore.cursor import Cursor
 from docstore.database import Database
+from docstore.installing import install
 from docstore.jobs.methods import map_reduce
 from docstore.jobs.steps import Step
 from docstore.pipelines.running import CommandCursor
@@ -28,6 +29,7 @@ __all__ = [
     "connect",
     "counter",
     "emit",
+    "install",
     "map_reduce",
     "scan",
 ]

@@ -11,7 +11,8 @@ from docstore.backends.embedded.store import Store
 from docstore.backends.embedded.stored import Stored
 from docstore.backends.embedded.table import collection_names
 from docstore.collection import Collection
-from mapreduce.errors import refusal
+from docstore.jobs.command import is_map_reduce, run_command
+from mapreduce.errors import brief, refusal
 
 
 class Database:
@@ -41,6 +42,11 @@ class Database:
     def drop_collection(self, name_or_collection: str | Collection, **options: Any) -> None:
         named = name_or_collection
         self[named if isinstance(named, str) else named.name].drop(**options)
+
+    def command(self, command: Any, value: Any = 1, **options: Any) -> dict[str, Any]:
+        if not is_map_reduce(command):
+            raise refusal(f"no such command here: {brief(command)}; only mapReduce is one", 59)
+        return run_command(self, command, value, options)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

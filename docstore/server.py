@@ -6,6 +6,7 @@ from typing import Any, Self
 from docstore.backends.mongodb.address import Address
 from docstore.backends.mongodb.source import ServerSource
 from docstore.backends.mongodb.target import ServerTarget
+from docstore.jobs.command import is_map_reduce, run_command
 from docstore.jobs.methods import JobMethods
 
 
@@ -66,6 +67,14 @@ class ServerDatabase(_Adapter):
     def get_sibling_db(self, name: str) -> "ServerDatabase":
         """Another database on the same server."""
         return ServerDatabase(self._adapted.client[name], self._address)
+
+    def command(self, command: Any, value: Any = 1, *args: Any, **options: Any) -> Any:
+        """`mapReduce` runs here. Any other command goes to the server."""
+        if is_map_reduce(command) and not args:
+            return run_command(self, command, value, options)
+        return self._adapted.command(
+            command, *(() if value == 1 and not args else (value, *args)), **options
+        )
 
     def close(self) -> None:
         """Close the client that `connect` made. One that the caller made stays open."""

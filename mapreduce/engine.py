@@ -8,6 +8,7 @@ from typing import Any
 
 from mapreduce.bytecode import fields_read
 from mapreduce.errors import JobError, brief, refusal
+from mapreduce.javascript import Script, with_scripts
 from mapreduce.job import Input, Job, Map, Reduce, Results
 from mapreduce.native import InlineResults, read_results, with_attributes
 from mapreduce.partitions import Partition, partition_documents
@@ -44,16 +45,24 @@ class MapReduce:
             raise refusal(f"on_error must be 'raise' or 'skip', not {on_error!r}")
         if reduce is None and combine:
             raise refusal("a job with no reduce has nothing to combine; leave combine out")
-        combiner = reduce if combine is True else None if combine is False else combine
-        optional = {"reduce": reduce, "finalize": finalize, "combine": combiner}
-        functions: list[tuple[str, object]] = [("map", each) for each in maps]
-        functions += [(role, each) for role, each in optional.items() if each is not None]
-        for role, function in functions:
-            check_signature(role, function)
-        self.inputs = [Input(each, fields_read(each)) for each in maps]
-        job = Job(self.inputs, reduce, finalize, combiner, results, on_error == "skip")
-        pack = Originals if self.settings.workers == 1 else Copies
-        self.parcel: Parcel[Job] = pack(job, [each for _, each in functions], _checked_scope(scope))
+        combine = reduce if combine is True else None if combine is False else combine
+        optional = {"reduce": reduce, "finalize": finalize, "combine": combine}
+        given: list[tuple[str, object]] = [("map", each) for each in maps]
+        given += [(role, each) for role, each in optional.items() if each is not None]
+        entries, is_alone = _checked_scope(scope), self.settings.workers == 1
+        functions = with_scripts(given, entries, self.settings.memory_bytes, is_alone)
+        by_role = {}
+        for (role, _), function in zip(given, functions, strict=True):
+            by_role[role] = function
+            if not isinstance(function, Script):
+                check_signature(role, function)
+        self.inputs = [
+            Input(each, each.fields if isinstance(each, Script) else fields_read(each))
+            for each in functions[: len(maps)]
+        ]
+        reducer, finalizer, combiner = map(by_role.get, optional)
+        job = Job(self.inputs, reducer, finalizer, combiner, results, on_error == "skip")
+        self.parcel: Parcel[Job] = (Originals if is_alone else Copies)(job, functions, entries)
 
     @contextmanager
     def run(self, partitions: Iterable[Partition]) -> Iterator[Output]:

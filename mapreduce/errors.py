@@ -27,6 +27,10 @@ class Unstorable(OperationFailure):
     """A job's result cannot go where it was sent."""
 
 
+class JavaScriptError(Exception):
+    """What a JavaScript function threw, with its stack."""
+
+
 class BadInput(OperationFailure):
     """A file, or a record in it, cannot be read."""
 
@@ -98,6 +102,7 @@ class JobError(OperationFailure):
         hints: Iterable[str] = (),
     ) -> "JobError":
         cause = "".join(traceback.format_exception_only(error)).strip()
+        cause = str(error) if isinstance(error, JavaScriptError) else cause
         lines = [f"{phase} failed on {origin or f'key {brief(key)}'}: {cause}"]
         if trace := user_frames(error):
             lines.append(trace)
@@ -110,6 +115,14 @@ class JobError(OperationFailure):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return JobError, (str(self), self.phase), vars(self)
+
+
+def shared_state_changed(phase: str, name: str) -> JobError:
+    return JobError(
+        f"{phase} changed {name}, of which each worker has its own copy, so the answer "
+        "would depend on the machine; emit that data instead, or pass workers=1",
+        phase,
+    )
 
 
 def user_frames(error: BaseException, libraries: bool = True) -> str:

@@ -1,22 +1,29 @@
 """A user's map, combine, reduce and finalize, as the steps of a shuffle."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from operator import length_hint
 from typing import Any, Protocol
 
 from mapreduce.errors import JobError, Unstorable
 from mapreduce.fields import Fields
+from mapreduce.javascript import Script
+from mapreduce.javascript.runtime import Source
 from mapreduce.misspellings import hints, is_present, paths_in
-from mapreduce.native import Collector, Groups, with_attributes
+from mapreduce.native import Collector, Document, Groups, with_attributes
 from mapreduce.partitions import BATCH_BYTES, Batch, Partition
 from mapreduce.pickling import ValuePickler
 from mapreduce.runs import Part, Run
 from mapreduce.tally import Tally, skipping
 from mapreduce.tasks import Task
 
-Map = Callable[[Any], Any]
-Reduce = Callable[[Any, Any], Any]
+Map = Callable[[Any], Any] | str | Source
+Reduce = Callable[[Any, Any], Any] | str | Source
+"""A string, or a `bson.Code`, is JavaScript."""
+
+_Reducer = Callable[[Any, Any], Any] | Script
+_Pairs = Iterable[tuple[Any, Any]]
 
 _FAILURES = (Exception, SystemExit)
 
@@ -32,7 +39,7 @@ class Results(Protocol):
 
 @dataclass(frozen=True)
 class Input:
-    mapper: Map
+    mapper: Callable[[Any], Any] | Script
     fields: Fields
 
 
@@ -57,9 +64,9 @@ class FromInput:
 @dataclass(frozen=True)
 class Job:
     inputs: Sequence[Input]
-    reducer: Reduce | None
-    finalizer: Reduce | None
-    combiner: Reduce | None
+    reducer: _Reducer | None
+    finalizer: _Reducer | None
+    combiner: _Reducer | None
     results: Callable[[ValuePickler], Results]
     skips: bool
 
@@ -72,78 +79,103 @@ class Job:
                 tally.present |= {each for each in unseen if is_present(each[1], batch.documents)}
                 unseen -= tally.present
                 self._map_batch(own, batch, pairs, tally)
+        if isinstance(own.mapper, Script):
+            own.mapper.check_scope("map")
         tally.counts[f"input {number}"] = tally.counts["input"]
         tally.counts["emit"] += pairs.emitted
         runs = pairs.finish()
         return _combined(self.combiner, runs, task) if self.combiner else runs
 
     def _map_batch(self, own: Input, batch: Batch, pairs: Collector, tally: Tally) -> None:
-        def failure(error: BaseException) -> JobError:
-            origin = batch.origin(len(batch.documents) - length_hint(waiting) - 1)
-            return JobError.of(error, "map", origin, hints=hints(own.fields, origin.document))
-
-        waiting = iter(batch.documents)
         tally.counts["input"] += len(batch.documents)
-        while length_hint(waiting):
-            try:
-                pairs.map_each(own.mapper, waiting)
-            except _FAILURES as error:
-                pairs.check()
-                if not self.skips:
-                    raise failure(error) from error
-                tally.counts["failed"] += 1
-                tally.skip(failure(error) if tally.wants_faults else None)
+        for index, error, may_skip in _failures(own.mapper, batch.documents, pairs):
+            is_skipped, failure = self.skips and may_skip, None
+            if tally.wants_faults or not is_skipped:
+                origin = batch.origin(index)
+                failure = JobError.of(
+                    error, "map", origin, hints=hints(own.fields, origin.document)
+                )
+                if not is_skipped:
+                    raise failure
+            tally.counts["failed"] += 1
+            tally.skip(failure)
 
     def reduce(self, groups: Groups, task: Task) -> Iterator[bytes]:
         results, count = self.results(task.pickler), 0
-        reducer, finalizer, add, own_key = self.reducer, self.finalizer, results.add, groups.key
-        for key, value in groups if reducer else _each_pair(groups):
-            phase = "reduce"
+        pairs = _applied(self.reducer, "reduce", groups) if self.reducer else _each_pair(groups)
+        add = results.add
+        for key, value in self._finalized(pairs):
             try:
-                if reducer:
-                    value = reducer(key, value)
-                if finalizer:
-                    phase = "finalize"
-                    value = finalizer(own_key(), with_attributes(value))
-                size = add(own_key(), value)
+                size = add(key, value)
             except Unstorable:
                 raise
             except _FAILURES as error:
-                raise JobError.of(error, phase, key=own_key()) from error
+                raise JobError.of(
+                    error, "finalize" if self.finalizer else "reduce", key=key
+                ) from error
             count += 1
             if size >= BATCH_BYTES:
                 yield results.take()
         yield results.take()
-        task.tally.counts.update(reduce=count if reducer else 0, output=count)
+        task.tally.counts.update(reduce=count if self.reducer else 0, output=count)
 
     def fold(self, key: Any, old: Any, new: Any) -> Any:
         """The value for a key that meets an earlier job's result."""
         assert self.reducer
-        phase = "reduce"
-        try:
-            value = self.reducer(with_attributes(key), [old, new])
-            if self.finalizer:
-                phase = "finalize"
-                value = self.finalizer(with_attributes(key), with_attributes(value))
-        except _FAILURES as error:
-            raise JobError.of(error, phase, key=key) from error
+        [(_, value)] = self._finalized(_applied(self.reducer, "reduce", [(key, [old, new])]))
         return value
 
+    def _finalized(self, pairs: _Pairs) -> _Pairs:
+        if self.finalizer is None:
+            return pairs
+        return _applied(self.finalizer, "finalize", ((k, with_attributes(v)) for k, v in pairs))
 
-def _each_pair(groups: Groups) -> Iterator[tuple[Any, Any]]:
+
+def _failures(
+    mapper: Callable[[Any], Any] | Script, documents: list[Document], pairs: Collector
+) -> Iterator[tuple[int, BaseException, bool]]:
+    """Map the documents. For each that fails, yield its index, why, and whether one may go on."""
+    if isinstance(mapper, Script):
+        for emitted, index, failure, is_fatal in mapper.calls(documents):
+            deque(map(pairs.add, emitted[::2], emitted[1::2]), 0)
+            if failure:
+                yield index, failure, not is_fatal
+        return
+    waiting = iter(documents)
+    while length_hint(waiting):
+        try:
+            pairs.map_each(mapper, waiting)
+        except _FAILURES as error:
+            pairs.check()
+            yield len(documents) - length_hint(waiting) - 1, error, True
+
+
+def _applied(function: _Reducer, phase: str, pairs: _Pairs) -> Iterator[tuple[Any, Any]]:
+    if isinstance(function, Script):
+        yield from function.applied(phase, pairs)
+        return
+    for key, value in pairs:
+        try:
+            # It gets a copy of a key that it could change.
+            value = function(key if type(key) is str else with_attributes(key), value)
+        except _FAILURES as error:
+            raise JobError.of(error, phase, key=key) from error
+        yield key, value
+
+
+def _each_pair(groups: Groups) -> _Pairs:
     return ((key, value) for key, values in groups for value in values)
 
 
-def _combined(combiner: Reduce, runs: list[Run], task: Task) -> list[Run]:
+def _combined(combiner: _Reducer, runs: list[Run], task: Task) -> list[Run]:
     """Combine over the whole partition, so that the result does not depend on where it spilled."""
     pairs = task.collector()
-    groups = task.groups(Part(runs))
-    for key, values in groups:
+    for key, value in _applied(combiner, "combine", task.groups(Part(runs))):
         try:
-            pairs.add(groups.key(), combiner(key, values))
+            pairs.add(key, value)
         except _FAILURES as error:
             pairs.check()
-            raise JobError.of(error, "combine", key=groups.key()) from error
+            raise JobError.of(error, "combine", key=key) from error
     for run in runs:
         run.delete()
     return pairs.finish()

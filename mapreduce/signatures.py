@@ -17,7 +17,9 @@ def check_signature(role: str, function: object) -> None:
     parameters = _PARAMETERS[role]
     shape = f"def {role}({', '.join(parameters)})"
     if not callable(function):
-        raise refusal(f"{role} must be a Python function, {shape}, not {brief(function)}")
+        raise refusal(
+            f"{role} must be a function, {shape}, or JavaScript text, not {brief(function)}"
+        )
     if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
         raise refusal(f"{role} cannot be async; write {shape}")
     if role != "map" and inspect.isgeneratorfunction(function):

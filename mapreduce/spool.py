@@ -30,23 +30,23 @@ class SpooledValues:
 
     def __iter__(self) -> Iterator[Any]:
         if self._was_read:
-            self._refuse("be read twice")
+            raise self.misuse("be read twice")
         self._was_read = True
         return chain.from_iterable(read_values(block, self._pickler) for block in self._run)
 
     def __getitem__(self, index: object) -> NoReturn:
-        self._refuse("be indexed")
+        raise self.misuse("be indexed")
 
     def __getattr__(self, name: str) -> NoReturn:
         if not hasattr(list, name):
             raise AttributeError(name)
-        self._refuse(f"be used as a list ({name})")
+        raise self.misuse(f"be used as a list ({name})")
 
     def __reduce__(self) -> NoReturn:
-        self._refuse("be a result")
+        raise self.misuse("be a result")
 
-    def _refuse(self, use: str) -> NoReturn:
-        raise TypeError(
+    def misuse(self, use: str) -> TypeError:
+        return TypeError(
             f"this key's {self._count:,} values do not fit in memory, so they cannot {use}; "
             "loop over them once, raise memory=, or shrink them early with combine="
         )

@@ -1,10 +1,12 @@
 """The manual's examples run, and print what it says they do."""
 
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import typer
 
 from docstore.cli.commands import app
@@ -18,10 +20,41 @@ def run(*arguments, cwd):
     ).stdout
 
 
-def test_the_readmes_job_prints_its_output(tmp_path):
-    readme = (ROOT / "README.md").read_text()
-    code, output = re.search(r"```python\n(.*?)```\s*```text\n(.*?)```", readme, re.S).groups()
-    assert run("-c", code, cwd=tmp_path) == output
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.fixture
+def clone(tmp_path):
+    for name in "fixtures", "examples":
+        (tmp_path / name).symlink_to(ROOT / name)
+    return tmp_path
+
+
+@pytest.mark.parametrize("page", [x for x in PAGES if blocks(x, "python")], ids=lambda x: x.name)
+def test_python_examples_print_what_the_page_says(page, clone):
+    assert run("-c", "\n".join(blocks(page, "python")), cwd=clone) == "".join(blocks(page, "text"))
+
+
+@pytest.mark.parametrize("page", [x for x in PAGES if blocks(x, "sh")], ids=lambda x: x.name)
+def test_command_examples_run(page, clone):
+    command = f'docstore() {{ {shlex.quote(sys.executable)} -m docstore "$@"; }}'
+    script = "\n".join([command, *blocks(page, "sh")])
+    done = subprocess.run(["sh", "-ec", script], cwd=clone, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall("^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [each.lower().replace(" ", "-") for each in headings]
 
 
 def test_every_command_and_flag_is_documented():

@@ -60,6 +60,13 @@ ENGINES = {
     "pipeline": Engine(
         "docstore, aggregate", "its own file", "embedded:start_pipelines", "docstore", from_groups
     ),
+    "js": Engine(
+        "docstore, JavaScript",
+        "its own file",
+        "embedded:start_javascript",
+        "quickjs-ng",
+        from_results,
+    ),
     "dump": Engine("docstore", "a BSON dump", "embedded:start_on_dump", "docstore", from_results),
     "json": Engine("docstore", "JSON Lines", "embedded:start_on_json", "msgspec", from_results),
     "cluster": Engine(

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import docstore
 from benchmarks.dataset import Dataset
 from benchmarks.engines import Runner
-from benchmarks.jobs import JOBS, JOBS_ON_JSON, PIPELINES
+from benchmarks.jobs import JAVASCRIPT, JOBS, JOBS_ON_JSON, PIPELINES
 
 
 @contextmanager
@@ -29,3 +29,9 @@ def start_on_json(dataset: Dataset) -> Iterator[Runner]:
 def start_pipelines(dataset: Dataset) -> Iterator[Runner]:
     with docstore.connect(dataset.store()) as db:
         yield lambda job: list(db.orders.aggregate(PIPELINES[job]))
+
+
+@contextmanager
+def start_javascript(dataset: Dataset) -> Iterator[Runner]:
+    with docstore.connect(dataset.store()) as db:
+        yield lambda job: db.orders.map_reduce(*JAVASCRIPT[job], query=JOBS[job].query)

@@ -101,7 +101,7 @@ def export(
 @app.command()
 def mapreduce(
     job: Annotated[
-        str, Argument(help="Defines map, reduce and perhaps finalize.", metavar="JOB.py")
+        str, Argument(help="Defines map, reduce and perhaps finalize.", metavar="JOB.py|JOB.js")
     ],
     files: Files = None,
     db: Db = None,

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 from docstore import connect
@@ -12,9 +13,11 @@ from docstore.cli.inputs import Flags, given, parsed, source_of
 from docstore.cli.reporting import counted, say, say_counters
 from docstore.cli.scripts import executed
 from mapreduce.errors import refusal
+from mapreduce.javascript import functions_in
 from mapreduce.settings import SETTINGS
 
 _REQUIRED = {"map": "def map(this)", "reduce": "def reduce(key, values), or reduce = None"}
+_REQUIRED_IN_JS = {"map": "function map()", "reduce": "function reduce(key, values)"}
 
 
 def map_reduce(flags: Flags) -> None:
@@ -25,10 +28,10 @@ def map_reduce(flags: Flags) -> None:
         out = _out(flags, database, closing)
         show = closing.enter_context(showing(flags))
         with _prints_kept_apart():
-            names = executed(
+            names = _definitions(
                 flags.job,
+                options.get("scope", {}),
                 closing.enter_context(connect()) if database is None else database,
-                "__job__",
             )
             functions = _functions(flags, names)
             if flags.out_folder and "partitioner" in names:
@@ -41,8 +44,14 @@ def map_reduce(flags: Flags) -> None:
         say_counters(response["counters"])
 
 
+def _definitions(name: str, scope: dict[str, Any], database: Any) -> dict[str, Any]:
+    if not name.endswith(".js"):
+        return executed(name, database, "__job__")
+    return functions_in(Path(name).read_text("utf-8-sig"), scope)
+
+
 def _functions(flags: Flags, names: dict[str, Any]) -> dict[str, Any]:
-    for name, mend in _REQUIRED.items():
+    for name, mend in (_REQUIRED_IN_JS if flags.job.endswith(".js") else _REQUIRED).items():
         if name not in names:
             raise refusal(f"{flags.job} defines no {name}; add {mend}")
     found = {

@@ -1,7 +1,7 @@
 """The compiled core: documents, the BSON reader, key bytes and sorted runs."""
 
 from .collector import Collector, emit
-from .copies import plain, with_attributes
+from .copies import jsonable, plain, with_attributes
 from .document import Document
 from .fingerprints import fingerprint
 from .groups import Groups
@@ -19,6 +19,7 @@ __all__ = [
     "Sieve",
     "emit",
     "fingerprint",
+    "jsonable",
     "key_bytes",
     "nests_deeper",
     "plain",

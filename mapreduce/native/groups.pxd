@@ -11,12 +11,9 @@ cdef class Groups:
     cdef bytes high
     cdef object pickler, spool
     cdef Buffer key_bytes, spelling, values
-    cdef object current_key
-    cdef readonly Py_ssize_t count
 
     cdef int sink(self, Py_ssize_t index) noexcept
     cdef object take_values(self)
     cdef bint on_current_key(self) noexcept
     cdef Py_ssize_t take_record(self) except -1
     cdef object spelt_key(self)
-    cpdef object key(self)

@@ -100,13 +100,7 @@ cdef class Groups:
         self.key_bytes.size = self.spelling.size = 0
         put(&self.key_bytes, first.key.at, first.key.end - first.key.at)
         put(&self.spelling, first.spelling.at, first.spelling.end - first.spelling.at)
-        self.current_key = self.spelt_key()
-        self.count += 1
-        return self.current_key, self.take_values()
-
-    cpdef object key(self):
-        """The current key as first emitted, whatever a function has since done to its copy."""
-        return self.spelt_key() if isinstance(self.current_key, (dict, list)) else self.current_key
+        return self.spelt_key(), self.take_values()
 
     cdef object spelt_key(self):
         if not self.spelling.size:

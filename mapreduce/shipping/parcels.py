@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
-from mapreduce.errors import JobError, refusal
+from mapreduce.errors import JobError, refusal, shared_state_changed
 from mapreduce.pickling import SameProcessPickler, ValuePickler
 from mapreduce.scalars import DECIMAL128
 from mapreduce.shipping import copying
@@ -97,11 +97,7 @@ class Copies(Generic[T_co]):
                 error.pickled_cause = pickler.dumps(error.__cause__)
             raise
         if name := state.changed():
-            raise JobError(
-                f"{phase} changed {name}, of which each worker has its own copy, so the answer "
-                "would depend on the machine; emit that data instead, or pass workers=1",
-                phase,
-            )
+            raise shared_state_changed(phase, name)
 
     def restore_cause(self, error: JobError) -> None:
         error.__cause__ = None

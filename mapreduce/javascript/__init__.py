@@ -1,0 +1,92 @@
+"""JavaScript as one more way to write a job's function. Values cross to it in batches."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from mapreduce.errors import JobError, refusal
+from mapreduce.fields import Fields
+from mapreduce.javascript import wire
+from mapreduce.javascript.fields import fields_read
+from mapreduce.javascript.runtime import Progress, Runtime, Source
+from mapreduce.spool import SpooledValues
+
+_VALUES_AT_A_TIME = 2048
+
+
+@dataclass(frozen=True)
+class Script:
+    runtime: Runtime
+    number: int
+    may_change_scope: bool
+
+    @property
+    def fields(self) -> Fields:
+        return fields_read(self.runtime.text_of(self.number))
+
+    def calls(self, inputs: Sequence[Any]) -> Iterator[Progress]:
+        """Go through the inputs, and on past any that fails."""
+        text, position = wire.dumps(inputs), 0
+        while position < len(inputs):
+            yield (done := self.runtime.run(self.number, text, position))
+            text, position = "", done.position + bool(done.failure)
+
+    def applied(self, phase: str, pairs: Iterable[tuple[Any, Any]]) -> Iterator[tuple[Any, Any]]:
+        for batch in _batches(pairs, phase):
+            start = 0
+            try:
+                for results, position, failure, _ in self.calls(batch):
+                    if failure:
+                        raise JobError.of(failure, phase, key=batch[position][0])
+                    yield from zip([key for key, _ in batch[start:position]], results, strict=True)
+                    start = position
+            except (TypeError, ValueError) as error:
+                raise JobError(f"{phase} is JavaScript, and {error}", phase) from error
+        self.check_scope(phase)
+
+    def check_scope(self, phase: str) -> None:
+        if not self.may_change_scope:
+            self.runtime.check_scope(phase)
+
+
+def _batches(pairs: Iterable[tuple[Any, Any]], phase: str) -> Iterator[list[tuple[Any, Any]]]:
+    batch, size = [], 0
+    for pair in pairs:
+        if type(values := pair[1]) is SpooledValues:
+            raise JobError.of(values.misuse("become a JavaScript array"), phase, key=pair[0])
+        batch.append(pair)
+        size += len(values) + 1 if type(values) is list else 2
+        if size >= _VALUES_AT_A_TIME:
+            yield batch
+            batch, size = [], 0
+    yield batch
+
+
+def with_scripts(
+    functions: Sequence[tuple[str, Any]], scope: Mapping[str, Any], memory: int, is_alone: bool
+) -> list[Any]:
+    """The functions, given with their roles, with a checked `Script` for each that is text."""
+    texts = {at: each for at, each in enumerate(functions) if isinstance(each[1], str | Source)}
+    for _, text in texts.values():
+        scope = {**(getattr(text, "scope", None) or {}), **scope}
+    sources = [(role, x if isinstance(x, Source) else Source(str(x))) for role, x in texts.values()]
+    runtime, scripts = Runtime(sources, scope, memory), {}
+    for number, (at, (role, _)) in enumerate(texts.items()):
+        _check(role, runtime.text_of(number))
+        scripts[at] = Script(runtime, number, is_alone)
+    return [scripts.get(at, function) for at, (_, function) in enumerate(functions)]
+
+
+def functions_in(file: str, scope: Mapping[str, Any]) -> dict[str, Source]:
+    """The job's functions that a file's text defines."""
+    runtime = Runtime([("file", Source("0", file))], scope, 0)
+    roles = filter(runtime.defines, ("map", "reduce", "combine", "finalize"))
+    return {role: Source(role, file) for role in roles}
+
+
+def _check(role: str, text: str) -> None:
+    if re.match(r"async\b|function\s*\*", text) or not re.match(r"function\b|.*=>|\w+\s*\(", text):
+        raise refusal(f"{role} must be a plain function, not {text:.60}")
+    if role == "map" and re.match(r"(\([^()]*\)|\w+)\s*=>", text):
+        raise refusal("an arrow function has no `this`; write map as function () { ... }")

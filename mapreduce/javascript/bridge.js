@@ -1,0 +1,130 @@
+// Batches of values cross to and from Python as JSON. What JSON cannot hold is an array that starts
+// with `mark`, a random text that no document can know.
+(function (mark) {
+  const { parse, stringify } = JSON, { isArray } = Array, { create, keys, getPrototypeOf } = Object;
+  const { ObjectId, NumberLong, NumberInt, NumberDecimal, BinData, Timestamp, Date } = globalThis;
+  const now = Date.now, PLAIN = Object.prototype, SAFE = Number.MAX_SAFE_INTEGER;
+  const originals = new WeakMap(); // For what must go back exactly as it came.
+  let emitted = null, printed = [], inputs = [], position = 0;
+
+  function kept(value, tagged) {
+    originals.set(value, tagged);
+    return value;
+  }
+
+  function regex(source, flags) {
+    try {
+      return new RegExp(source, flags.replace(/[^imsu]/g, ""));
+    } catch {
+      return { source, flags };
+    }
+  }
+
+  const READERS = {
+    date: (millis) => new Date(millis),
+    oid: ObjectId,
+    long: NumberLong,
+    decimal: NumberDecimal,
+    binary: BinData,
+    timestamp: Timestamp,
+    double: Number,
+    bound: (name) => globalThis[name],
+    regex: (source, flags) => kept(regex(source, flags), [mark, "regex", source, flags]),
+    other: (bson) => kept({}, [mark, "other", bson]),
+  };
+
+  function revived(value) {
+    if (!isArray(value)) {
+      for (const name of keys(value)) {
+        const each = value[name];
+        if (typeof each === "object" && each !== null) value[name] = revived(each);
+      }
+    } else if (value[0] === mark) {
+      return READERS[value[1]](...value.slice(2));
+    } else {
+      for (let at = 0; at < value.length; at++) {
+        const each = value[at];
+        if (typeof each === "object" && each !== null) value[at] = revived(each);
+      }
+    }
+    return value;
+  }
+
+  const read = (text) => (text.includes(mark) ? revived(parse(text)) : parse(text));
+
+  // Also the snapshot that `emit` takes.
+  function $copy(value, depth) {
+    switch (typeof value) {
+      case "string": case "boolean": return value;
+      case "number": return value <= SAFE && value >= -SAFE ? value : [mark, "double", String(value)];
+      case "undefined": return null;
+      case "object": break;
+      case "function": return value === MinKey || value === MaxKey
+        ? [mark, "bound", value === MinKey ? "MinKey" : "MaxKey"] : [mark, "code", String(value)];
+      default: throw new TypeError(`BSON cannot hold a ${typeof value}; use NumberLong or a string`);
+    }
+    if (value === null) return null;
+    if (depth > 150) throw new RangeError("a value nests past 150 levels, or holds itself");
+    if (isArray(value)) return Array.from(value, (each) => $copy(each, depth + 1));
+    const special = originals.get(value) ?? (getPrototypeOf(value) !== PLAIN && $typed(value));
+    if (special !== false) return special;
+    const fields = create(null); // So that __proto__ is a name like any other.
+    for (const name of keys(value)) {
+      const each = value[name];
+      fields[name] = typeof each === "number" && each <= SAFE && each >= -SAFE ? each : $copy(each, depth + 1);
+    }
+    return fields;
+  }
+
+  function $typed(value) {
+    if (value instanceof Date) return [mark, "date", value.getTime() || 0];
+    if (value instanceof ObjectId) return [mark, "oid", value.str];
+    if (value instanceof NumberLong) return [mark, "long", String(value.exact)];
+    if (value instanceof NumberInt) return value.number;
+    if (value instanceof NumberDecimal) return [mark, "decimal", value.text];
+    if (value instanceof BinData) return [mark, "binary", value.type, value.base64()];
+    if (value instanceof Timestamp) return [mark, "timestamp", value.t, value.i];
+    if (value instanceof RegExp) return [mark, "regex", value.source, value.flags.replace(/[^imsu]/g, "")];
+    if (value instanceof Map || value instanceof Set || value instanceof Promise) {
+      throw new TypeError("BSON cannot hold a Map, a Set or a Promise; use an array or an object");
+    }
+    return false;
+  }
+
+  globalThis.emit = function $emit(key, value) {
+    if (emitted === null) throw new Error("emit() works only inside a job's map function");
+    if (arguments.length !== 2) throw new TypeError("emit takes 2 arguments, a key and a value");
+    emitted.push(
+      typeof key === "string" ? key : $copy(key, 0),
+      typeof value === "number" && value <= SAFE && value >= -SAFE ? value : $copy(value, 0),
+    );
+  };
+  globalThis.print = (...given) => { printed.push(given.join(" ")); };
+
+  // Returns now and then, so that the time limit applies to one call and not to a whole batch.
+  function $run(call, isMap, text, start) {
+    if (text) inputs = read(text);
+    const results = [], deadline = now() + 250, batch = inputs;
+    let whole = 0, failure = null;
+    emitted = isMap ? results : null;
+    try {
+      for (position = start; position < batch.length && now() < deadline; position++) {
+        if (isMap) call.call(batch[position]);
+        else results.push($copy(call(batch[position][0], batch[position][1]), 0));
+        whole = results.length;
+      }
+    } catch (error) {
+      results.length = whole;
+      failure = error instanceof Error ? `${error}\n${error.stack}` : `threw ${tojson(error)}`;
+    }
+    return stringify([results, position, failure, printed.splice(0)]);
+  }
+
+  const tools = {
+    run: $run,
+    position: () => position,
+    define: (name, text) => { globalThis[name] = read(text)[0]; },
+    spell: (name) => stringify($copy(globalThis[name], 0)),
+  };
+  return (name) => tools[name];
+});
