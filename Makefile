@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard $(addprefix mapreduce/native/*.,pyx pxd h)) \
 	docstore/backends/files/native.pyx docstore/language/native.pyx
 
-.PHONY: demo test check bench installs
+.PHONY: demo test check bench fuzz installs
 
 demo: $(VENV)/.base
 	$(BIN)/docstore mapreduce examples/quantities.py fixtures/orders.jsonl \
@@ -20,6 +20,9 @@ check: $(VENV)/.dev
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ARGS)
+
+fuzz: $(VENV)/.dev
+	PYTHON=$(abspath $(BIN))/python scripts/fuzz $(ARGS)
 
 installs: $(VENV)/.dev
 	PYTHON=$(abspath $(BIN))/python scripts/try-install $(or $(ARGS),wheel)

@@ -44,7 +44,7 @@ def specification(name: str, spec: object) -> Document:
     """A copy for the query language, with values spelt as in a stored document."""
     try:
         return as_document(given) if (given := mapping(name, spec)) else Document()
-    except (InvalidDocument, OverflowError) as error:
+    except (InvalidDocument, OverflowError, UnicodeError) as error:
         raise refusal(f"bad {name}: {error}") from None
 
 

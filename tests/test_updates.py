@@ -40,10 +40,12 @@ class Machine(Generator):
         query, update, number = self.query(), self.update(), self.randrange(60)
         document, order = self.documents(1)[0] | {"_id": number}, list(self.order().items())
         limit, one = self.randrange(4), query | {"_id": number}
+        # A server counts arithmetic that leaves NaN as a change.
+        count = "matched_count" if update.keys() & {"$inc", "$mul"} else "modified_count"
         steps = {
             "insert": lambda c: c.insert_one(document).inserted_id,
             "update_one": lambda c: c.update_one(one, update, upsert=True).raw_result["n"],
-            "update_many": lambda c: c.update_many(query, update).modified_count,
+            "update_many": lambda c: getattr(c.update_many(query, update), count),
             "replace": lambda c: c.replace_one({"_id": number}, document, True).modified_count,
             "delete": lambda c: c.delete_many(query | {"_id": {"$gt": number + 30}}).deleted_count,
             "claim": lambda c: c.find_one_and_update(
