@@ -38,6 +38,15 @@ def customer_and_country(this: Any) -> None:
     emit(this.cust_id + this.ship.country, 1)
 
 
+def worth(order: Any) -> float:
+    return sum(item["qty"] * item["price"] for item in order["items"])
+
+
+def worth_by_country(this: Any) -> None:
+    """Passing `this` on means that every field is decoded."""
+    emit(this.ship.country, worth(this))
+
+
 def total(key: Any, values: Any) -> Any:
     return sum(values)
 

@@ -32,7 +32,7 @@ class Settings:
         if self.executor is not None and self.workers is not None:
             raise refusal("a cluster has its own workers; pass either executor or workers")
         if not isinstance(self.executor, str | None) and not hasattr(
-            self.executor, "scheduler_info"
+            self.executor, "run_on_scheduler"
         ):
             raise refusal(
                 "executor must be a distributed.Client, or an address such as 'tcp://host:8786', "

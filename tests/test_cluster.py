@@ -1,5 +1,6 @@
 """Jobs on a real scheduler and worker processes."""
 
+import importlib
 import json
 import os
 import signal
@@ -93,3 +94,17 @@ def test_an_unfit_worker_is_refused(tmp_path):
             own.client.run(exec, change, {})
             with pytest.raises(OperationFailure, match=message):
                 docstore.scan([{}]).map_reduce(by_key, total, executor=own.client)
+
+
+def test_a_module_imported_late_is_the_clients_as_it_is_now(cluster, tmp_path, monkeypatch):
+    def map(this):
+        import late_rates
+
+        emit(0, late_rates.RATE)
+
+    (tmp_path / "late_rates.py").write_text("RATE = 1")
+    monkeypatch.syspath_prepend(tmp_path)
+    module = importlib.import_module("late_rates")
+    for module.RATE in 2, 3:
+        [result] = docstore.scan([{}]).map_reduce(map, total, executor=cluster.client)
+        assert result["value"] == module.RATE

@@ -125,6 +125,7 @@ def test_a_throw_gives_its_stack_and_its_document(how):
         ("(function again() { again() })()", "call stack"),
         ("var self = {}; self.self = self; emit(1, self)", "holds itself"),
         ("seen.push(1)", "changed seen"),
+        ("if (typeof n == 'undefined') n = 0; n++", "changed n"),
     ],
 )
 def test_a_runaway_ends_in_a_clear_error(body, message, monkeypatch):

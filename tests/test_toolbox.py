@@ -125,3 +125,11 @@ def test_a_streaming_command_that_fails_leaves_no_folder(tmp_path, reducer, mess
     done = streaming(tmp_path / "out", "-mapper", "cat", "-reducer", reducer)
     assert (done.returncode, os.listdir(tmp_path)) == (1, [])
     assert message in done.stderr
+
+
+def test_streaming_takes_a_tutorials_command_line_and_a_file_from_windows(tmp_path):
+    (tmp_path / "a.txt").write_bytes(b"\xef\xbb\xbfUK\r\nUK")
+    (script := tmp_path / "same.sh").write_text("#!/bin/sh\nexec cat")
+    given = ["-D", "mapreduce.job.reduces=0", "-input", tmp_path / "a.txt", "-file", script]
+    streaming(tmp_path / "out", *given, "-mapper", script)
+    assert (tmp_path / "out/part-m-00000").read_bytes() == Path(STORY).read_bytes() + b"UK\nUK\n"

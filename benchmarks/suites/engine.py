@@ -1,5 +1,7 @@
 """docstore by itself: how it scales over workers, what a small job costs, how fast it loads."""
 
+import time
+from collections import defaultdict
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -7,14 +9,19 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import bson
+import psutil
+
 import docstore
 from benchmarks.answers import as_pair, check
 from benchmarks.dataset import Dataset
-from benchmarks.jobs import JOBS, Job, total
+from benchmarks.jobs import JOBS, Job, total, worth, worth_by_country
 from benchmarks.report import print_machine, print_table
 from benchmarks.settings import Settings
 from benchmarks.timing import best_of, timed
 from docstore import emit
+from mapreduce.native import split_bson
+from mapreduce.partitions import BATCH_BYTES
 
 Row = tuple[str, str]
 
@@ -66,7 +73,51 @@ def loading(dataset: Dataset, repeat: int) -> list[Row]:
     return [(f"`insert_many` of {len(documents):,} orders into a file", f"{rate:,.0f} a second")]
 
 
-MEASURES = (scaling, small_job, loading)
+def whole_documents(dataset: Dataset, repeat: int) -> list[Row]:
+    pieces = split_bson(dataset.dump().read_bytes(), BATCH_BYTES)  # Kinder to its collector.
+
+    def loop() -> dict[str, float]:
+        sums: defaultdict[str, float] = defaultdict(float)
+        for piece in pieces:
+            for order in bson.decode_all(piece):
+                sums[order["ship"]["country"]] += worth(order)
+        return sums
+
+    plain, expected = best_of(repeat, loop)
+    with docstore.connect(dataset.store()) as db:
+        ours, actual = best_of(repeat, partial(Job(worth_by_country, total).run, db.orders))
+    check("docstore against a loop", map(as_pair, actual), sorted(expected.items()))
+    return [
+        ("A loop over `bson.decode_all` of orders in memory", f"{plain:.2f} s"),
+        ("The same job, with a map that passes `this` on", f"{ours:.2f} s ({plain / ours:.1f}x)"),
+    ]
+
+
+def serial_share(dataset: Dataset, repeat: int) -> list[Row]:
+    """What the calling process spends, more cores could not share."""
+
+    def share(job: Job) -> float:
+        parent, workers = time.process_time(), workers_seconds()
+        job.run(db.orders)
+        parent, workers = time.process_time() - parent, workers_seconds() - workers
+        return parent / (parent + workers)
+
+    with docstore.connect(dataset.store()) as db:
+        JOBS["totals"].run(db.orders)
+        shares = {name: median(share(job) for _ in range(repeat)) for name, job in JOBS.items()}
+    return [
+        (
+            f"The parent's share of the CPU time: {', '.join(shares)}",
+            ", ".join(f"{each:.0%}" for each in shares.values()),
+        )
+    ]
+
+
+def workers_seconds() -> float:
+    return sum(sum(each.cpu_times()[:2]) for each in psutil.Process().children())
+
+
+MEASURES = (scaling, whole_documents, serial_share, small_job, loading)
 
 
 def run(settings: Settings) -> None:

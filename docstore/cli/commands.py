@@ -187,6 +187,10 @@ def streaming(
     variables: Annotated[
         list[str] | None, _text("For the commands.", "NAME=VALUE", "-cmdenv")
     ] = None,
+    properties: Annotated[
+        list[str] | None,
+        _text("Only mapreduce.job.reduces and .name.", "NAME=VALUE", "-D", "-jobconf"),
+    ] = None,
     overwrite: Overwrite = False,
     workers: Workers = None,
     memory: Memory = None,

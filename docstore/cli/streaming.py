@@ -1,5 +1,6 @@
 """`docstore streaming`."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,10 @@ def stream(flags: Flags) -> None:
     prefix = "part-r-" if job.parts else "part-m-"
     folder = Folder(Path(flags.output).resolve(), job.parts or 1, None, flags.overwrite, prefix)
     folder.check()
-    splits: Any = [split for path in files_named(flags.inputs) for split in splits_of(path)]
+    names = [
+        x for each in flags.inputs for x in ([each] if Path(each).exists() else each.split(","))
+    ]
+    splits: Any = [split for path in files_named(names) for split in splits_of(path)]
     settings = Settings(**given(flags, *SETTINGS))
     with shuffle(Copies(job, [], {}), splits, settings, job.cuts) as output:
         folder.write(output.blocks, Commit("replace"))
@@ -35,12 +39,29 @@ def _job(flags: Flags) -> Streaming:
     if not all("=" in each for each in flags.variables or ()):
         raise refusal("-cmdenv takes NAME=VALUE")
     variables = dict(each.split("=", 1) for each in flags.variables or ())
-    parts = 0 if flags.reducer == "NONE" else flags.reducers
+    parts = 0 if flags.reducer == "NONE" else _reducers(flags)
 
-    def command(phase: str, text: str | None) -> Command | None:
-        return Command(phase, text, files, variables) if text and parts else None
+    def command(phase: str, text: str) -> Command:
+        if text == "aggregate" or text.startswith("org.apache."):
+            raise refusal(f"{text} is Hadoop's own; give a command, such as cat")
+        for path in paths:  # A command that names a copied file means the copy.
+            text = re.sub(rf"(?<!\S){re.escape(str(path))}(?!\S)", f"./{path.name}", text)
+        return Command(phase, text, files, variables)
 
-    mapper = Command("map", flags.mapper, files, variables)
-    return Streaming(
-        mapper, command("combine", flags.combiner), command("reduce", flags.reducer), parts
+    combiner, reducer = (
+        command(phase, text) if text and parts else None
+        for phase, text in (("combine", flags.combiner), ("reduce", flags.reducer))
     )
+    return Streaming(command("map", flags.mapper), combiner, reducer, parts)
+
+
+def _reducers(flags: Flags) -> int:
+    count = str(flags.reducers)
+    for name, _, value in (each.partition("=") for each in flags.properties or ()):
+        if name in ("mapreduce.job.reduces", "mapred.reduce.tasks"):
+            count = value
+        elif name not in ("mapreduce.job.name", "mapred.job.name"):
+            raise refusal(f"-D {name} is not supported; only the job's name and reduces are")
+    if not count.isdecimal():
+        raise refusal(f"the number of reducers is a whole number from 0, not {count}")
+    return int(count)

@@ -4,15 +4,17 @@ import pickle
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from itertools import chain
 from typing import Any
+from uuid import uuid4
 
 from distributed import KilledWorker
 
 from mapreduce.errors import JobError
 from mapreduce.executors import cluster_tasks as tasks
-from mapreduce.executors.cluster_client import connected
+from mapreduce.executors.cluster_client import await_a_worker, connected
 from mapreduce.partitions import Partition, total_size
 from mapreduce.progress import Progress, shown
 from mapreduce.runs import even_cuts
@@ -25,6 +27,8 @@ from mapreduce.tasks import Output, Steps
 _TASK_BYTES = 64 * 1024 * 1024
 _SENT_BYTES = 4 * 1024 * 1024
 _MAPS_PER_THREAD = 3
+_CHECK_SECONDS = 5
+_GRACE_SECONDS = 30  # For a dead worker to be started again.
 
 
 class ClusterExecutor:
@@ -35,7 +39,8 @@ class ClusterExecutor:
     def shuffle(
         self, parcel: Parcel[Steps], partitions: Iterable[Partition], cuts: Sequence[bytes] | None
     ) -> Iterator[Output]:
-        order = tasks.Order(sys.version_info[:2], pickle.dumps(parcel), self._settings.memory)
+        python, memory = sys.version_info[:2], self._settings.memory
+        order = tasks.Order(uuid4().hex, tasks.this_process(), python, pickle.dumps(parcel), memory)
         with connected(self._settings.executor) as (client, threads):
             job = _Shuffle(client, threads, order)
             try:
@@ -112,11 +117,18 @@ def _bundles(partitions: Iterable[Partition], target: int) -> Iterator[tuple[lis
 
 
 def _result(future: Any, phase: str) -> Any:
-    try:
-        return future.result()
-    except tasks.Failed as failed:
-        error = pickle.loads(failed.args[0])
-    except KilledWorker:
-        mend = "lower memory=, or give the workers more"
-        error = JobError(f"a task killed each worker that ran it during {phase}; {mend}", phase)
-    raise error
+    while True:
+        try:
+            return future.result(_CHECK_SECONDS)
+        except TimeoutError:
+            await_a_worker(future.client, _GRACE_SECONDS)
+            continue
+        except tasks.Failed as failed:
+            error = pickle.loads(failed.args[0])
+        except KilledWorker:
+            mend = "lower memory=, or give the workers more"
+            error = JobError(f"a task killed each worker that ran it during {phase}; {mend}", phase)
+        except CancelledError as cause:
+            mend = "check that the scheduler runs, and run the job again"
+            error = JobError(f"the cluster dropped the job during {phase} ({cause}); {mend}", phase)
+        raise error

@@ -27,15 +27,19 @@ def connected(executor: Any) -> Iterator[tuple[Any, int]]:
         client = own.enter_context(_client(executor)) if isinstance(executor, str) else executor
         if client.status != "running":
             raise refusal("this Dask client is closed, or has lost its scheduler; make a new one")
-        try:
-            client.wait_for_workers(1, timeout=_PATIENCE_SECONDS)
-        except TimeoutError:
-            address = client.scheduler.address
-            raise refusal(f"the cluster has no worker; start one: dask worker {address}") from None
+        await_a_worker(client, _PATIENCE_SECONDS)
         _check("the scheduler", *client.run_on_scheduler(eval, _VERSIONS, {}))
         for address, versions in client.run(eval, _VERSIONS, {}, on_error="ignore").items():
             _check(f"worker {address}", *versions)
         yield client, sum(client.nthreads().values()) or 1
+
+
+def await_a_worker(client: Any, seconds: int) -> None:
+    try:
+        client.wait_for_workers(1, timeout=seconds)
+    except TimeoutError:
+        address = client.scheduler.address
+        raise refusal(f"the cluster has no worker; start one: dask worker {address}") from None
 
 
 def _client(address: str) -> Any:

@@ -1,10 +1,13 @@
 """What runs on a Dask worker. A job travels as bytes, and its runs stay in Dask's care."""
 
+import os
 import pickle
+import socket
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +17,7 @@ from mapreduce.errors import refusal
 from mapreduce.executors.worker import collect_garbage_rarely
 from mapreduce.runs import Part, Run, Scratch, even_cuts
 from mapreduce.settings import Settings
+from mapreduce.shipping.modules import forget_users_modules
 from mapreduce.tally import Tally
 from mapreduce.tasks import Done, map_task, reduce_task
 
@@ -23,6 +27,9 @@ _SAMPLED_MARKS = 32
 class Order(NamedTuple):
     """What every task of a job is given."""
 
+    id: str
+    client: tuple[str, int]
+    """Its machine and process."""
     python: tuple[int, int]
     parcel: bytes
     memory: int | str | None
@@ -38,6 +45,9 @@ class Summary(NamedTuple):
 
 class Failed(Exception):
     """Holds an error as bytes, which neither Dask nor its scheduler need understand."""
+
+    def __repr__(self) -> str:
+        return "Failed(the client raises the cause)"
 
 
 def mapped(order: Order, partitions: list[bytes]) -> Done:
@@ -67,10 +77,22 @@ def reduced(order: Order, number: int, low: bytes, high: bytes | None, *shares: 
         return [run.held() for run in runs], tally
 
 
+def this_process() -> tuple[str, int]:
+    return socket.gethostname(), os.getpid()
+
+
+@lru_cache(maxsize=16)
+def _make_ready(client: tuple[str, int], job: str) -> None:
+    """Once for each job, unless this worker is a thread of the user's own program."""
+    if client != this_process():
+        collect_garbage_rarely()
+        forget_users_modules()
+
+
 @contextmanager
 def _at_work(order: Order) -> Iterator[tuple[Any, Scratch]]:
     worker = get_worker()
-    collect_garbage_rarely()
+    _make_ready(order.client, order.id)
     try:
         if sys.version_info[:2] != tuple(order.python):  # It joined after the client looked.
             raise refusal(f"worker {worker.address} has another Python; give it the client's")

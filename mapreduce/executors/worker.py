@@ -1,7 +1,6 @@
 """What runs inside a worker process."""
 
 import gc
-import importlib
 import os
 import pickle
 import shutil
@@ -65,7 +64,6 @@ def _take_up(job_file: Path) -> tuple[Parcel[Steps], Scratch]:
     os.environ.clear()
     os.environ.update(environment)
     forget_users_modules()
-    importlib.invalidate_caches()
     return parcel, scratch
 
 

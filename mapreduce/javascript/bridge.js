@@ -16,7 +16,7 @@
     try {
       return new RegExp(source, flags.replace(/[^imsu]/g, ""));
     } catch {
-      return { source, flags };
+      return Object.assign(create({}), { source, flags });
     }
   }
 
@@ -30,7 +30,8 @@
     double: Number,
     bound: (name) => globalThis[name],
     regex: (source, flags) => kept(regex(source, flags), [mark, "regex", source, flags]),
-    other: (bson) => kept({}, [mark, "other", bson]),
+    other: (bson) => kept(create({}), [mark, "other", bson]),
+    function: (text) => (0, eval)(`(${text}\n)`), // Only from the scope.
   };
 
   function revived(value) {
@@ -65,13 +66,21 @@
     }
     if (value === null) return null;
     if (depth > 150) throw new RangeError("a value nests past 150 levels, or holds itself");
-    if (isArray(value)) return Array.from(value, (each) => $copy(each, depth + 1));
-    const special = originals.get(value) ?? (getPrototypeOf(value) !== PLAIN && $typed(value));
-    if (special !== false) return special;
-    const fields = create(null); // So that __proto__ is a name like any other.
-    for (const name of keys(value)) {
-      const each = value[name];
-      fields[name] = typeof each === "number" && each <= SAFE && each >= -SAFE ? each : $copy(each, depth + 1);
+    if (getPrototypeOf(value) !== PLAIN) {
+      if (isArray(value)) {
+        const elements = [];
+        for (let at = 0; at < value.length; at++) elements.push($copy(value[at], depth + 1));
+        return elements;
+      }
+      const special = originals.get(value) ?? $typed(value);
+      if (special !== false) return special;
+    }
+    const fields = { __proto__: null, ...value }; // With no prototype, __proto__ is just a name.
+    for (const name in fields) {
+      const each = fields[name];
+      if (typeof each !== "string" && !(typeof each === "number" && each <= SAFE && each >= -SAFE)) {
+        fields[name] = $copy(each, depth + 1);
+      }
     }
     return fields;
   }
@@ -117,6 +126,8 @@
       results.length = whole;
       failure = error instanceof Error ? `${error}\n${error.stack}` : `threw ${tojson(error)}`;
     }
+    delete Array.prototype.toJSON; // Some old libraries add one.
+    delete PLAIN.toJSON;
     return stringify([results, position, failure, printed.splice(0)]);
   }
 
@@ -124,7 +135,11 @@
     run: $run,
     position: () => position,
     define: (name, text) => { globalThis[name] = read(text)[0]; },
-    spell: (name) => stringify($copy(globalThis[name], 0)),
+    globals: () => keys(globalThis).filter((name) => globalThis[name] !== undefined).join(" "),
+    spell: (name) => {
+      const value = globalThis[name];
+      return stringify($copy(value instanceof Map || value instanceof Set ? [...value] : value, 0));
+    },
   };
   return (name) => tools[name];
 });

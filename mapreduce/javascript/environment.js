@@ -15,7 +15,7 @@
     global[name] = Object.defineProperty(make, "name", { value: name });
   }
 
-  const hidden = (owner, name, value) => Object.defineProperty(owner, name, { value });
+  const hidden = (owner, name, value) => Object.defineProperty(owner, name, { value, writable: true });
   const randomHex = (digits) => Math.floor(Math.random() * 16 ** digits).toString(16).padStart(digits, "0");
   const bytesOfHex = (hex) => btoa(hex.replace(/../g, (pair) => String.fromCharCode(parseInt(pair, 16))));
 
@@ -24,6 +24,7 @@
     this.str = String(hex.valueOf()).toLowerCase();
     if (!/^[0-9a-f]{24}$/.test(this.str)) throw new Error(`an ObjectId has 24 hex digits, not ${hex}`);
   }, {
+    isObjectId: true,
     valueOf() { return this.str; },
     toString() { return `ObjectId("${this.str}")`; },
     toJSON() { return { $oid: this.str }; },
@@ -31,11 +32,15 @@
     getTimestamp() { return new Date(parseInt(this.str.slice(0, 8), 16) * 1000); },
   });
 
+  ObjectId.fromDate = (date) => ObjectId(Math.floor(date / 1000).toString(16).padStart(8, "0").padEnd(24, "0"));
+
   type("NumberLong", function (number = 0) {
     const exact = BigInt(number instanceof NumberLong ? number.exact : typeof number === "string" ? number : Math.trunc(number));
     if (BigInt.asIntN(64, exact) !== exact) throw new RangeError(`${number} does not fit a NumberLong`);
     hidden(this, "exact", exact);
     this.floatApprox = Number(exact);
+    hidden(this, "top", Number(BigInt.asUintN(32, exact >> 32n)));
+    hidden(this, "bottom", Number(BigInt.asUintN(32, exact)));
   }, {
     valueOf() { return this.floatApprox; },
     toNumber() { return this.floatApprox; },
@@ -54,6 +59,7 @@
   });
 
   type("NumberDecimal", function (number = 0) {
+    if (typeof number === "number" && number) number = number.toPrecision(15);
     hidden(this, "text", number.text ?? String(number.exact ?? number.valueOf()));
     if (!/^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?|s?nan)$/i.test(this.text)) {
       throw new Error(`${this.text} is no decimal number`);
@@ -70,6 +76,7 @@
   }, {
     base64() { return btoa(this.bytes); },
     hex() { return [...this.bytes].map((byte) => byte.charCodeAt(0).toString(16).padStart(2, "0")).join(""); },
+    toJSON() { return { $binary: this.base64(), $type: this.type.toString(16).padStart(2, "0") }; },
     subtype() { return this.type; },
     length() { return this.len; },
     toString() {
@@ -98,9 +105,12 @@
   const inWords = (pattern) => function () {
     return this.toUTCString().replace(/(\w+), (\d+) (\w+) (\S+) (\S+) GMT/, pattern);
   };
-  dates.toString = dates.toLocaleString = inWords("$1 $3 $2 $4 $5 GMT+0000 (UTC)");
-  dates.toDateString = dates.toLocaleDateString = inWords("$1 $3 $2 $4");
-  dates.toTimeString = dates.toLocaleTimeString = inWords("$5 GMT+0000 (UTC)");
+  dates.toString = inWords("$1 $3 $2 $4 $5 GMT+0000 (UTC)");
+  dates.toDateString = inWords("$1 $3 $2 $4");
+  dates.toTimeString = inWords("$5 GMT+0000 (UTC)");
+  dates.toLocaleTimeString = inWords("$5");
+  dates.toLocaleString = function () { return inWords("$1 $3 $2 $5 $4").call(this).replace(/(?<=^.{8})0/, " "); };
+  dates.toLocaleDateString = function () { return this.toISOString().replace(/(.+)-(..)-(..)T.*/, "$2/$3/$1"); };
   dates.getTimezoneOffset = () => 0;
   dates.getYear = function () { return this.getUTCFullYear() - 1900; };
   hidden(dates, "tojson", function () { return `ISODate("${this.toISOString().replace(".000", "")}")`; });
@@ -142,6 +152,17 @@
     unique: (values) => values.filter((value, at) => values.findIndex((other) => other == value || Object.is(other, value)) === at),
   });
 
+  // Old jobs compare with `a > b`, which never says "before". A server's merge sort forgives that.
+  const { sort } = Array.prototype;
+  Array.prototype.sort = function (compare) {
+    return sort.call(this, compare && ((a, b) => +compare(a, b) || -(compare(b, a) > 0)));
+  };
+
+  const { trimStart, trimEnd } = String.prototype;
+  hidden(String.prototype, "ltrim", trimStart);
+  hidden(String.prototype, "rtrim", trimEnd);
+  hidden(Number.prototype, "zeroPad", function (width) { return String(this).padStart(width, "0"); });
+
   Object.keySet = Object.keys;
   Object.extend = function (target, source, isDeep) {
     for (const [name, value] of Object.entries(source ?? {})) {
@@ -171,4 +192,15 @@
   global.tojsononeline = (value) => spelt(value, "").replace(/[\t\n]+/g, " ");
   global.tojson = (value) => (spelt(value, "").length < 80 ? tojsononeline(value) : spelt(value, ""));
   global.printjson = (value) => print(tojson(value));
+
+  // RegExp.$1 and the like slow every match, so only a job that names them gets them.
+  return function rememberMatches() {
+    const { exec } = RegExp.prototype;
+    RegExp.prototype.exec = function (text) {
+      const match = exec.call(this, text);
+      for (let group = 1; match && group <= 9; group++) RegExp[`$${group}`] = match[group] ?? "";
+      if (match) RegExp.lastMatch = match[0];
+      return match;
+    };
+  };
 })();

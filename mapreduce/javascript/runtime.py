@@ -3,7 +3,7 @@
 import re
 import signal
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from functools import cached_property
 from importlib.resources import files
@@ -43,16 +43,18 @@ class Runtime:
     ) -> None:
         self._sources, self._memory = sources, min(max(memory, _LEAST_MEMORY), _MOST_MEMORY)
         # The rest of the scope may be for Python's functions alone.
-        texts = [*(each for _, source in sources for each in source), *_code_in(scope).values()]
-        words = set(re.findall(r"[\w$]+", "\n".join(texts)))
-        self._scope = {name: scope[name] for name in scope if name in words}
+        text = "\n".join(
+            [*(each for _, source in sources for each in source), *_code_in(dict(scope))]
+        )
+        words = set(re.findall(r"[\w$]+", text))
+        self._scope, self._text = {name: scope[name] for name in scope if name in words}, text
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: each for name, each in vars(self).items() if name != "_engine"}
 
     @cached_property
     def _engine(self) -> "_Engine":
-        return _Engine(self._sources, self._scope, self._memory)
+        return _Engine(self._sources, self._scope, self._text, self._memory)
 
     def text_of(self, number: int) -> str:
         return str(self._engine.context.eval("String")(self._engine.functions[number]))
@@ -90,7 +92,11 @@ class Runtime:
 
 class _Engine:
     def __init__(
-        self, sources: Sequence[tuple[str, Source]], scope: Mapping[str, Any], memory: int
+        self,
+        sources: Sequence[tuple[str, Source]],
+        scope: Mapping[str, Any],
+        text: str,
+        memory: int,
     ) -> None:
         try:
             import quickjs
@@ -100,51 +106,67 @@ class _Engine:
         self.context.set_memory_limit(memory)
         self.context.set_max_stack_size(_STACK_BYTES)
         self.context.set_time_limit(SECONDS)
-        self.context.eval((files(__package__) / "environment.js").read_text())
+        remember_matches = self.context.eval((files(__package__) / "environment.js").read_text())
+        if re.search(r"RegExp\.(\$|lastMatch)", text):
+            remember_matches()
         self.tool = self.context.eval((files(__package__) / "bridge.js").read_text())(wire.MARK)
-        code = _code_in(scope)
-        for name in scope:
-            if name in code:
-                self.context.set(name, self._function(f"scope's {name}", code[name]))
+        given = self.tool("globals")().split()
+        for name, value in scope.items():
+            if isinstance(value, Code):
+                self.context.set(name, self._function(f"scope's {name}", value))
             else:
-                self.tool("define")(name, _scope_text(name, scope[name]))
-        self.spellings = {name: self.tool("spell")(name) for name in scope}
+                self._define(name, value)
         for file in {source.file for _, source in sources}:
             self._evaluate("the file", file)
+        shared = {*self.tool("globals")().split(), *_first_tested(text)}.difference(given)
+        self.spellings = {name: self.tool("spell")(name) for name in shared}
         self.functions = [
             self._evaluate(role, each.text) if each.file else self._function(role, each.text)
             for role, each in sources
         ]
 
+    def _define(self, name: str, value: Any) -> None:
+        try:
+            self.tool("define")(name, wire.dumps_with_functions([value]))
+        except (TypeError, ValueError, self.exception) as error:
+            raise refusal(f"JavaScript cannot take scope's {name}: {error}") from None
+
     def _function(self, role: str, text: str) -> Any:
         """As on a server, the text is a function, an expression, or a function's body."""
-        bare = re.sub(r";\s*\Z", "", text)
+        if not (bare := text.rstrip("; \t\r\n")):
+            raise refusal(f"the JavaScript of {role} is empty; leave it out")
         first = f"({bare}\n)" if _FUNCTION.match(text) else f"(function () {{ return ({bare}\n) }})"
         forms = [first, f"(function () {{ {text}\n}})"]
-        if re.match(r"\s*function\s*\(", text):  # With no name, it cannot start a body.
+        if re.search(rf"\A\s*function\s*\(|^function {role}\b", text, re.MULTILINE):  # No body.
             forms[1] = f"0, {text}"
         try:
             return self.context.eval(forms[0])
-        except self.exception:
+        except (self.exception, ValueError):
             return self._evaluate(role, forms[1])
 
     def _evaluate(self, what: str, text: str) -> Any:
         try:
             return _interruptibly(self.context.eval, text)
-        except self.exception as error:
+        except (self.exception, ValueError) as error:
             cause = _without_our_frames(str(error))
+            if "db is not defined" in cause:
+                cause += "\nkeep only the functions: docstore makes the call"
             raise refusal(f"the JavaScript of {what} is faulty: {cause}", FUNCTION_FAILED) from None
 
 
-def _code_in(scope: Mapping[str, Any]) -> dict[str, Code]:
-    return {name: each for name, each in scope.items() if isinstance(each, Code)}
+def _code_in(value: Any) -> Iterator[Code]:
+    if isinstance(value, Code):
+        yield value
+    elif isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _code_in(each)
 
 
-def _scope_text(name: str, value: Any) -> str:
-    try:
-        return wire.dumps([value])
-    except (TypeError, ValueError) as error:
-        raise refusal(f"JavaScript cannot take scope's {name}: {error}") from None
+def _first_tested(text: str) -> Iterator[str]:
+    """Names first met in `typeof name`, which is how a job keeps a global between documents."""
+    for match in re.finditer(r"\btypeof[ (]+(\w+)\)?\s*[!=]=", text):
+        if not re.search(rf"\b{match[1]}\b", text[: match.start()]):
+            yield match[1]
 
 
 def _without_our_frames(failure: str) -> str:

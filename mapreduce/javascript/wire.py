@@ -19,6 +19,7 @@ MARK: Final = secrets.token_urlsafe(12)
 
 _EPOCH: Final = datetime(1970, 1, 1)
 _MILLISECOND: Final = timedelta(milliseconds=1)
+_LAST_MILLISECOND: Final = 8_640_000_000_000_000
 _FLAGS: Final = {"i": re.I, "l": re.L, "m": re.M, "s": re.S, "u": re.U, "x": re.X}
 _HALF_A_CHARACTER: Final = re.compile(r"(\\\\)|\\ud[89a-f]..")
 
@@ -53,6 +54,8 @@ def _tagged(value: Any) -> Any:
         return [MARK, "double", repr(value).replace("inf", "Infinity")]
     if type(value) is int:
         return [MARK, "long", str(value)]
+    if type(value) is DatetimeMS and abs(int(value)) <= _LAST_MILLISECOND:
+        return [MARK, "date", int(value)]
     scalar = as_bson_scalar(value)
     writer = _WRITERS.get(type(scalar))
     return [MARK, *writer(scalar)] if writer else jsonable(scalar, _tagged)
@@ -60,6 +63,13 @@ def _tagged(value: Any) -> Any:
 
 def dumps(value: object) -> str:
     return msgspec.json.encode(jsonable(value, _tagged)).decode()
+
+
+def dumps_with_functions(value: object) -> str:
+    def tagged(each: Any) -> Any:
+        return [MARK, "function", each.rstrip("; \n")] if type(each) is Code else _tagged(each)
+
+    return msgspec.json.encode(jsonable(value, tagged)).decode()
 
 
 def _date(millis: int) -> datetime | DatetimeMS:

@@ -39,6 +39,6 @@ def read_results(bytes block not None, pickler):
     cdef Cursor cursor = over(block)
     cdef list results = []
     while cursor.at < cursor.end:
-        key = take_value(&cursor, pickler, True, 0)
-        results.append({"_id": key, "value": take_value(&cursor, pickler, True, 0)})
+        key = take_value(&cursor, pickler, True, 1)
+        results.append({"_id": key, "value": take_value(&cursor, pickler, True, 1)})
     return results

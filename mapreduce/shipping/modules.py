@@ -1,5 +1,6 @@
 """Tell the user's own modules, which may change between jobs, from installed ones."""
 
+import importlib
 import sys
 import sysconfig
 from functools import lru_cache
@@ -45,4 +46,5 @@ def forget_users_modules() -> None:
     stale = [name for name, module in list(sys.modules.items()) if is_users(module)]
     for name in stale:
         if name != "__main__":
-            del sys.modules[name]
+            sys.modules.pop(name, None)
+    importlib.invalidate_caches()

@@ -3,6 +3,7 @@
 import decimal
 import importlib
 import os
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
@@ -83,7 +84,11 @@ class Copies(Generic[T_co]):
         if os.getpid() != self._home:
             for name, module in copied.imported_late.items():
                 entries = {key: value for key, value in vars(module).items() if key[:2] != "__"}
-                vars(importlib.import_module(name)).update(entries)
+                try:
+                    vars(importlib.import_module(name)).update(entries)
+                except ModuleNotFoundError:  # On another machine, the copy is all there is.
+                    module.__file__ = f"{name}.py"
+                    sys.modules[name] = module
         return _Unpacked(contents, ValuePickler(copied.classes), SharedState(copied, callables))
 
     @contextmanager

@@ -39,13 +39,13 @@ class Streaming:
 
     def map(self, partition: Any, task: Task) -> list[Run]:
         names = dict.fromkeys(["mapreduce_map_input_file", "map_input_file"], str(partition.path))
-        with closing(self.mapper.filter(partition.data(), task.tally, **names)) as lines:
+        with closing(self.mapper.filter(partition.data(), task, **names)) as lines:
             if not self.parts:
                 return in_input_order(joined(lines, BATCH_BYTES), task)
             runs = self._sorted(lines, task)
         if self.combiner is None:
             return runs
-        with closing(self.combiner.filter(_lines(task.groups(Part(runs))), task.tally)) as lines:
+        with closing(self.combiner.filter(_lines(task.groups(Part(runs))), task)) as lines:
             return self._sorted(lines, task)
 
     def _sorted(self, lines: Iterable[bytes], task: Task) -> list[Run]:
@@ -58,7 +58,7 @@ class Streaming:
     def reduce(self, groups: Groups, task: Task) -> Iterator[bytes]:
         lines = _lines(groups)
         if self.reducer:
-            lines = self.reducer.filter(lines, task.tally)
+            lines = self.reducer.filter(lines, task)
         return (pickle.dumps({task.number: block}) for block in joined(lines, BATCH_BYTES))
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import signal
 import subprocess
 import sys
 import tempfile
@@ -11,11 +12,13 @@ from collections.abc import Generator, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
 from mapreduce.errors import JobError, refusal
 from mapreduce.tally import Tally
+from mapreduce.tasks import Task
 
 _COUNTER = re.compile(r"reporter:counter:([^,]*),(.*),\s*(-?\d+)\s*")
 _KEPT_LINES = 10
@@ -37,20 +40,22 @@ class Command:
                 return
         raise refusal(f"cannot read the {self.phase} command {self.text!r}; check its quotes")
 
-    def filter(self, data: Iterable[bytes], tally: Tally, **variables: str) -> Generator[bytes]:
+    def filter(self, data: Iterable[bytes], task: Task, **variables: str) -> Generator[bytes]:
         """Yield the lines that it writes for some input, each with its end."""
-        with tempfile.TemporaryDirectory() if self.files else nullcontext(os.getcwd()) as folder:
+        own_folder = partial(tempfile.TemporaryDirectory, dir=task.scratch.folder)
+        with own_folder() if self.files else nullcontext(os.getcwd()) as folder:
             for name, contents in self.files.items():
                 Path(folder, name).write_bytes(contents)
                 Path(folder, name).chmod(0o700)
             with self._start(folder, variables) as process, ThreadPoolExecutor(2) as threads:
                 feeding = threads.submit(_feed, data, process.stdin)
-                listening = threads.submit(_listen, process.stderr, tally)
+                listening = threads.submit(_listen, process.stderr, task.tally)
                 try:
                     yield from (line.rstrip(b"\r\n") + b"\n" for line in process.stdout)
                     process.wait()
                 finally:
-                    process.kill()
+                    if process.returncode is None:
+                        os.killpg(process.pid, signal.SIGKILL)
                     process.stdout.close()
                 feeding.result()
         if process.returncode:
@@ -71,6 +76,7 @@ class Command:
                 stderr=pipe,
                 cwd=folder,
                 env=environment,
+                process_group=0,
             )
         except OSError as error:
             raise JobError(

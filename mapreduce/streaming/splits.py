@@ -1,7 +1,9 @@
 """A streaming job's input: whole lines of a file, as bytes."""
 
 import gzip
+import sys
 import zlib
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,22 +26,18 @@ class Split:
         return self
 
     def data(self) -> Iterator[bytes]:
-        last = b"\n"
-        for last in self._gunzipped() if _is_gzipped(self.path) else self._plain():
-            yield last
-        if not last.endswith(b"\n"):
-            yield b"\n"
-
-    def _plain(self) -> Iterator[bytes]:
-        with self.path.open("rb") as file:
-            file.seek(self.start)
-            for done in range(0, self.size, _READ_BYTES):
-                yield file.read(min(_READ_BYTES, self.size - done))
-
-    def _gunzipped(self) -> Iterator[bytes]:
+        """As in Hadoop, each line ends in a newline, whatever it was saved with."""
+        is_gzipped = _is_gzipped(self.path)
+        left = sys.maxsize if is_gzipped else self.size
         try:
-            with gzip.open(self.path) as file:
-                yield from iter(lambda: file.read(_READ_BYTES), b"")
+            with (gzip.open if is_gzipped else open)(self.path, "rb") as file:
+                file.seek(self.start)
+                while left > 0 and (
+                    lines := file.read(min(left, _READ_BYTES) - 1) + file.readline()
+                ):
+                    left -= len(lines)
+                    lines = lines.removeprefix(BOM_UTF8).replace(b"\r\n", b"\n")
+                    yield lines if lines.endswith(b"\n") else lines + b"\n"
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise BadInput(str(self.path), f"it is not a whole gzip file ({error})") from None
 
@@ -49,6 +47,8 @@ def _is_gzipped(path: Path) -> bool:
 
 
 def splits_of(path: Path) -> Iterator[Split]:
+    if path.suffix.lower() in (".bz2", ".xz", ".zip", ".zst", ".lz4", ".snappy"):
+        raise BadInput(str(path), "only gzip is unpacked here; unpack it first")
     start, size = 0, path.stat().st_size
     with path.open("rb") as file:
         while start < size:
