@@ -17,6 +17,11 @@ from mapreduce.tasks import TRIES, Done
 
 _IDLE_SECONDS = 300
 _TASKS_AHEAD_PER_WORKER = 3
+# Or glibc hands each task's buffers back, and the next task faults them in again.
+_KEEP_FREED_MEMORY = {
+    "MALLOC_TRIM_THRESHOLD_": str(24 << 20),
+    "MALLOC_MMAP_THRESHOLD_": str(8 << 20),
+}
 
 
 class _Submitted(NamedTuple):
@@ -33,7 +38,11 @@ class Pool:
 
     def _start(self) -> None:
         self._processes = ProcessPoolExecutor(
-            self.size, timeout=_IDLE_SECONDS, initializer=worker.start, initargs=(self.owner,)
+            self.size,
+            timeout=_IDLE_SECONDS,
+            initializer=worker.start,
+            initargs=(self.owner,),
+            env=_KEEP_FREED_MEMORY,
         )
 
     def kill(self) -> None:

@@ -7,7 +7,7 @@ from typing import Self
 from bson.errors import InvalidBSON
 
 from docstore.backends.files.native import after_last_bson
-from docstore.backends.files.stretches import File, Stretch, stretches
+from docstore.backends.files.stretches import File, Stretch, skimmed
 from mapreduce.errors import BadInput
 from mapreduce.native import read_bson, split_bson
 from mapreduce.partitions import BATCH_BYTES, BsonPartition
@@ -40,4 +40,4 @@ class BsonStretch(BsonPartition):
 
 
 def bson_partitions(file: File) -> Iterator[BsonStretch]:
-    return (BsonStretch(stretch) for stretch, _ in stretches(file, after_last_bson))
+    return map(BsonStretch, skimmed(file, after_last_bson, after_last_bson))

@@ -7,12 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import islice
+from mmap import mmap
 from typing import Any, Self, TypedDict
 
 import msgspec
 
 from docstore.backends.files.native import after_last_json, revived
-from docstore.backends.files.stretches import File, Stretch, pieces, stretches
+from docstore.backends.files.stretches import File, Stretch, pieces, skimmed, stretches
 from docstore.extended_json import revive
 from mapreduce import Document
 from mapreduce.errors import BadInput, Origin, brief
@@ -27,12 +28,16 @@ _NEXT_RECORD = re.compile(r"[\r\n](?=\{)|\Z")
 _CAREFUL = json.JSONDecoder()
 
 
-def _after_last_document(data: bytes) -> int:
+def _between_lines(data: bytes | mmap, start: int = 0) -> int:
     # No value holds "}", a line end and "{" in a row, so lines need no scan from the start.
     for boundary in (b"}\n{", b"}\r\n{"):
-        if (found := data.rfind(boundary)) >= 0:
+        if (found := data.rfind(boundary, start)) >= 0:
             return found + len(boundary) - 1
-    return after_last_json(data)
+    return 0
+
+
+def _after_last_document(data: bytes) -> int:
+    return _between_lines(data) or after_last_json(data)
 
 
 @lru_cache(maxsize=32)
@@ -115,7 +120,7 @@ def _cause(error: Exception, text: str, start: int) -> str:
 def json_partitions(file: File) -> Iterator[JsonStretch]:
     start, head = file.head(4096)
     if not head.lstrip().startswith(b"["):
-        for stretch, _ in stretches(file, _after_last_document, start):
+        for stretch in skimmed(file, _between_lines, _after_last_document, start):
             yield JsonStretch(stretch, in_array=False)
         return
     body = b""

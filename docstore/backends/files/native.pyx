@@ -5,24 +5,23 @@ from libc.stdint cimport uint8_t
 
 from mapreduce.native.document cimport adopt
 from mapreduce.native.elements cimport uint32_at
-from mapreduce.native.memory cimport Cursor, over
+from mapreduce.native.memory cimport over
 
 cdef enum:
     MAX_LEVELS = 100
 
 
-def after_last_bson(bytes data not None):
-    """Where the last whole document ends. A length that cannot be ends the search with the data."""
-    cdef Cursor rest = over(data)
-    cdef Py_ssize_t size
-    while rest.end - rest.at >= 4:
-        size = uint32_at(rest.at)
+def after_last_bson(const uint8_t[::1] data not None, Py_ssize_t start=0):
+    """Where the last whole document ends, or 0. A length that cannot be ends with the data."""
+    cdef Py_ssize_t size, end = start, length = data.shape[0]
+    while length - end >= 4:
+        size = uint32_at(&data[end])
         if size < 5:
-            return len(data)
-        if size > rest.end - rest.at:
+            return length
+        if size > length - end:
             break
-        rest.at += size
-    return len(data) - (rest.end - rest.at)
+        end += size
+    return end if end > start else 0
 
 
 def after_last_json(bytes data not None):

@@ -2,6 +2,8 @@
 
 import codecs
 import gzip
+import mmap
+import os
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,6 +18,8 @@ from mapreduce.partitions import FEWEST_PARTITIONS
 
 Cut = Callable[[bytes], int]
 """Given bytes that start with a record, where the last whole record ends; or 0."""
+Boundary = Callable[[mmap.mmap, int], int]
+"""The same, for a record that starts at an offset. It may give 0 wherever it cannot tell."""
 
 _STRETCH_BYTES = 4 * 1024 * 1024
 _LONGEST = MAX_DOCUMENT_BYTES + 64  # Room to see that the next record has begun.
@@ -110,12 +114,33 @@ class Stretch:
             raise BadInput(self.place(offset + error.start), cause) from None
 
 
+def _stretch_size(file: File) -> int:
+    return min(_STRETCH_BYTES, file.path.stat().st_size // FEWEST_PARTITIONS + 256)
+
+
+def skimmed(file: File, boundary: Boundary, cut: Cut, start: int = 0) -> Iterator[Stretch]:
+    """Like `stretches`, but copy nothing of a plain file, so long as `boundary` finds a place."""
+    size = _stretch_size(file)
+    if not file.is_gzipped and not file.is_recoded:
+        with file.open() as stream:
+            while start + size < os.fstat(stream.fileno()).st_size:
+                before = start % mmap.ALLOCATIONGRANULARITY
+                place = {"access": mmap.ACCESS_READ, "offset": start - before}
+                with mmap.mmap(stream.fileno(), before + size, **place) as window:
+                    if not (end := boundary(window, before)):
+                        break
+                yield Stretch(file, start, end - before)
+                start += end - before
+    yield from (stretch for stretch, _ in stretches(file, cut, start))
+
+
 def stretches(file: File, cut: Cut, start: int = 0) -> Iterator[tuple[Stretch, memoryview]]:
     """Yield each stretch from `start` on, with its bytes. The last may end inside a record."""
-    wanted = min(_STRETCH_BYTES, file.path.stat().st_size // FEWEST_PARTITIONS + 256)
-    hold = file.is_gzipped or file.is_recoded
+    wanted, hold = _stretch_size(file), file.is_gzipped or file.is_recoded
     with file.open() as stream:
-        data = stream.read(start)[start:]
+        data = stream.read(start)[start:] if hold else b""
+        if not hold:
+            stream.seek(start)
         while True:
             more = stream.read(min(max(wanted, len(data)), max(1, _LONGEST - len(data))))
             data += more
