@@ -2,8 +2,9 @@
 
 import dataclasses
 import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, cast, overload
+from typing import Any, overload
 
 from docstore.arguments import refuse_others
 from docstore.backends.embedded.store import Store
@@ -16,6 +17,24 @@ from docstore.readable import ReadableCollection
 from docstore.server import ServerDatabase, adapted
 
 
+def _is_path(value: object) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def _at_uri(uri: str) -> ServerDatabase:
+    address = Address(uri.strip())
+    return ServerDatabase(address.database(), address)
+
+
+BACKENDS: list[tuple[Callable[[Any], bool], Callable[[Any], Database | ServerDatabase]]] = [
+    (lambda where: where is None or where == ":memory:", lambda _: Database(Store(None))),
+    (lambda where: isinstance(where, str) and is_uri(where), _at_uri),
+    (_is_path, lambda path: Database(Store(Path(path).expanduser()))),
+    (lambda where: type(adapted(where)) in (Database, ServerDatabase), adapted),
+]
+"""What each is for, and how it opens. The first that fits is taken."""
+
+
 @overload
 def connect(where: os.PathLike[str] | None = None) -> Database: ...
 @overload
@@ -26,20 +45,13 @@ def connect(where: object = None) -> Database | ServerDatabase:
     `where` is a file's path, a MongoDB URI, or a PyMongo or mongomock `Database`. With nothing,
     the database is gone once closed.
     """
-    if isinstance(where, str) and is_uri(where):
-        address = Address(where.strip())
-        return ServerDatabase(address.database(), address)
-    if where is None or where == ":memory:":
-        return Database(Store(None))
-    if isinstance(where, str | os.PathLike):
-        return Database(Store(Path(where).expanduser()))
-    database = adapted(where)
-    if type(database) not in (Database, ServerDatabase):
-        raise TypeError(
-            "connect() takes a path, a URI, or a database such as client.shop, "
-            f"not a {type(where).__name__}"
-        )
-    return cast(Database | ServerDatabase, database)
+    for is_for_it, open_it in BACKENDS:
+        if is_for_it(where):
+            return open_it(where)
+    raise TypeError(
+        "connect() takes a path, a URI, or a database such as client.shop, "
+        f"not a {type(where).__name__}"
+    )
 
 
 def scan(*sources: Any, **options: Any) -> ReadableCollection:
@@ -59,7 +71,3 @@ def scan(*sources: Any, **options: Any) -> ReadableCollection:
     known = [each.name for each in dataclasses.fields(ReadOptions)]
     refuse_others("scan", {name: options[name] for name in options if name not in known}, known)
     return ReadableCollection(FileSource(sources, ReadOptions(**options)))
-
-
-def _is_path(value: object) -> bool:
-    return isinstance(value, str | os.PathLike)

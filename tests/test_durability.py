@@ -203,7 +203,7 @@ def test_writes_after_ctrl_c_are_kept(script, tmp_path):
         for number in range(600):
             try:
                 signal.setitimer(signal.ITIMER_REAL, 0.0002 + number % 97 / 1e6)
-                while True:
+                for _ in range(1000):
                     db.c.update_one({}, {"$set": {"a": 1}})
             except KeyboardInterrupt as error:
                 kept = [error]  # As a prompt does.

@@ -5,12 +5,14 @@ import enum
 import functools
 import importlib
 import os
+import random
 import subprocess
 import sys
 import threading
 import types
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from pymongo.errors import OperationFailure
 
@@ -258,3 +260,16 @@ def test_a_daemon_process_runs_the_job_itself(script):
             process.join()
     """
     assert output_of(script(source)) == ANSWER
+
+
+@pytest.mark.parametrize("draw", [random.random, np.random.rand])
+def test_workers_never_draw_the_same_random_numbers(draw):
+    documents = docstore.scan([{}] * 2000)
+    runs = [documents.map_reduce(lambda this: emit(draw(), 1), total, workers=2) for _ in range(2)]
+    assert len({each["_id"] for results in runs for each in results}) == 4000
+
+
+@pytest.mark.parametrize("generator", [random.Random(1), np.random.default_rng(1)])
+def test_a_shared_random_generator_is_refused(generator, copied):
+    with pytest.raises(JobError, match="changed generator"):
+        docstore.scan([{}] * 99).map_reduce(lambda _: emit(generator.random(), 1), total, **copied)

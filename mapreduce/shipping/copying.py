@@ -3,6 +3,7 @@
 import io
 import marshal
 import pickle
+import pkgutil
 import sys
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -16,7 +17,7 @@ import cloudpickle
 
 from mapreduce.bytecode import imports_in, names_in
 from mapreduce.shipping.modules import is_users
-from mapreduce.shipping.reducers import reduce_decorated, with_all_members
+from mapreduce.shipping.reducers import own_generator, reduce_decorated, with_all_members
 
 _GLOBALS_BY_TEXT = {"globals", "eval", "exec"}
 _LOOKUPS_BY_TEXT = {"getattr", "vars", "__dict__"}
@@ -72,6 +73,8 @@ class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
             not callable(value) or self._by_value(value.__module__)
         ):
             return rebuilt
+        if name := own_generator(value):
+            return pkgutil.resolve_name, (name,)
         if isinstance(value, io.TextIOWrapper) and value not in (sys.stdout, sys.stderr):
             raise pickle.PicklingError(f"the open file {value.name!r} cannot be shared")
         if isinstance(value, (type, FunctionType)):

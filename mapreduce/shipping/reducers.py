@@ -1,6 +1,7 @@
 """Definitions that cloudpickle can name, but cannot copy whole."""
 
 import functools
+import sys
 from collections.abc import Callable
 from enum import Enum
 from types import FunctionType
@@ -18,6 +19,15 @@ def reduce_decorated(value: Any) -> tuple[Any, ...] | None:
     if isinstance(value, FunctionType) and {"registry", "dispatch"} <= vars(value).keys():
         registry = dict(vars(value)["registry"])
         return functools.singledispatch, (repr,), registry, None, None, _register_all
+    return None
+
+
+def own_generator(value: object) -> str | None:
+    """Where each process finds its own of the generator behind `from random import random`."""
+    for module in "random", "numpy.random":
+        shuffle = getattr(sys.modules.get(module), "shuffle", None)
+        if shuffle and value is getattr(shuffle, "__self__", shuffle):
+            return f"{module}:shuffle.__self__"
     return None
 
 

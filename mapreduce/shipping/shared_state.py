@@ -1,13 +1,16 @@
 """Catch a job that changes what its functions share. Each worker would see only its own copy."""
 
+import pickle
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from numbers import Number
+from random import Random
 from types import CellType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
 from mapreduce.native import fingerprint
 from mapreduce.shipping.copying import Copied
+from mapreduce.shipping.reducers import own_generator
 
 Variable = tuple[str, Callable[[], Any]]
 
@@ -15,7 +18,7 @@ Variable = tuple[str, Callable[[], Any]]
 class SharedState:
     def __init__(self, copied: Copied, callables: Iterable[object]) -> None:
         self._variables = _variables(copied, callables)
-        self._fingerprints = [fingerprint(read()) for _, read in self._variables]
+        self._fingerprints = [_fingerprint(read()) for _, read in self._variables]
 
     def changed(self) -> str | None:
         """The name of a variable that has changed, if one has."""
@@ -23,10 +26,17 @@ class SharedState:
             value = read()
             if not self._fingerprints[index] and not isinstance(value, Number):
                 # A table or model loaded on first use is fine, so long as it then stays put.
-                self._fingerprints[index] = fingerprint(value)
-            elif fingerprint(value) != self._fingerprints[index]:
+                self._fingerprints[index] = _fingerprint(value)
+            elif _fingerprint(value) != self._fingerprints[index]:
                 return name
         return None
+
+
+def _fingerprint(value: Any) -> int:
+    """Copies of one random generator would draw the same numbers in every worker."""
+    is_generator = type(value) is Random or type(value).__module__.startswith("numpy.random.")
+    is_copied = is_generator and not own_generator(value)
+    return fingerprint(pickle.dumps(value) if is_copied else value)
 
 
 def _variables(copied: Copied, callables: Iterable[object]) -> list[Variable]:

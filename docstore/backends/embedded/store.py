@@ -6,14 +6,14 @@ import sqlite3
 import tempfile
 import weakref
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
 from pymongo.errors import InvalidOperation
 
-from docstore.backends.embedded.file import connection_to, explained, is_frozen, patiently, prepare
-from docstore.backends.embedded.writers import WRITERS, Writer, turn_at
+from docstore.backends.embedded.file import connection_to, explained, is_frozen, prepare
+from docstore.backends.embedded.writers import WRITERS, Writer
 from mapreduce.errors import refusal
 
 _LOG_BYTES_KEPT = 32 * 1024 * 1024
@@ -82,21 +82,14 @@ class Store:
             with explained(self.path), _savepoint(writer.connection):
                 yield writer.connection
             return
-        with ExitStack() as held:
-            connection = held.enter_context(self._connection())
-            held.enter_context(turn_at(self.path))
-            held.callback(connection.rollback)
-            patiently(connection, "BEGIN IMMEDIATE")
-            writer = Writer(self, connection, held)
+        with self._connection() as connection:
+            writer = Writer(self, self.path, connection)
             try:
-                WRITERS.by_path[self.path] = writer
+                writer.begin()
                 yield connection
-                if WRITERS.by_path.get(self.path) is not writer or not connection.in_transaction:
-                    raise InvalidOperation("this transaction was undone midway; start it again")
-                connection.execute("COMMIT")
+                writer.commit()
             finally:
-                if WRITERS.by_path.get(self.path) is writer:
-                    del WRITERS.by_path[self.path]
+                writer.end()
 
     def backup(self, path: Path) -> None:
         if WRITERS.current(self.path):
@@ -123,11 +116,15 @@ class Store:
                 connection = self._idle.pop()
             except IndexError:
                 connection = self._connect()
+            is_reusable = not self._is_frozen  # Its owner may yet change such a file.
             try:
                 yield connection
+            except (KeyboardInterrupt, GeneratorExit):  # A write cut short may still refer to it.
+                is_reusable = False
+                raise
             finally:
                 connection.rollback()  # Does nothing once a commit or a full disk has ended it.
-                if self._closer.alive and not self._is_frozen:  # Its owner may yet change it.
+                if is_reusable and self._closer.alive:
                     self._idle.append(connection)
                 else:
                     connection.close()

@@ -6,33 +6,14 @@ import os
 import sqlite3
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import FrameType
 
 from pymongo.errors import InvalidOperation
 
-
-@contextmanager
-def turn_at(path: Path) -> Iterator[None]:
-    """Queue for the log, on which SQLite keeps no lock of its own that ours could drop.
-
-    This also keeps the checkpoint that ends one commit apart from the next commit, a race that can
-    corrupt a database before SQLite 3.51.3.
-    """
-    try:
-        log = os.open(f"{path}-wal", os.O_RDONLY)
-    except OSError:  # The file is read-only, as the write itself will say.
-        yield
-        return
-    try:
-        fcntl.flock(log, fcntl.LOCK_EX)
-        yield
-    finally:
-        fcntl.flock(log, fcntl.LOCK_UN)
-        os.close(log)
+from docstore.backends.embedded.file import patiently
 
 
 def _with_statement() -> FrameType | None:
@@ -54,9 +35,38 @@ class Writer:
     """A thread's open transaction."""
 
     store: object
+    path: Path
     connection: sqlite3.Connection
-    held: ExitStack
     frame: FrameType | None = field(default_factory=_with_statement)
+    log: int | None = None
+
+    def begin(self) -> None:
+        """Queue for the log, on which SQLite keeps no lock of its own that ours could drop.
+
+        That also keeps the checkpoint that ends one commit apart from the next commit, a race that
+        can corrupt a database before SQLite 3.51.3.
+        """
+        WRITERS.by_path[self.path] = self
+        with suppress(FileNotFoundError):  # The file is read-only, as the write itself will say.
+            self.log = os.open(f"{self.path}-wal", os.O_RDONLY)
+            fcntl.flock(self.log, fcntl.LOCK_EX)
+        patiently(self.connection, "BEGIN IMMEDIATE")
+
+    def commit(self) -> None:
+        if WRITERS.by_path.get(self.path) is not self or not self.connection.in_transaction:
+            raise InvalidOperation("this transaction was undone midway; start it again")
+        self.connection.execute("COMMIT")
+
+    def end(self) -> None:
+        """May be cut short at any point, and called again."""
+        with suppress(sqlite3.ProgrammingError):  # It has been closed.
+            self.connection.rollback()
+        if (log := self.log) is not None:
+            fcntl.flock(log, fcntl.LOCK_UN)
+            self.log = None
+            os.close(log)
+        if WRITERS.by_path.get(self.path) is self:
+            del WRITERS.by_path[self.path]
 
     @property
     def is_running(self) -> bool:
@@ -78,8 +88,7 @@ class _Writers(threading.local):
         if writer.frame and writer.frame.f_code.co_flags & inspect.CO_COROUTINE:
             raise InvalidOperation("another task has a transaction open; do not await inside one")
         # Ctrl-C can land between a `with` and its block. What follows must not join that write.
-        del self.by_path[path]
-        writer.held.close()
+        writer.end()
         return None
 
 

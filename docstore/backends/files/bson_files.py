@@ -2,28 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
 
 from bson.errors import InvalidBSON
 
 from docstore.backends.files.native import after_last_bson
-from docstore.backends.files.stretches import File, Stretch, skimmed
+from docstore.backends.files.stretches import File, StretchPartition, skimmed
 from mapreduce.errors import BadInput
 from mapreduce.native import read_bson, split_bson
 from mapreduce.partitions import BATCH_BYTES, BsonPartition
 
 
 @dataclass(frozen=True)
-class BsonStretch(BsonPartition):
-    stretch: Stretch
-
-    @property
-    def size(self) -> int:
-        return self.stretch.size
-
-    def portable(self) -> Self:
-        return self
-
+class BsonStretch(StretchPartition, BsonPartition):
     def pieces(self) -> Iterator[bytes]:
         yield from split_bson(self.stretch.read(), BATCH_BYTES)
 

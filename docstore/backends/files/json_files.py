@@ -8,12 +8,18 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import islice
 from mmap import mmap
-from typing import Any, Self, TypedDict
+from typing import Any, TypedDict
 
 import msgspec
 
 from docstore.backends.files.native import after_last_json, revived
-from docstore.backends.files.stretches import File, Stretch, pieces, skimmed, stretches
+from docstore.backends.files.stretches import (
+    File,
+    StretchPartition,
+    pieces,
+    skimmed,
+    stretches,
+)
 from docstore.extended_json import revive
 from mapreduce import Document
 from mapreduce.errors import BadInput, Origin, brief
@@ -48,16 +54,8 @@ def _decoder(names: tuple[str, ...] | None, in_array: bool) -> msgspec.json.Deco
 
 
 @dataclass(frozen=True)
-class JsonStretch:
-    stretch: Stretch
+class JsonStretch(StretchPartition):
     in_array: bool
-
-    @property
-    def size(self) -> int:
-        return self.stretch.size
-
-    def portable(self) -> Self:
-        return self
 
     def batches(self, fields: Fields) -> Iterator[Batch]:
         cut = after_last_json if self.in_array else _after_last_document

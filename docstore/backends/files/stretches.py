@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Self, cast
 
 from docstore.backends.files.options import ReadOptions
 from mapreduce.encoding import MAX_DOCUMENT_BYTES
@@ -112,6 +112,20 @@ class Stretch:
         except UnicodeDecodeError as error:
             cause = f"byte {data[error.start]:#x} is not UTF-8; {ENCODING_MEND}"
             raise BadInput(self.place(offset + error.start), cause) from None
+
+
+@dataclass(frozen=True)
+class StretchPartition:
+    """What the partitions of most formats have in common."""
+
+    stretch: Stretch
+
+    @property
+    def size(self) -> int:
+        return self.stretch.size
+
+    def portable(self) -> Self:
+        return self
 
 
 def _stretch_size(file: File) -> int:

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Self
 
 from docstore.backends.files.stretches import (
     File,
-    Stretch,
+    StretchPartition,
     after_last_line,
     line_ends,
     pieces,
@@ -20,16 +19,8 @@ from mapreduce.partitions import BATCH_BYTES, Batch
 
 
 @dataclass(frozen=True)
-class TextStretch:
-    stretch: Stretch
+class TextStretch(StretchPartition):
     first_line: int
-
-    @property
-    def size(self) -> int:
-        return self.stretch.size
-
-    def portable(self) -> Self:
-        return self
 
     def batches(self, fields: Fields) -> Iterator[Batch]:
         name, line = self.stretch.file.name, self.first_line

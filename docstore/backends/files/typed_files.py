@@ -13,7 +13,7 @@ from uuid import UUID
 
 from bson import Binary
 
-from docstore.backends.files.stretches import File, Stretch, stretches
+from docstore.backends.files.stretches import File, StretchPartition, stretches
 from mapreduce import Document
 from mapreduce.errors import BadInput, Origin, refusal
 from mapreduce.fields import Fields
@@ -95,16 +95,8 @@ def parquet_partitions(file: File) -> Iterator[RowGroup]:
 
 
 @dataclass(frozen=True)
-class AvroStretch:
-    stretch: Stretch
+class AvroStretch(StretchPartition):
     header: bytes
-
-    @property
-    def size(self) -> int:
-        return self.stretch.size
-
-    def portable(self) -> Self:
-        return self
 
     def batches(self, fields: Fields) -> Iterator[Batch]:
         avro = _library("fastavro")
