@@ -96,7 +96,7 @@ class _Reader:
     def _word(self, word: str, depth: int) -> Any:
         if not self._take("("):
             if word not in _WORDS:
-                self._refuse(f"{word} is no value; for text, write '{word}'")
+                self._refuse(f'{word} is no value; for text, write "{word}"')
             return _WORDS[word]
         if word not in CONSTRUCTORS:
             self._refuse(f"there is no {word}(); {suggestion(word, CONSTRUCTORS)}")

@@ -9,8 +9,8 @@ from docstore.language.sorts import compile_sort
 from mapreduce import Document
 from mapreduce.encoding import encode_as_is
 from mapreduce.fields import Fields, union
-from mapreduce.native import Groups, split_bson
-from mapreduce.partitions import BATCH_BYTES, Partition, documents_of, joined, partition_bson
+from mapreduce.native import Groups
+from mapreduce.partitions import BATCH_BYTES, Partition, documents_of, joined, partition_results
 from mapreduce.runs import Run
 from mapreduce.settings import Settings
 from mapreduce.shipping.parcels import Copies
@@ -47,5 +47,4 @@ def sorted_partitions(
     """At least the first `limit` documents in order. Equal ones keep their input order."""
     steps = _Sort(spec, limit, union(fields, {"_id": None}))  # An error names the _id.
     with shuffle(Copies(steps, [], {}), partitions, settings) as output:
-        # Cut anew by document, since the blocks' bounds depend on the number of workers.
-        yield partition_bson(chain.from_iterable(map(split_bson, output.blocks)))
+        yield partition_results(output.blocks)

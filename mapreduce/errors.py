@@ -5,18 +5,18 @@ import reprlib
 import traceback
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from pymongo.errors import OperationFailure
 
-from mapreduce.shipping.modules import is_users_file
+from mapreduce.tracebacks import user_frames
 
 BAD_VALUE = 2
 FAILED_TO_PARSE = 9
+INVALID_ID = 53
 FUNCTION_FAILED = 139
+DUPLICATE_KEY = 11000
 
-_INSTALLED = Path(__file__).parent.parent
 
 _brief = reprlib.Repr()
 _brief.maxdict = 12
@@ -123,22 +123,3 @@ def shared_state_changed(phase: str, name: str) -> JobError:
         "would depend on the machine; emit that data instead, or pass workers=1",
         phase,
     )
-
-
-def user_frames(error: BaseException, libraries: bool = True) -> str:
-    """The traceback without our own frames, and perhaps without those of any installed package."""
-    frames = [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)
-        if not _is_ours(frame.filename) and (libraries or not _is_library(frame.filename))
-    ]
-    return "".join(traceback.format_list(frames)).rstrip()
-
-
-def _is_ours(file: str) -> bool:
-    packages = (_INSTALLED / name for name in ("mapreduce", "docstore"))
-    return file.endswith((".pyx", ".pxd")) or any(map(Path(file).is_relative_to, packages))
-
-
-def _is_library(file: str) -> bool:
-    return file.startswith("<frozen") or not is_users_file(file)

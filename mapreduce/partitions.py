@@ -26,6 +26,10 @@ class Batch(NamedTuple):
     origin: Callable[[int], Origin]
     """Finds the document at an index again, for an error message."""
 
+    def parted(self, at: int) -> tuple["Batch", "Batch"]:
+        rest = Batch(self.documents[at:], lambda index: self.origin(at + index))
+        return Batch(self.documents[:at], self.origin), rest
+
 
 class Unreachable(Exception):
     """A worker cannot read a partition's documents, and needs its `portable` form."""
@@ -114,18 +118,22 @@ def partition_count(size: int) -> int:
     return max(FEWEST_PARTITIONS, size // PARTITION_BYTES)
 
 
-def joined(pieces: Iterable[bytes], size: int) -> Iterator[bytes]:
-    """Join pieces until they make up `size` bytes."""
+def gathered(pieces: Iterable[bytes], size: int) -> Iterator[list[bytes]]:
+    """Gather pieces until they make up `size` bytes."""
     held: list[bytes] = []
     total = 0
     for piece in pieces:
         held.append(piece)
         total += len(piece)
         if total >= size:
-            yield b"".join(held)
+            yield held
             held, total = [], 0
     if total:
-        yield b"".join(held)
+        yield held
+
+
+def joined(pieces: Iterable[bytes], size: int) -> Iterator[bytes]:
+    return map(b"".join, gathered(pieces, size))
 
 
 def partition_bson(pieces: Iterable[bytes]) -> Iterator[BsonBytes]:
@@ -134,6 +142,11 @@ def partition_bson(pieces: Iterable[bytes]) -> Iterator[BsonBytes]:
     for chunk in joined(pieces, _STREAMED_BYTES):
         yield from map(BsonBytes, split_bson(chunk, min(len(chunk), _STREAMED_BYTES) // count))
         count = max(1, count // 2)
+
+
+def partition_results(blocks: Iterable[bytes]) -> Iterator[BsonBytes]:
+    """Cut a shuffle's output anew by document, since its blocks depend on the number of workers."""
+    return partition_bson(chain.from_iterable(map(split_bson, blocks)))
 
 
 def partition_documents(documents: Iterable[Mapping[str, Any]]) -> Iterator[BsonBytes]:

@@ -57,5 +57,12 @@ class _Unpickler(pickle.Unpickler):
         return self._classes[number]
 
 
-PLAIN_PICKLER = ValuePickler([])
-"""For values of no class of a job's own."""
+class _BsonPickler(ValuePickler):
+    def dumps(self, value: object) -> bytes:
+        if isinstance(value, dict | list):  # The core has a tag for any other.
+            raise ValueError("a value nests too deeply")
+        return super().dumps(value)
+
+
+PLAIN_PICKLER = _BsonPickler([])
+"""For BSON values, which are of no class of a job's own."""

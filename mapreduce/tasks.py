@@ -1,6 +1,6 @@
 """The two tasks of a shuffle, which an executor may run anywhere, and more than once."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, Protocol
@@ -25,6 +25,7 @@ class Task:
     pickler: ValuePickler
     number: int
     """Its place among the tasks of its phase."""
+    settle: Callable[[], None]
     tally: Tally = field(default_factory=Tally)
 
     def collector(self) -> Collector:
@@ -67,7 +68,7 @@ Done = tuple[list[Run], Tally]
 def map_task(parcel: Parcel[Steps], scratch: Scratch, number: int, partition: Partition) -> Done:
     with parcel.open("map") as (steps, pickler):
         for _ in range(TRIES):
-            task = Task(scratch, pickler, number)
+            task = Task(scratch, pickler, number, parcel.settle)
             try:
                 with counting(task.tally):
                     return steps.map(partition, task), task.tally
@@ -79,6 +80,6 @@ def map_task(parcel: Parcel[Steps], scratch: Scratch, number: int, partition: Pa
 
 def reduce_task(parcel: Parcel[Steps], scratch: Scratch, number: int, part: Part) -> Done:
     with parcel.open("reduce") as (steps, pickler):
-        task = Task(scratch, pickler, number)
+        task = Task(scratch, pickler, number, parcel.settle)
         with counting(task.tally):
             return [scratch.store(steps.reduce(task.groups(part), task))], task.tally

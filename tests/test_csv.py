@@ -88,6 +88,12 @@ def test_any_way_of_saving_gives_the_clean_result(read, way):
         ("Sales,north\n\na,d\nx,y", "line 1: .*--header-line 3", {"header_line": 3}, "y"),
         ("a,d\nx,1\ny,2\nTotal,3\n", "line 4: .*--footer-lines", {"footer_lines": 1}, 2),
         ("a,d\nx,1\ny,2\n\nMade today", "line 5: .*--footer-lines", {"footer_lines": 0}, None),
+        (
+            "d\n1.5\n9007199254740993",
+            "line 3: .*--types",
+            {"types": {"d": "text"}},
+            "9007199254740993",
+        ),
         ("x,1\ny,2", "line 1: .*--fields", {"fields": ["a", "d"]}, 2),
         ("d,2020\nx,2", "line 1: .*--header-line 1", {"header_line": 1}, "x"),
         ("d,d\n1,2", "2 columns.*--fields", {"header_line": 1, "fields": ["a", "d"]}, 2),

@@ -273,3 +273,17 @@ def test_workers_never_draw_the_same_random_numbers(draw):
 def test_a_shared_random_generator_is_refused(generator, copied):
     with pytest.raises(JobError, match="changed generator"):
         docstore.scan([{}] * 99).map_reduce(lambda _: emit(generator.random(), 1), total, **copied)
+
+
+def test_state_that_starts_as_none_or_in_an_iterator_is_noticed(copied):
+    seen, tickets = None, iter(range(10**6))
+
+    def first_of_each(this):
+        nonlocal seen
+        seen = seen or set()
+        seen.add(this.k)
+
+    documents = docstore.scan([{"k": n % 3} for n in range(3000)])
+    for map, name in (first_of_each, "seen"), (lambda _: emit(next(tickets), 1), "tickets"):
+        with pytest.raises(JobError, match=f"changed {name}"):
+            documents.map_reduce(map, total, **copied)

@@ -71,9 +71,9 @@ def test_a_thousand_jobs_leak_nothing(script):
             files = sum(each.num_fds() for each in family)
             return [*counts, files], sum(each.memory_info().rss for each in family)
 
-        for number in range(1200):
+        for number in range(1600):
             job(number)
-            if number in (199, 1199):
+            if number in (599, 1599):  # By the first, the bounded caches have filled.
                 print(json.dumps(held()))
     """)
     (before, memory_before), (after, memory_after) = map(

@@ -4,6 +4,7 @@ import operator
 import os
 import pickle
 import re
+import shutil
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -74,6 +75,8 @@ class Folder:
     def write(self, blocks: Iterable[bytes], commit: Commit) -> None:
         with tempfile.TemporaryDirectory(prefix=".parts-", dir=self.path.parent) as aside:
             (draft := Path(aside, "new")).mkdir()
+            if self.path.exists():
+                shutil.copymode(self.path, draft)
             files = [draft / f"{self.prefix}{number:05}" for number in range(self.parts)]
             for block in blocks:
                 for number, data in pickle.loads(block).items():

@@ -16,7 +16,8 @@ from rich.text import Text
 
 from docstore.cli.inputs import Flags
 from docstore.cli.reporting import harmless, say
-from docstore.cli.writers import Doc, flattened, text_of, writing
+from docstore.cli.writers import flattened, text_of, writing
+from docstore.language.values import Doc
 
 _SHOWN_ROWS = 100
 _SHOWN_CHARACTERS = 500

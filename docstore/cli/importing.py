@@ -9,14 +9,14 @@ from bson.errors import BSONError
 from pymongo.errors import BulkWriteError, WriteError
 
 from docstore import Database, ReadableCollection, connect, scan
-from docstore.backends.embedded.inserts import insert
 from docstore.backends.embedded.table import changing
 from docstore.backends.files.finding import files_named
 from docstore.backends.mongodb.failures import explained
 from docstore.backends.seams import Selection
 from docstore.cli.inputs import Flags, read_options
 from docstore.cli.reporting import counted, say
-from mapreduce.errors import BadInput, refusal
+from docstore.writes.inserts import insert
+from mapreduce.errors import DUPLICATE_KEY, BadInput, refusal
 from mapreduce.native import plain
 from mapreduce.partitions import Batch
 from mapreduce.settings import Settings
@@ -66,7 +66,7 @@ def _into_file(
 
 def _refused(batch: Batch, index: int, error: Exception) -> BadInput:
     cause = str(error).partition(", full error")[0]
-    mend = "; --drop replaces the collection" if getattr(error, "code", 0) == 11000 else ""
+    mend = "; --drop replaces the collection" if getattr(error, "code", 0) == DUPLICATE_KEY else ""
     return BadInput(str(batch.origin(index)), f"{cause}. Nothing was imported{mend}")
 
 

@@ -36,7 +36,7 @@ def describe(error: BaseException) -> str:
     from bson.errors import BSONError
     from pymongo.errors import PyMongoError
 
-    from mapreduce.errors import user_frames
+    from mapreduce.tracebacks import user_frames
 
     frames = "" if isinstance(error, SyntaxError) else user_frames(error, libraries=False)
     if isinstance(error, PyMongoError | BSONError):

@@ -19,10 +19,10 @@ from bson import Decimal128, ObjectId
 from docstore import extended_json
 from docstore.backends.files.formats import suffix_of
 from docstore.cli.reporting import harmless
+from docstore.language.values import Doc
 from mapreduce.encoding import encode_as_is
 from mapreduce.errors import refusal, suggestion
 
-Doc = dict[str, Any]
 Writer = Callable[[Iterable[Doc], bool], Iterator[bytes]]
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from docstore.backends.seams import Source, Target
-from docstore.jobs.output import INLINE, STEP, adapted, destination, is_collection
+from docstore.jobs.output import INLINE, STEP, as_ours, destination, is_collection
 from docstore.jobs.running import SELECTING, Feed, run_job
 from mapreduce.errors import brief, refusal
 from mapreduce.job import Map, Reduce
@@ -75,7 +75,7 @@ def map_reduce(
     for each in inputs if isinstance(inputs, list | tuple) and inputs else [inputs]:
         match each:
             case [collection, map, *query] if len(query) < 2 and is_collection(
-                own := adapted(collection)
+                own := as_ours(collection)
             ):
                 feeds.append(Feed(own.as_source, map, {"query": query[0] if query else None}))
                 databases.append(own.database)

@@ -60,7 +60,7 @@ def destination(out: Any, database: Any) -> Destination | None:
         raise refusal(f"bad out: {error}") from None
 
 
-def adapted(value: Any) -> Any:
+def as_ours(value: Any) -> Any:
     """A collection or a database of ours, from PyMongo's or from a script's."""
     from docstore import server  # Which imports this module, for its collections.
 
@@ -76,7 +76,7 @@ def _collection(named: Any, database: Any) -> Any:
         if database is None:
             raise refusal(f"a scan has no database to hold {named!r}; pass out=db[{named!r}]")
         return database[named]
-    collection = adapted(named)
+    collection = as_ours(named)
     if not is_collection(collection) or collection.as_target is None:
         raise refusal(f"out must be a name or a writable collection, not {brief(named)}")
     return collection
@@ -84,7 +84,7 @@ def _collection(named: Any, database: Any) -> Any:
 
 def _database(named: Any, beside: Any) -> Any:
     if not isinstance(named, str):
-        if not hasattr(type(other := adapted(named)), "get_sibling_db"):
+        if not hasattr(type(other := as_ours(named)), "get_sibling_db"):
             raise refusal(f"out's db must be a name or a database, not {brief(named)}")
         return other
     if beside is None:

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterable
 from contextlib import nullcontext
-from itertools import chain
 
 from docstore.backends.seams import Commit, MergeRule, Reading, Selection
 from docstore.readable import ReadableCollection
 from docstore.spool import Spool
 from mapreduce.errors import refusal
-from mapreduce.native import split_bson
-from mapreduce.partitions import Partition, partition_bson
+from mapreduce.partitions import Partition, partition_results
 
 
 class _Held:
@@ -40,8 +38,7 @@ class _Held:
         return self.glimpse()
 
     def glimpse(self) -> Iterable[Partition]:
-        # Cut anew by document, since the blocks' bounds depend on the number of workers.
-        return partition_bson(chain.from_iterable(map(split_bson, self._blocks)))
+        return partition_results(self._blocks)
 
 
 class Step(ReadableCollection):

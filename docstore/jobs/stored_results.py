@@ -6,12 +6,10 @@ from bson.errors import BSONError
 
 from docstore.language.ids import id_fault
 from mapreduce.encoding import encode
-from mapreduce.errors import BAD_VALUE, Unstorable, brief
+from mapreduce.errors import BAD_VALUE, INVALID_ID, Unstorable, brief
 from mapreduce.job import Job
 from mapreduce.native import key_bytes, plain, read_bson
 from mapreduce.pickling import ValuePickler
-
-_INVALID_ID = 53
 
 
 def result_document(key: Any, value: Any) -> bytes:
@@ -47,7 +45,7 @@ class StoredResults(AnyResults):
         before, self._last = self._last, key_bytes(key)
         repeat = "it was emitted twice, and no reduce joins the values" * (before == self._last)
         if fault := id_fault(key) or repeat:
-            raise Unstorable(f"cannot store key {brief(key)}: {fault}", _INVALID_ID)
+            raise Unstorable(f"cannot store key {brief(key)}: {fault}", INVALID_ID)
         return super().add(key, value)
 
 

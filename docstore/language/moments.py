@@ -25,6 +25,15 @@ UNIT_MILLIS: Final = {
     "week": 604_800_000,
 }
 UNIT_MONTHS: Final = {"month": 1, "quarter": 3, "year": 12}
+MONTHS: Final = (
+    *("January", "February", "March", "April", "May", "June", "July"),
+    *("August", "September", "October", "November", "December"),
+)
+MONTH_NUMBERS: Final = {
+    spelling.lower(): number
+    for number, name in enumerate(MONTHS, 1)
+    for spelling in (name, name[:3], name[:4])
+}
 
 _OFFSET = re.compile(r"([-+])(\d\d)(?::?(\d\d))?", re.ASCII)
 

@@ -9,7 +9,7 @@ from docstore.language.values import Doc
 from mapreduce.errors import Origin
 from mapreduce.fields import Fields
 from mapreduce.native import read_values, write_values
-from mapreduce.partitions import BATCH_BYTES, Batch
+from mapreduce.partitions import BATCH_BYTES, Batch, gathered
 from mapreduce.pickling import PLAIN_PICKLER
 
 _PARTITION_BYTES = 2 * 1024 * 1024
@@ -40,11 +40,4 @@ class Blocks:
 
 
 def partition_blocks(blocks: Iterable[bytes]) -> Iterator[Blocks]:
-    held, size = [], 0
-    for block in blocks:
-        held.append(block)
-        if (size := size + len(block)) >= _PARTITION_BYTES:
-            yield Blocks(held, size)
-            held, size = [], 0
-    if held:
-        yield Blocks(held, size)
+    return (Blocks(each, sum(map(len, each))) for each in gathered(blocks, _PARTITION_BYTES))

@@ -15,7 +15,7 @@ from docstore.language.ids import id_fault
 from docstore.language.stages import compile_reshaping
 from docstore.language.values import Doc, order_of
 from mapreduce.encoding import encode
-from mapreduce.errors import BAD_VALUE, Unstorable, brief, refusal
+from mapreduce.errors import BAD_VALUE, DUPLICATE_KEY, INVALID_ID, Unstorable, brief, refusal
 from mapreduce.native import plain, read_bson
 from mapreduce.partitions import BATCH_BYTES, joined
 
@@ -66,7 +66,7 @@ def _collection(named: Any, database: Any) -> Any:
 
 
 def _fail(old: Doc, new: Doc) -> Doc:
-    raise DuplicateKeyError(f"$merge met the document with _id {brief(old['_id'])}", 11000)
+    raise DuplicateKeyError(f"$merge met the document with _id {brief(old['_id'])}", DUPLICATE_KEY)
 
 
 _MEETINGS: dict[str, Meeting] = {
@@ -97,10 +97,10 @@ def _meeting(given: Doc, scope: Scope) -> Meeting:
 
 def stored(document: Doc) -> bytes:
     if "_id" in document and (fault := id_fault(document["_id"])):
-        raise Unstorable(f"cannot store the _id {brief(document['_id'])}: {fault}", 53)
+        raise Unstorable(f"cannot store the _id {brief(document['_id'])}: {fault}", INVALID_ID)
     try:
         return encode(plain(document))
-    except (BSONError, ValueError) as error:
+    except (BSONError, OverflowError, ValueError) as error:
         raise Unstorable(f"cannot store {brief(document)}: {error}", BAD_VALUE) from None
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from itertools import islice
-from pickle import PicklingError
 from typing import Any, Self
 
 from pymongo.errors import OperationFailure
@@ -101,7 +100,7 @@ def _needed(database: Any) -> Any:
 def _within_the_depth() -> Iterator[None]:
     try:
         yield
-    except (RecursionError, PicklingError, ValueError) as error:
+    except (RecursionError, ValueError) as error:
         if isinstance(error, ValueError) and " nest" not in str(error):
             raise
         raise refusal("the pipeline builds a value that nests too deeply; flatten it", 15) from None

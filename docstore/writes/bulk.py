@@ -7,11 +7,11 @@ from typing import Any
 from pymongo.errors import BulkWriteError, WriteError
 
 from docstore.arguments import refuse_others
-from docstore.backends.embedded.inserts import insert
 from docstore.backends.embedded.stored import Stored
 from docstore.backends.embedded.table import changing
 from docstore.language.values import MISSING, Doc
 from docstore.writes.changes import Change
+from docstore.writes.inserts import insert
 from mapreduce.errors import brief
 
 _DRAWN_AT_A_TIME = 128

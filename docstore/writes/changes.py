@@ -14,7 +14,6 @@ from docstore.arguments import (
     sort_specification,
 )
 from docstore.backends.embedded.indexes import write_error
-from docstore.backends.embedded.inserts import insert
 from docstore.backends.embedded.stored import Stored
 from docstore.backends.embedded.table import Table, changing
 from docstore.backends.seams import Selection
@@ -22,6 +21,7 @@ from docstore.language.filters import compile_filter
 from docstore.language.updates import Update, compile_replacement, compile_update
 from docstore.language.values import MISSING, Doc
 from docstore.selecting import LocalSource
+from docstore.writes.inserts import insert
 from mapreduce.encoding import as_document, encode
 from mapreduce.errors import BAD_VALUE, brief, refusal
 from mapreduce.native import key_bytes, plain, read_bson

@@ -20,13 +20,13 @@ from docstore.arguments import (
     query_specification,
     refuse_others,
 )
-from docstore.backends.embedded.inserts import insert
 from docstore.backends.embedded.stored import Stored
 from docstore.backends.embedded.table import changing
 from docstore.language.projections import compile_projection
 from docstore.language.values import MISSING, Doc
 from docstore.writes.bulk import Bulk, Requests
 from docstore.writes.changes import Change, Outcome
+from docstore.writes.inserts import insert
 from mapreduce.native import plain, read_bson
 
 UpdateSpec = Spec | Sequence[Spec]

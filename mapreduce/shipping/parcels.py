@@ -26,6 +26,9 @@ class Parcel(Protocol[T_co]):
     def open(self, phase: str) -> AbstractContextManager[tuple[T_co, ValuePickler]]:
         """The contents, ready to run, and the pickler for their values."""
 
+    def settle(self) -> None:
+        """While it is open: what the functions have set up by now may not change again."""
+
     def restore_cause(self, error: JobError) -> None:
         """Give an error from `open` back its `__cause__`, where it lost it on the way."""
 
@@ -43,6 +46,9 @@ class Originals(Generic[T_co]):
     def open(self, phase: str) -> Iterator[tuple[T_co, ValuePickler]]:
         with lent(self._scope, self._callables), decimal.localcontext(prec=DECIMAL128.prec):
             yield self._contents, self.pickler
+
+    def settle(self) -> None:
+        """They may share what they like."""
 
     def restore_cause(self, error: JobError) -> None:
         """It never left."""
@@ -103,6 +109,9 @@ class Copies(Generic[T_co]):
             raise
         if name := state.changed():
             raise shared_state_changed(phase, name)
+
+    def settle(self) -> None:
+        self._unpacked.state.settle()
 
     def restore_cause(self, error: JobError) -> None:
         error.__cause__ = None

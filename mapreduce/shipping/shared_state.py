@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from numbers import Number
 from random import Random
@@ -20,23 +21,26 @@ class SharedState:
         self._variables = _variables(copied, callables)
         self._fingerprints = [_fingerprint(read()) for _, read in self._variables]
 
+    def settle(self) -> None:
+        """A table or model loaded on first use is fine, so long as it then stays put."""
+        for index, (_, read) in enumerate(self._variables):
+            if not self._fingerprints[index] and not isinstance(value := read(), Number | str):
+                self._fingerprints[index] = _fingerprint(value)
+
     def changed(self) -> str | None:
         """The name of a variable that has changed, if one has."""
-        for index, (name, read) in enumerate(self._variables):
-            value = read()
-            if not self._fingerprints[index] and not isinstance(value, Number):
-                # A table or model loaded on first use is fine, so long as it then stays put.
-                self._fingerprints[index] = _fingerprint(value)
-            elif _fingerprint(value) != self._fingerprints[index]:
-                return name
-        return None
+        self.settle()
+        pairs = zip(self._variables, self._fingerprints, strict=True)
+        return next((name for (name, read), was in pairs if _fingerprint(read()) != was), None)
 
 
 def _fingerprint(value: Any) -> int:
-    """Copies of one random generator would draw the same numbers in every worker."""
-    is_generator = type(value) is Random or type(value).__module__.startswith("numpy.random.")
-    is_copied = is_generator and not own_generator(value)
-    return fingerprint(pickle.dumps(value) if is_copied else value)
+    """Copies of one iterator or random generator would give every worker the same values."""
+    is_random = type(value) is Random or type(value).__module__.startswith("numpy.random.")
+    if isinstance(value, Iterator) or (is_random and not own_generator(value)):
+        with suppress(Exception):  # One made in the worker, such as a file, need not pickle.
+            return fingerprint(pickle.dumps(value))
+    return fingerprint(value)
 
 
 def _variables(copied: Copied, callables: Iterable[object]) -> list[Variable]:

@@ -11,11 +11,10 @@ from docstore.language.paths import NO_ELEMENT, Path, combinations, descend, fie
 from docstore.language.sorts import ascending_key
 from docstore.language.values import MISSING, Doc
 from mapreduce.encoding import encode
-from mapreduce.errors import brief
+from mapreduce.errors import DUPLICATE_KEY, brief
 from mapreduce.fields import Fields, union
 from mapreduce.native import plain, read_bson
 
-DUPLICATE_KEY: Final = 11000
 _PARALLEL_ARRAYS: Final = 171
 
 

@@ -11,10 +11,9 @@ from docstore.backends.mongodb.dialects import dialect_of
 from docstore.backends.mongodb.failures import cause_of
 from docstore.backends.seams import Commit
 from mapreduce.encoding import encode
-from mapreduce.errors import brief, refusal
+from mapreduce.errors import DUPLICATE_KEY, brief, refusal
 from mapreduce.native import key_bytes, plain, read_bson, split_bson
 
-_DUPLICATE_KEY = 11000
 _INDEX_RULES = ("unique", "sparse", "partialFilterExpression", "collation")
 
 
@@ -87,7 +86,7 @@ class Staging:
             if not error.details["writeErrors"]:
                 raise
             first = error.details["writeErrors"][0]
-            kind = DuplicateKeyError if first["code"] == _DUPLICATE_KEY else OperationFailure
+            kind = DuplicateKeyError if first["code"] == DUPLICATE_KEY else OperationFailure
             raise kind(
                 f"{self._target.name!r} cannot take key {brief(first['op']['_id'])}, "
                 f"and is as it was: {first['errmsg']}",
@@ -96,7 +95,7 @@ class Staging:
         except DuplicateKeyError as error:
             collision = cause_of(error).rpartition(" index: ")[2]
             message = f"the results collide in a unique index of {self._target.name!r}: {collision}"
-            raise DuplicateKeyError(message, _DUPLICATE_KEY) from None
+            raise DuplicateKeyError(message, DUPLICATE_KEY) from None
 
 
 def _under_old_id(old: bytes, new: bytes) -> bytes:

@@ -7,20 +7,10 @@ from typing import Final
 
 from pymongo.errors import OperationFailure
 
-from docstore.language.moments import from_the_wall, zone_named
+from docstore.language.moments import MONTH_NUMBERS, from_the_wall, zone_named
 from mapreduce.errors import brief, refusal
 
 CONVERSION_FAILURE: Final = 241
-MONTHS: Final = (
-    *("January", "February", "March", "April", "May", "June", "July"),
-    *("August", "September", "October", "November", "December"),
-)
-
-_MONTH_NUMBERS: Final = {
-    spelling.lower(): number
-    for number, name in enumerate(MONTHS, 1)
-    for spelling in (name, name[:3])
-}
 _PATTERNS: Final = {
     **dict.fromkeys("YG", r"\d{4}"),
     **dict.fromkeys("mdHV", r"\d\d?"),
@@ -93,7 +83,7 @@ def _day(parts: dict[str, str]) -> datetime:
     if "j" in parts:  # A server counts these from 0.
         return datetime(int(parts["Y"]), 1, 1) + timedelta(int(parts["j"]))
     name = parts.get("b") or parts.get("B")
-    month = _MONTH_NUMBERS[name.lower()] if name else int(parts["m"])
+    month = MONTH_NUMBERS[name.lower()] if name else int(parts["m"])
     return datetime(int(parts["Y"]), month, int(parts.get("d", 1)))
 
 

@@ -7,11 +7,11 @@ from typing import Any, Final
 
 from pymongo.errors import OperationFailure
 
-from docstore.language.expressions.date_parsing import CONVERSION_FAILURE, MONTHS, parsed_date
+from docstore.language.expressions.date_parsing import CONVERSION_FAILURE, parsed_date
 from docstore.language.expressions.dates import PARTS, calendrical
 from docstore.language.expressions.scope import Operator
 from docstore.language.expressions.signatures import ABSENT, mismatch
-from docstore.language.moments import as_datetime, on_the_wall
+from docstore.language.moments import MONTHS, as_datetime, on_the_wall
 from docstore.language.values import is_null
 from mapreduce.errors import brief, refusal
 

@@ -75,6 +75,12 @@ def converter(kind: str, options: ReadOptions, date_order: str | None) -> Callab
             raise ValueError(text)
         return value
 
+    def real(text: str) -> float:
+        value = float(digits := number(text))
+        if len(digits) > 15 and digits.lstrip("+-").isdigit() and value != int(digits):
+            raise ValueError(text)  # A float would change this integer.
+        return value
+
     def decimal(text: str) -> Decimal:
         if (value := DECIMAL128.create_decimal(number(text))).is_nan():
             raise ValueError(text)
@@ -89,7 +95,7 @@ def converter(kind: str, options: ReadOptions, date_order: str | None) -> Callab
     converters: dict[str, Callable[[str], Any]] = {
         "text": str,
         "int": integer,
-        "float": lambda text: float(number(text)),
+        "float": real,
         "decimal": decimal,
         "bool": boolean,
         "date": date,

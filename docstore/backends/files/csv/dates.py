@@ -4,14 +4,9 @@ import re
 from contextlib import suppress
 from datetime import datetime
 
+from docstore.language.moments import MONTH_NUMBERS
 from mapreduce.scalars import as_bson_scalar
 
-_MONTHS = "january february march april may june july august september october november december"
-_MONTH_NUMBERS = {
-    spelling: number
-    for number, name in enumerate(_MONTHS.split(), 1)
-    for spelling in (name, name[:3], name[:4])
-}
 _TIME = (
     r"(?:(?:T|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
     r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt|(?P<zone>[-+]\d\d(?::?\d\d)?))?)?"
@@ -82,7 +77,7 @@ def _assembled(parts: dict[str, str], order: str | None) -> datetime:
         year += 1900 if year >= 69 else 2000  # As POSIX has it.
     if parts["half"]:
         hour = hour % 12 + 12 * (parts["half"].lower() == "pm")
-    number = _MONTH_NUMBERS.get(month.lower()) or int(month)
+    number = MONTH_NUMBERS.get(month.lower()) or int(month)
     clock = f"{hour:02}:{parts['minute'] or '00'}:{parts['second'] or '00'}{parts['zone']}"
     moment = datetime.fromisoformat(f"{year:04}-{number:02}-{int(day):02}T{clock}")
     utc: datetime = as_bson_scalar(moment)

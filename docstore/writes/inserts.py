@@ -10,10 +10,8 @@ from docstore.backends.embedded.indexes import ID_INDEX, write_error
 from docstore.backends.embedded.table import Table
 from docstore.language.ids import id_fault
 from mapreduce.encoding import STRICT, encode
-from mapreduce.errors import brief
+from mapreduce.errors import INVALID_ID, brief
 from mapreduce.native import key_bytes, read_bson
-
-_INVALID_ID = 53
 
 
 def insert(table: Table, document: Mapping[str, Any]) -> Any:
@@ -27,7 +25,7 @@ def insert(table: Table, document: Mapping[str, Any]) -> Any:
         document["_id"] = ObjectId()  # type: ignore[index]
     identity, body = document["_id"], encode(document, STRICT)
     if fault := id_fault(identity):
-        raise write_error(fault, _INVALID_ID)
+        raise write_error(fault, INVALID_ID)
     if not table.insert(key_bytes(identity), body):
         raise ID_INDEX.duplicate(table.name, [identity])
     return identity

@@ -1,0 +1,27 @@
+"""The part of a traceback that is the user's own."""
+
+import traceback
+from pathlib import Path
+
+from mapreduce.shipping.modules import is_users_file
+
+_INSTALLED = Path(__file__).parent.parent
+
+
+def user_frames(error: BaseException, libraries: bool = True) -> str:
+    """The traceback without our own frames, and perhaps without those of any installed package."""
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not _is_ours(frame.filename) and (libraries or not _is_library(frame.filename))
+    ]
+    return "".join(traceback.format_list(frames)).rstrip()
+
+
+def _is_ours(file: str) -> bool:
+    packages = (_INSTALLED / name for name in ("mapreduce", "docstore"))
+    return file.endswith((".pyx", ".pxd")) or any(map(Path(file).is_relative_to, packages))
+
+
+def _is_library(file: str) -> bool:
+    return file.startswith("<frozen") or not is_users_file(file)
