@@ -185,7 +185,7 @@ def test_a_failing_job_shows_the_users_line_and_leaves_no_file():
         ("mapreduce typo.py sales.jsonl", "typo.py: No such file"),
         ("mapreduce job.py sales.jsonl --out x", "needs --db"),
         ("mapreduce job.py sales.jsonl -o x.xls", "cannot write"),
-        ("mapreduce job.py sales.jsonl --query {k:a}", "write 'a'"),
+        ("mapreduce job.py sales.jsonl --query {k:a}", 'write "a"'),
         ("mapreduce job.py sales.jsonl --decimal ,", "for CSV"),
         ("shell --eval db.c.insertOnce({})", "no method insertOnce"),
         ("shell --eval (", "SyntaxError"),

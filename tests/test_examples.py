@@ -79,7 +79,7 @@ def test_temperatures(example):
 
 def test_delays(example):
     flights = table("flights", "day")
-    expected = flights.groupby(flights.day.dt.dayofweek + 1).delay.mean().to_dict()
+    expected = flights.groupby(flights.day.dt.day_of_week + 1).delay.mean().to_dict()
     assert example["table"].set_index("weekday").delay.to_dict() == pytest.approx(expected)
 
 
