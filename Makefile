@@ -11,7 +11,7 @@ demo: $(VENV)/.base
 		--query "{ord_date: {\$$gte: ISODate('2020-03-01')}}"
 
 test: $(VENV)/.dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup $(ARGS)
 
 check: $(VENV)/.dev
 	$(BIN)/ruff check .

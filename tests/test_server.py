@@ -138,6 +138,7 @@ def failing(client, times, **failure):
         client.admin.command("configureFailPoint", "failCommand", mode="off")
 
 
+@pytest.mark.xdist_group("fail point")  # A server has only one.
 @pytest.mark.parametrize("failure", [{"closeConnection": True}, {"errorCode": 43}])
 def test_a_broken_range_is_read_again_and_a_single_cursor_fails(server, client, failure):
     server.c.insert_many(numbers(5000))

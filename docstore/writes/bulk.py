@@ -14,7 +14,7 @@ from docstore.writes.changes import Change
 from docstore.writes.inserts import insert
 from mapreduce.errors import brief
 
-_DRAWN_AT_A_TIME = 128
+_DRAWN_AT_A_TIME = 512
 
 Request = Change | Mapping[str, Any]
 """A document is one to insert."""

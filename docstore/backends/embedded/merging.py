@@ -26,7 +26,10 @@ def index_for(table: Table | None, rule: MergeRule) -> Index:
 
 def merge(table: Table, block: bytes, commit: Commit) -> None:
     index = index_for(table, commit.rule)
-    for body, found in zip(split_bson(block), read_bson(block, index.fields), strict=True):
+    bodies, documents = split_bson(block), read_bson(block, index.fields)
+    if commit.mode == "replace" and table.fill([key_bytes(x["_id"]) for x in documents], bodies):
+        return
+    for body, found in zip(bodies, documents, strict=True):
         values = [value_at(found, path) for path in index.paths.values()]
         if index is not ID_INDEX and any(is_null(each) or type(each) is list for each in values):
             raise refusal(f"$merge cannot be on a missing, null or array {commit.rule.on}", 51132)

@@ -117,6 +117,19 @@ class Table:
         self._account(added.lastrowid or 0, b"", body, changes)
         return True
 
+    def fill(self, keys: list[bytes], bodies: list[bytes]) -> bool:
+        """Insert in one statement, unless an index or a taken `_id` calls for one at a time."""
+        if self.definitions:
+            return False
+        last, rows = self.positions().stop - 1, zip(keys, bodies, strict=True)
+        query = f"INSERT OR IGNORE INTO documents_{self.id} VALUES (NULL, ?, ?)"
+        if self.connection.executemany(query, rows).rowcount < len(keys):
+            self.connection.execute(f"DELETE FROM documents_{self.id} WHERE position > ?", [last])
+            return False
+        self.count += len(bodies)
+        self.size += sum(map(len, bodies))
+        return True
+
     def replace(self, position: int, old: bytes, new: bytes) -> None:
         changes = self._index_changes(old, new)
         self.connection.execute(
