@@ -114,7 +114,9 @@ class Table:
         )
         if not added.rowcount:
             return False
-        self._account(added.lastrowid or 0, b"", body, changes)
+        self.count, self.size = self.count + 1, self.size + len(body)
+        if changes:
+            self._refile(added.lastrowid or 0, changes)
         return True
 
     def fill(self, keys: list[bytes], bodies: list[bytes]) -> bool:
@@ -135,11 +137,13 @@ class Table:
         self.connection.execute(
             f"UPDATE documents_{self.id} SET body = ? WHERE position = ?", [new, position]
         )
-        self._account(position, old, new, changes)
+        self.size += len(new) - len(old)
+        self._refile(position, changes)
 
     def delete(self, position: int, old: bytes) -> None:
         self.connection.execute(f"DELETE FROM documents_{self.id} WHERE position = ?", [position])
-        self._account(position, old, b"", self._index_changes(old, b""))
+        self.count, self.size = self.count - 1, self.size - len(old)
+        self._refile(position, self._index_changes(old, b""))
 
     @property
     def indexes(self) -> tuple[Index, ...]:
@@ -184,9 +188,7 @@ class Table:
             changes.append((seen, had.keys() - has.keys(), added))
         return changes
 
-    def _account(self, position: int, old: bytes, new: bytes, changes: list["_Change"]) -> None:
-        self.count += bool(new) - bool(old)
-        self.size += len(new) - len(old)
+    def _refile(self, position: int, changes: list["_Change"]) -> None:
         for index, removed, added in changes:
             self.entries(index).remove((key, position) for key in removed)
             self.entries(index).add((key, position) for key in added)
