@@ -15,10 +15,10 @@ from mapreduce.fields import Fields
 from mapreduce.native import Document, plain, read_bson, split_bson
 
 # Bounds depend on the data alone, never on the machine, so that `combine` gives one answer.
-PARTITION_BYTES = 8 * 1024 * 1024
+PARTITION_BYTES = 16 * 1024 * 1024
 _STREAMED_BYTES = 2 * 1024 * 1024  # Smaller, since several wait in the parent.
 FEWEST_PARTITIONS = 32
-BATCH_BYTES = 128 * 1024
+BATCH_BYTES = 64 * 1024  # Decoded, a batch still fits a core's cache.
 
 
 class Batch(NamedTuple):

@@ -10,6 +10,7 @@ from itertools import chain
 from typing import Any
 from uuid import uuid4
 
+import dask
 from distributed import KilledWorker
 
 from mapreduce.errors import JobError
@@ -64,7 +65,9 @@ class _Shuffle:
         self.tally = Tally()
 
     def _submit(self, *call: Any) -> Any:
-        self.futures.append(self._client.submit(*call, pure=False))
+        # A partition travels in its task on purpose: Dask cannot restore scattered data.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "64MB"}):
+            self.futures.append(self._client.submit(*call, pure=False))
         return self.futures[-1]
 
     def map(
