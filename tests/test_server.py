@@ -288,7 +288,8 @@ def test_the_read_write_role_is_enough_and_its_password_stays_hidden(caplog):
                     by_key, total, {mode: "out"}, query={"k": 0}, workers=2, job_id=mode
                 )
             assert as_dict(shop.out.find()) == {0: 2 * sum(range(0, 300, 3))}
-            commands = [each.cmdline() for each in psutil.Process().children(recursive=True)]
+            children = psutil.Process().children(recursive=True)
+            commands = [each.as_dict(["cmdline"]) for each in children]  # None, for a zombie.
         with (
             docstore.connect(f"mongodb://me:{secret}x@{host}/shop") as shop,
             pytest.raises(OperationFailure, match="refused the login") as caught,

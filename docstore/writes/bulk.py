@@ -1,7 +1,7 @@
 """Several writes in one transaction, with a server's account of them."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import groupby, islice
+from itertools import groupby
 from typing import Any
 
 from pymongo.errors import BulkWriteError, WriteError
@@ -9,6 +9,7 @@ from pymongo.errors import BulkWriteError, WriteError
 from docstore.arguments import refuse_others
 from docstore.backends.embedded.stored import Stored
 from docstore.backends.embedded.table import changing
+from docstore.backends.embedded.writers import WRITERS
 from docstore.language.values import MISSING, Doc
 from docstore.writes.changes import Change
 from docstore.writes.inserts import insert
@@ -70,15 +71,38 @@ class Bulk:
             raise BulkWriteError(self.account)
 
     def _insert(self, documents: Iterator[tuple[int, Any]]) -> bool:
-        # Drawn between writes, since a generator may itself use the collection.
-        while some := list(islice(documents, _DRAWN_AT_A_TIME)):
-            with changing(self._stored.store, self._stored.name) as table:
-                for index, document in some:
-                    try:
-                        self.inserted_ids.append(insert(table, document))
-                    except WriteError as error:
-                        if not self._goes_on(index, error, document):
-                            return False
+        """Draw documents between writes, since a generator may itself use the collection."""
+        drawn: list[tuple[int, Any]] = []
+        goes_on = True
+
+        def write_drawn() -> None:
+            nonlocal drawn, goes_on
+            some, drawn = drawn, []
+            goes_on = goes_on and (not some or self._insert_all(some))
+
+        writer = WRITERS.current(self._stored.store.path)
+        assert writer
+        outer, writer.catch_up = writer.catch_up, write_drawn
+        try:
+            for each in documents:
+                drawn.append(each)
+                if len(drawn) == _DRAWN_AT_A_TIME:
+                    write_drawn()
+                if not goes_on:
+                    break
+            write_drawn()
+        finally:
+            writer.catch_up = outer
+        return goes_on
+
+    def _insert_all(self, documents: list[tuple[int, Any]]) -> bool:
+        with changing(self._stored.store, self._stored.name) as table:
+            for index, document in documents:
+                try:
+                    self.inserted_ids.append(insert(table, document))
+                except WriteError as error:
+                    if not self._goes_on(index, error, document):
+                        return False
         return True
 
     def _change(self, changes: Iterator[tuple[int, Any]]) -> bool:

@@ -6,6 +6,7 @@ import os
 import sqlite3
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -39,6 +40,8 @@ class Writer:
     connection: sqlite3.Connection
     frame: FrameType | None = field(default_factory=_with_statement)
     log: int | None = None
+    catch_up: Callable[[], None] | None = None
+    """Writes what is being held back, before anything else uses the transaction."""
 
     def begin(self) -> None:
         """Queue for the log, on which SQLite keeps no lock of its own that ours could drop.
@@ -84,6 +87,8 @@ class _Writers(threading.local):
         """The transaction that the caller is inside of."""
         writer = self.by_path.get(path) if self.by_path else None
         if writer is None or writer.is_running:
+            if writer and writer.catch_up:
+                writer.catch_up()
             return writer
         if writer.frame and writer.frame.f_code.co_flags & inspect.CO_COROUTINE:
             raise InvalidOperation("another task has a transaction open; do not await inside one")

@@ -76,16 +76,16 @@ def compile_update(spec: Doc | Array, query: Doc, array_filters: Array, scope: S
 
     def change(document: Doc, is_new: bool) -> Doc:
         matched = cache(partial(position, document)) if position and not is_new else lambda: None
-        todo = [
+        planned = [
             (place, modifier)
             for path, modifier, is_for_new in edits
             if is_new or not is_for_new
             for place in expanded(document, path, tests, matched)
         ]
         for source, target in renames:
-            todo += _moves(document, source, target)
-        refuse_conflicts(place for place, _ in todo)
-        for place, modifier in sorted(todo, key=lambda edit: _as_a_server_orders(edit[0])):
+            planned += _moves(document, source, target)
+        refuse_conflicts(place for place, _ in planned)
+        for place, modifier in sorted(planned, key=lambda edit: _as_a_server_orders(edit[0])):
             modify(document, place, modifier)
         return document
 
