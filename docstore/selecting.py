@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import compress, islice
 from threading import get_ident
@@ -25,6 +25,7 @@ from mapreduce.partitions import (
     BsonPartition,
     Partition,
     Stream,
+    Wrapper,
     bson_batch,
     documents_of,
     total_size,
@@ -34,16 +35,11 @@ from mapreduce.tally import Tally, skipping
 
 
 @dataclass(frozen=True)
-class Matching:
+class Matching(Wrapper):
     """The documents of a partition that match a query."""
 
-    partition: Partition
     query: bytes
     """Encoded with its variables, so that `$$NOW` is one moment in every worker."""
-
-    @property
-    def size(self) -> int:
-        return self.partition.size
 
     def batches(self, fields: Fields) -> Iterator[Batch]:
         query, sieve = _compiled(self.query, get_ident())
@@ -58,9 +54,6 @@ class Matching:
         if isinstance(self.partition, BsonPartition):
             return self.partition.decoded(sifted)
         return (_kept(batch, query) for batch in self.partition.batches(for_query))
-
-    def portable(self) -> Partition:
-        return replace(self, partition=self.partition.portable())
 
 
 @lru_cache(maxsize=16)
@@ -85,15 +78,10 @@ def _kept(batch: Batch, query: Filter) -> Batch:
 
 
 @dataclass(frozen=True)
-class Head:
+class Head(Wrapper):
     """The first documents of a partition."""
 
-    partition: Partition
     count: int
-
-    @property
-    def size(self) -> int:
-        return self.partition.size
 
     def batches(self, fields: Fields) -> Iterator[Batch]:
         left = self.count
@@ -102,9 +90,6 @@ class Head:
             left -= len(batch.documents)
             if left <= 0:
                 return
-
-    def portable(self) -> Partition:
-        return replace(self, partition=self.partition.portable())
 
 
 def matching(partitions: Iterable[Partition], query: Document) -> Iterable[Partition]:

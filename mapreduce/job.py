@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from operator import length_hint
 from typing import Any, Protocol
 
@@ -12,7 +12,7 @@ from mapreduce.javascript import Script
 from mapreduce.javascript.runtime import Source
 from mapreduce.misspellings import hints, is_present, paths_in
 from mapreduce.native import Collector, Document, Groups, with_attributes
-from mapreduce.partitions import BATCH_BYTES, Batch, Partition
+from mapreduce.partitions import BATCH_BYTES, Batch, Partition, Wrapper
 from mapreduce.pickling import ValuePickler
 from mapreduce.runs import Part, Run
 from mapreduce.tally import Tally, skipping
@@ -44,21 +44,10 @@ class Input:
 
 
 @dataclass(frozen=True)
-class FromInput:
+class FromInput(Wrapper):
     """A partition of one of a job's several inputs."""
 
     number: int
-    partition: Partition
-
-    @property
-    def size(self) -> int:
-        return self.partition.size
-
-    def batches(self, fields: Fields) -> Iterator[Batch]:
-        return self.partition.batches(fields)
-
-    def portable(self) -> Partition:
-        return replace(self, partition=self.partition.portable())
 
 
 @dataclass(frozen=True)

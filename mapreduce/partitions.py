@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, starmap
 from typing import Any, NamedTuple, Protocol, Self
@@ -51,6 +51,23 @@ class Partition(Protocol):
 
     def portable(self) -> "Partition":
         """The same documents, in a form that a worker on any machine can read."""
+
+
+@dataclass(frozen=True)
+class Wrapper:
+    """Another partition. A subclass adds something to it, or changes its batches."""
+
+    partition: Partition
+
+    @property
+    def size(self) -> int:
+        return self.partition.size
+
+    def batches(self, fields: Fields) -> Iterator[Batch]:
+        return self.partition.batches(fields)
+
+    def portable(self) -> Self:
+        return replace(self, partition=self.partition.portable())
 
 
 @dataclass(frozen=True)

@@ -87,7 +87,7 @@ def _run(
                 for feed, selection, own in zip(feeds, selections, job.inputs, strict=True)
             ]
         sizes = list(map(total_size, inputs))
-        marked = (FromInput(number, each) for number, own in enumerate(inputs) for each in own)
+        marked = (FromInput(each, number) for number, own in enumerate(inputs) for each in own)
         partitions = Stream(marked, None if None in sizes else sum(filter(None, sizes)))
         output = finished.enter_context(job.run(partitions))
     for number, feed in enumerate(feeds):

@@ -4,7 +4,6 @@ Sums are exact until their last rounding. So a `fold_...` function can shorten a
 values to a list that stands for it, and the answer is the same wherever the input was cut.
 """
 
-import decimal
 import math
 from collections import Counter
 from collections.abc import Callable
@@ -16,13 +15,11 @@ from typing import Any
 from bson import Int64
 
 from docstore.language.native import all_are
-from docstore.language.numbers import fitted, is_long
+from docstore.language.numbers import EXACT, fitted, is_long
 from docstore.language.values import INT32, Array, Doc, Number, is_nan, is_null, is_number
 from mapreduce.errors import brief, refusal
 from mapreduce.native import key_bytes
 from mapreduce.scalars import DECIMAL128
-
-_EXACT = decimal.Context(prec=13_000, traps=[])  # Spans every exponent of a Decimal128.
 
 
 def total(values: Array) -> Number:
@@ -32,7 +29,7 @@ def total(values: Array) -> Number:
         return _float_sum(values)
     parts = fold_sum(values)
     if any(type(part) is Decimal for part in parts):
-        return DECIMAL128.plus(reduce(_EXACT.add, map(Decimal, parts)))
+        return DECIMAL128.plus(reduce(EXACT.add, map(Decimal, parts)))
     if any(type(part) is float for part in parts):
         whole = sum(part for part in parts if type(part) is not float)
         floats = [part for part in parts if type(part) is float]
@@ -52,7 +49,7 @@ def fold_sum(values: Array) -> Array:
             floats.append(-rest)
             parts.append(rest := _float_sum(floats))
     if decimals := [value for value in values if type(value) is Decimal]:
-        parts.append(reduce(_EXACT.add, decimals))
+        parts.append(reduce(EXACT.add, decimals))
     return parts
 
 

@@ -107,6 +107,8 @@ class Change:
 
     def _apply(self, stored: Stored, table: Table, query: Doc, update: Update | None) -> None:
         outcome = self.outcome
+        # A server counts a replacement that leaves _id out as a change.
+        omits_id = self.replacement is not MISSING and "_id" not in self.replacement
         selection = Selection(query, sort_specification(self.sort), None if self.is_many else 1)
         for found in LocalSource(stored).find(selection, {"_id": None}):
             position, old = table.get(key_bytes(found["_id"])) or (0, b"")
@@ -116,16 +118,11 @@ class Change:
             elif new != old:
                 table.replace(position, old, new)
             outcome.matched += 1
-            # A server counts a replacement that leaves _id out as a change.
-            outcome.modified += new != old or "_id" not in _or_id(self.replacement)
+            outcome.modified += new != old or omits_id
             outcome.before, outcome.after = old, new
         if update and self.upsert and not outcome.matched:
             outcome.upserted_id = insert(table, document := plain(update.upserted(query)))
             outcome.after = _body(document)
-
-
-def _or_id(replacement: Any) -> Any:
-    return ["_id"] if replacement is MISSING else replacement
 
 
 def _has_operators(spec: Mapping[str, Any]) -> bool:

@@ -15,6 +15,7 @@ from docstore.language.expressions.scope import Operator
 from docstore.language.expressions.signatures import mismatch, named, positional
 from docstore.language.moments import Date, date_at, millis_of
 from docstore.language.numbers import (
+    EXACT,
     as_decimal,
     fitted,
     is_finite,
@@ -27,8 +28,6 @@ from docstore.language.numbers import (
 from docstore.language.values import INT64, Number, is_nan, is_null, is_number
 from mapreduce.errors import refusal
 from mapreduce.scalars import DECIMAL128
-
-_WIDE = decimal.Context(prec=13_000, traps=[])
 
 
 def _add(*operands: Any) -> Any:
@@ -94,7 +93,7 @@ def _rounded(rounding: str, number: Number, place: int = 0) -> Number:
         raise refusal(f"a number is rounded at a place from -20 to 100, not {place}", 51083)
     if not is_finite(number) or (isinstance(number, int) and place >= 0):
         return number
-    result = Decimal(number).quantize(Decimal(f"1E{-place}"), rounding, _WIDE)
+    result = Decimal(number).quantize(Decimal(f"1E{-place}"), rounding, EXACT)
     if not isinstance(number, int):
         return float(result) if isinstance(number, float) else DECIMAL128.create_decimal(result)
     if int(result) not in INT64:
