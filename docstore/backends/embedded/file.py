@@ -10,6 +10,8 @@ from pathlib import Path
 
 from pymongo.errors import OperationFailure
 
+from docstore.backends.embedded.open_files import connect
+
 APPLICATION_ID = int.from_bytes(b"DocS")
 
 _MIGRATIONS = [
@@ -62,9 +64,7 @@ def is_frozen(path: Path) -> bool:
 
 def connection_to(path: Path, mode: str = "rw") -> sqlite3.Connection:
     mode = "ro&immutable=1" if is_frozen(path) else mode
-    return sqlite3.connect(
-        f"{path.as_uri()}?mode={mode}", uri=True, isolation_level=None, check_same_thread=False
-    )
+    return connect(path, mode)
 
 
 def patiently(connection: sqlite3.Connection, statement: str) -> None:
