@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard $(addprefix mapreduce/native/*.,pyx pxd h)) \
-	docstore/backends/files/native.pyx docstore/language/native.pyx
+	$(shell find docstore -name '*.pyx')
 
 .PHONY: demo test check bench fuzz installs
 

@@ -1,5 +1,6 @@
 """The names that `import docstore` gives."""
 
+from docstore.backends.embedded.waits import LongWaitWarning
 from docstore.collection import Collection
 from docstore.connecting import connect, scan
 from docstore.cursor import Cursor
@@ -22,6 +23,7 @@ __all__ = [
     "Database",
     "Document",
     "JobError",
+    "LongWaitWarning",
     "MissingFieldWarning",
     "ReadableCollection",
     "SkippedWarning",

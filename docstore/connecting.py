@@ -2,9 +2,8 @@
 
 import dataclasses
 import os
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, overload
+from typing import Any, cast, overload
 
 from docstore.arguments import refuse_others
 from docstore.backends.embedded.store import Store
@@ -15,6 +14,7 @@ from docstore.backends.mongodb.address import Address, is_uri
 from docstore.database import Database
 from docstore.readable import ReadableCollection
 from docstore.server import ServerDatabase, adapted
+from mapreduce.errors import refusal
 
 
 def _is_path(value: object) -> bool:
@@ -26,28 +26,31 @@ def _at_uri(uri: str) -> ServerDatabase:
     return ServerDatabase(address.database(), address)
 
 
-BACKENDS: list[tuple[Callable[[Any], bool], Callable[[Any], Database | ServerDatabase]]] = [
-    (lambda where: where is None or where == ":memory:", lambda _: Database(Store(None))),
-    (lambda where: isinstance(where, str) and is_uri(where), _at_uri),
-    (_is_path, lambda path: Database(Store(Path(path).expanduser()))),
-    (lambda where: type(adapted(where)) in (Database, ServerDatabase), adapted),
-]
-"""What each is for, and how it opens. The first that fits is taken."""
-
-
 @overload
-def connect(where: os.PathLike[str] | None = None) -> Database: ...
+def connect(where: os.PathLike[str] | None = None, *, timeout: float | None = None) -> Database: ...
 @overload
-def connect(where: object) -> Any: ...
-def connect(where: object = None) -> Database | ServerDatabase:
+def connect(where: object, *, timeout: float | None = None) -> Any: ...
+def connect(where: object = None, *, timeout: float | None = None) -> Database | ServerDatabase:
     """Open a database.
 
     `where` is a file's path, a MongoDB URI, or a PyMongo or mongomock `Database`. With nothing,
-    the database is gone once closed.
+    the database is gone once closed. `timeout` is how many seconds a call may wait for a file
+    that another writer holds; by default there is no limit.
     """
-    for is_for_it, open_it in BACKENDS:
-        if is_for_it(where):
-            return open_it(where)
+    is_seconds = isinstance(timeout, int | float) and not isinstance(timeout, bool) and timeout >= 0
+    if timeout is not None and not is_seconds:
+        raise refusal(f"timeout must be a number of seconds from 0, not {timeout!r}")
+    is_a_uri = isinstance(where, str) and is_uri(where)
+    if where is None or where == ":memory:":
+        return Database(Store(None, timeout))
+    if isinstance(where, str | os.PathLike) and not is_a_uri:
+        return Database(Store(Path(where).expanduser(), timeout))
+    if timeout is not None:
+        raise refusal("timeout is for opening a file; for a server, put timeoutMS in its URI")
+    if is_a_uri:
+        return _at_uri(str(where))
+    if type(database := adapted(where)) in (Database, ServerDatabase):
+        return cast(Database | ServerDatabase, database)
     raise TypeError(
         "connect() takes a path, a URI, or a database such as client.shop, "
         f"not a {type(where).__name__}"

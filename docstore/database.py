@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn, Self
 
 from docstore.arguments import collection_name, refuse_others
+from docstore.backends.embedded.interrupts import contextmanager
 from docstore.backends.embedded.store import Store
 from docstore.backends.embedded.stored import Stored
 from docstore.backends.embedded.table import collection_names
@@ -50,7 +50,7 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """This thread's writes within it commit together, or if it raises, not at all."""
+        """The writes made within it commit together, or if it raises, not at all."""
         with self._store.writing():
             yield
 

@@ -1,6 +1,7 @@
 """What every collection without a server can do: be queried, and feed jobs."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
 from typing import Any
 
 from docstore.arguments import (
@@ -85,7 +86,8 @@ class ReadableCollection(JobMethods):
         if not isinstance(key, str):
             raise TypeError(f"key must be a field's name, not {key!r}")
         field = compile_distinct(key)
-        documents = self.as_source.find(Selection(specification("filter", filter)), field.fields)
-        found = unique(value for document in documents for value in field.values(document))
+        selection = Selection(specification("filter", filter))
+        with closing(self.as_source.at_one_moment(selection, field.fields)) as documents:
+            found = unique(value for document in documents for value in field.values(document))
         values: list[Any] = plain([found[each] for each in sorted(found)])
         return values

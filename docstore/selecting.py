@@ -1,8 +1,8 @@
 """Apply a query, a sort and a limit to documents that have no server to do it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import compress, islice
 from threading import get_ident
@@ -136,7 +136,7 @@ class LocalSource:
         if sort:
             compile_sort(sort)
         with ExitStack() as snapshot, ExitStack() as sorting:
-            reading = self.documents.snapshot(Selection(query, sort, limit))
+            reading = self.documents.snapshot(replace(selection, query=query, sort=sort))
             partitions = matching(snapshot.enter_context(reading), query)
             if sort:
                 partitions = sorting.enter_context(
@@ -149,11 +149,15 @@ class LocalSource:
         with skipping(Tally()):
             return list(islice(documents_of(self.documents.glimpse(), None), EXAMPLES))
 
+    def at_one_moment(self, selection: Selection, fields: Fields) -> Generator[Document]:
+        """Yield the selected documents in this process, from a snapshot that is held meanwhile."""
+        with self.read(selection, fields, Settings(progress=False)) as partitions:
+            yield from documents_of(partitions, fields)
+
     def find(self, selection: Selection, fields: Fields) -> Iterator[Document]:
         """Yield the selected documents in this process, reading no further ahead than it must."""
         if selection.sort:
-            with self.read(selection, fields, Settings(progress=False)) as partitions:
-                yield from documents_of(partitions, fields)
+            yield from self.at_one_moment(selection, fields)
             return
         query = _query(selection)
         partitions = matching(self.documents.walk(Selection(query, limit=selection.limit)), query)

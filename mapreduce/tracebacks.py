@@ -1,11 +1,16 @@
 """The part of a traceback that is the user's own."""
 
+import contextlib
+import sys
 import traceback
+import warnings
+from itertools import takewhile
 from pathlib import Path
 
 from mapreduce.shipping.modules import is_users_file
 
 _INSTALLED = Path(__file__).parent.parent
+_CONTEXTLIB = contextlib.__file__
 
 
 def user_frames(error: BaseException, libraries: bool = True) -> str:
@@ -16,6 +21,13 @@ def user_frames(error: BaseException, libraries: bool = True) -> str:
         if not _is_ours(frame.filename) and (libraries or not _is_library(frame.filename))
     ]
     return "".join(traceback.format_list(frames)).rstrip()
+
+
+def warn_caller(message: str, category: type[Warning]) -> None:
+    """Warn from the line that called into this package, however deep the call has gone."""
+    files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))
+    levels = sum(1 for _ in takewhile(lambda file: _is_ours(file) or file == _CONTEXTLIB, files))
+    warnings.warn(message, category, stacklevel=levels + 1)
 
 
 def _is_ours(file: str) -> bool:

@@ -1,11 +1,16 @@
-"""Writes of every kind, one after another, until it is killed. It prints each that it finishes."""
+"""Writes of every kind, one after another, until it is killed. It reports each that it ends."""
 
-import sys
+import asyncio
+import itertools
+import os
+import traceback
+from contextlib import ExitStack, asynccontextmanager, suppress
 
 import docstore
 from docstore import emit
 
 BATCH = 50
+KINDS = 11
 
 
 def by_batch(this):
@@ -16,9 +21,36 @@ def total(key, values):
     return sum(values)
 
 
+def transfer(db, step):
+    db.accounts.update_one({"_id": "from"}, {"$inc": {"balance": -step}}, upsert=True)
+    with suppress(KeyError), db.transaction():
+        db.accounts.delete_many({})
+        raise KeyError
+    db.accounts.update_one({"_id": "to"}, {"$inc": {"balance": step}}, upsert=True)
+
+
+def begun_in_a_helper(db):
+    transaction = db.transaction()
+    transaction.__enter__()
+    return transaction
+
+
+@asynccontextmanager
+async def wrapped(db):
+    with db.transaction():
+        yield
+
+
+async def transfer_in_a_task(db, step):
+    async with wrapped(db):
+        transfer(db, step)
+        await asyncio.sleep(0.001)
+        transfer(db, 1)
+
+
 def write(db, step):
     """Each kind is one commit."""
-    match step % 8:
+    match step % KINDS:
         case 0:
             db.c.insert_many({"n": n, "step": step, "tags": [n, -step]} for n in range(BATCH))
         case 1:
@@ -28,7 +60,7 @@ def write(db, step):
         case 2:
             db.c.create_index([("n", 1), ("step", 1)], unique=True, name="built")
         case 3 | 4 | 5:
-            mode = ("replace", "merge", "reduce")[step % 8 - 3]
+            mode = ("replace", "merge", "reduce")[step % KINDS - 3]
             db.c.map_reduce(by_batch, total, {mode: mode}, finalize=lambda key, n: n + step)
         case 6:
             db.c.delete_many({"step": {"$lt": step - 40}})
@@ -36,11 +68,47 @@ def write(db, step):
             with db.transaction():
                 db.c.drop_index("built")
                 db.log.insert_one({"_id": step})
+        case 8:
+            transaction = begun_in_a_helper(db)
+            transfer(db, step)
+            transaction.__exit__(None, None, None)
+        case 9:
+            with ExitStack() as stack:
+                stack.enter_context(db.transaction())
+                transfer(db, step)
+        case 10:
+            asyncio.run(transfer_in_a_task(db, step))
 
 
-if __name__ == "__main__":
-    with docstore.connect(sys.argv[1]) as database:
-        print("ready", flush=True)
-        for number in range(int(sys.argv[2]), sys.maxsize):
-            write(database, number)
-            print(number, flush=True)
+def in_a_child(action):
+    if (child := os.fork()) == 0:
+        try:
+            action()
+        except BaseException:
+            traceback.print_exc()
+            os._exit(1)
+        os._exit(0)  # With the file still open.
+    return child
+
+
+def write_on(path, first, reporting):
+    """One step in four is a forked child's, whose parent closes the file at the same time."""
+
+    def take_the_step(db):
+        write(db, step)
+        reporting.send(step)
+
+    def take_it_as_a_child():
+        take_the_step(db if step % 8 else docstore.connect(path))
+
+    os.setpgrp()
+    db = docstore.connect(path)
+    reporting.send("ready")
+    for step in itertools.count(first):
+        if step % 4:
+            take_the_step(db)
+        else:
+            child = in_a_child(take_it_as_a_child)
+            db.close()
+            assert os.waitpid(child, 0)[1] == 0
+            db = docstore.connect(path)

@@ -2,15 +2,17 @@
 
 import asyncio
 import ctypes
+import multiprocessing
 import os
 import random
 import shutil
+import signal
 import sqlite3
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -22,7 +24,7 @@ from docstore import emit
 from tests import crashing_writer
 from tests.support import as_dict, by_key, numbers, output_of, total
 
-KILLS = int(os.environ.get("KILLS", "8"))
+KILLS = int(os.environ.get("KILLS", "20"))
 FORMATS = Path(__file__).parent.parent / "fixtures" / "formats"
 
 
@@ -57,21 +59,37 @@ def check_indexes(db, folder):
     copy.unlink()
 
 
-def test_a_kill_at_any_moment_loses_and_tears_nothing(db, tmp_path, monkeypatch):
-    """`db` takes the same steps, and is never killed. KILLS=200 makes a long run."""
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
+VISITOR = """
+    import time
+    while True:
+        with docstore.connect("a.db") as db:
+            db.c.find_one()
+        time.sleep(0.02)
+"""
+
+
+def test_a_kill_at_any_moment_loses_and_tears_nothing(db, tmp_path, script):
+    """`db` takes the same steps, and is never killed. KILLS=2000 makes a long run."""
     path, moments, done = tmp_path / "a.db", random.Random(0), 0
     with docstore.connect(path) as victim:
         for each in db, victim:
             each.c.create_index("tags")
+    visitor, starter = script(VISITOR), multiprocessing.get_context("forkserver")
+    starter.set_forkserver_preload([crashing_writer.__name__, "docstore.api"])
     for _ in range(KILLS):
-        command = [sys.executable, crashing_writer.__file__, path, str(done)]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as writer:
-            assert writer.stdout.readline() == "ready\n"
-            time.sleep(moments.uniform(0, 0.2))
-            writer.kill()
-            acknowledged = done + len(writer.stdout.readlines())
-        assert writer.returncode == -9
+        reports, reporting = starter.Pipe(duplex=False)
+        arguments = (path, done, reporting)
+        (writer := starter.Process(target=crashing_writer.write_on, args=arguments)).start()
+        reporting.close()
+        assert reports.recv() == "ready"
+        time.sleep(moments.uniform(0, 0.2))
+        os.killpg(writer.pid, signal.SIGKILL)
+        writer.join()
+        assert writer.exitcode == -signal.SIGKILL
+        acknowledged = done
+        with reports, suppress(EOFError):
+            while True:
+                acknowledged = reports.recv() + 1
         for step in range(done, acknowledged):
             crashing_writer.write(db, step)
         with docstore.connect(path) as victim:
@@ -81,6 +99,7 @@ def test_a_kill_at_any_moment_loses_and_tears_nothing(db, tmp_path, monkeypatch)
                 done += 1
             assert contents(victim) == contents(db)
             check_indexes(victim, tmp_path)
+    assert visitor.poll() is None
 
 
 def test_processes_take_turns_while_jobs_run(script, tmp_path):
@@ -163,13 +182,39 @@ def test_every_format_version_opens_whole(file, tmp_path):
         assert as_dict(db.counts.find()) == {0: 3, 1: 3, 2: 3}
 
 
+@pytest.mark.parametrize("file", sorted(FORMATS.iterdir()), ids=lambda path: path.name)
+def test_positions_and_revisions_say_what_has_changed_since(file, tmp_path):
+    path = shutil.copy(file, tmp_path)
+    with docstore.connect(path) as db, closing(sqlite3.connect(path)) as sql:
+        query = "SELECT id, revision FROM collections WHERE name = 'orders'"
+        [(number, since)] = sql.execute(query)
+        db.orders.update_one({"_id": 2}, {"$set": {"k": 7}})
+        db.orders.delete_one({"_id": 8})
+        db.orders.insert_one({"_id": 8})
+        changed = f"SELECT position FROM documents_{number} WHERE revision > ?"
+        assert sql.execute(changed, [since]).fetchall() == [(3,), (10,)]
+        assert sql.execute(query).fetchall() == [(number, since + 3)]
+
+
+def test_many_processes_may_create_one_file_at_once(script, tmp_path):
+    source = """
+        for number in range(20):
+            with docstore.connect(f"{number}.db") as db:
+                db.c.insert_one({})
+    """
+    assert [output_of(each) for each in [script(source) for _ in range(4)]] == [""] * 4
+    for number in range(20):
+        with docstore.connect(tmp_path / f"{number}.db") as db:
+            assert db.c.count_documents({}) == 4
+
+
 def obey_permissions():
     drop_from_bounding_set, override_permissions = 24, 1
     if os.geteuid() == 0:
         ctypes.CDLL(None).prctl(drop_from_bounding_set, override_permissions)
 
 
-@pytest.mark.parametrize("version", ["1", "2"])
+@pytest.mark.parametrize("version", ["1", "2", "3"])
 @pytest.mark.parametrize(("file_mode", "folder_mode"), [(0o444, 0o755), (0o644, 0o555)])
 def test_a_read_only_file_can_be_read(tmp_path, version, file_mode, folder_mode):
     path = Path(shutil.copy(FORMATS / f"{version}.db", tmp_path))
@@ -195,19 +240,21 @@ def test_a_damaged_file_says_so(tmp_path):
         db.c.update_many({}, {"$inc": {"v": 1}})
 
 
-def test_writes_after_ctrl_c_are_kept(script, tmp_path):
-    process = script("""
-        import signal
+@pytest.mark.parametrize("block", ["contextlib.nullcontext", "db.transaction"])
+def test_writes_after_ctrl_c_are_kept(script, tmp_path, block):
+    process = script(f"""
+        import contextlib, signal
         db, kept = docstore.connect("a.db"), []
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         for number in range(600):
             try:
                 signal.setitimer(signal.ITIMER_REAL, 0.0002 + number % 97 / 1e6)
                 for _ in range(1000):
-                    db.c.update_one({}, {"$set": {"a": 1}})
+                    with {block}():
+                        db.c.update_one({{}}, {{"$set": {{"a": 1}}}})
             except KeyboardInterrupt as error:
                 kept = [error]  # As a prompt does.
-            db.after.insert_one({})
+            db.after.insert_one({{}})
     """)
     output_of(process)
     with docstore.connect(tmp_path / "a.db") as db:

@@ -1,9 +1,9 @@
 """What the rest of docstore asks of a backend."""
 
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar, cast
 
 from mapreduce import Document
 from mapreduce.errors import refusal
@@ -13,7 +13,22 @@ from mapreduce.settings import Settings
 
 _NAMESPACE_NOT_FOUND = 26
 EXAMPLES = 100
+T = TypeVar("T")
 Reading = AbstractContextManager[Iterable[Partition]]
+
+
+class Moment(ExitStack):
+    """Holds one view of each database that a job or a pipeline reads, until it is closed."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._views: dict[object, Any] = {}
+
+    def shared(self, key: object, view: AbstractContextManager[T]) -> T:
+        """What `view` gives, unless one with the same key has been entered already."""
+        if key not in self._views:
+            self._views[key] = self.enter_context(view)
+        return cast(T, self._views[key])
 
 
 @dataclass(frozen=True)
@@ -24,6 +39,8 @@ class Selection:
     sort: Mapping[str, Any] = field(default_factory=dict)
     limit: int | None = None
     collation: Any = None
+    moment: Moment | None = None
+    """Reads that share one see an embedded database as it stood at the first of them."""
 
 
 class Source(Protocol):

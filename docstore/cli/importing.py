@@ -9,13 +9,13 @@ from bson.errors import BSONError
 from pymongo.errors import BulkWriteError, WriteError
 
 from docstore import Database, ReadableCollection, connect, scan
-from docstore.backends.embedded.table import changing
+from docstore.backends.embedded.writer import changing
 from docstore.backends.files.finding import files_named
 from docstore.backends.mongodb.failures import explained
 from docstore.backends.seams import Selection
 from docstore.cli.inputs import Flags, read_options
 from docstore.cli.reporting import counted, say
-from docstore.writes.inserts import insert
+from docstore.writes.inserts import insert, new_document
 from mapreduce.errors import DUPLICATE_KEY, BadInput, refusal
 from mapreduce.native import plain
 from mapreduce.partitions import Batch
@@ -53,11 +53,11 @@ def _into_file(
         for name, files in scans.items():
             if drop:
                 database.drop_collection(name)
-            with changing(database[name].as_target.store, name) as table:
+            with changing(database[name].as_target.store, name) as writer:
                 for batch in _batches(files):
                     for index, document in enumerate(batch.documents):
                         try:
-                            insert(table, plain(document))
+                            insert(writer, new_document(plain(document)))
                         except (WriteError, BSONError, UnicodeError) as error:
                             raise _refused(batch, index, error) from None
                     counts[name] += len(batch.documents)

@@ -3,12 +3,12 @@
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 from docstore.arguments import mapping, refuse_others, sort_specification
-from docstore.backends.embedded.store import one_moment
-from docstore.backends.seams import Commit, Selection, Source, refuse_emptying
+from docstore.backends.seams import Commit, Moment, Selection, Source, refuse_emptying
 from docstore.jobs.diagnosis import warn_of_absent_fields
 from docstore.jobs.output import Destination
 from docstore.jobs.stored_results import folded
@@ -80,12 +80,13 @@ def run_job(
 def _run(
     job: MapReduce, feeds: Sequence[Feed], selections: list[Selection], finished: ExitStack
 ) -> Output:
-    with ExitStack() as reading:
-        with one_moment():
-            inputs = [
-                reading.enter_context(feed.source.read(selection, own.fields, job.settings))
-                for feed, selection, own in zip(feeds, selections, job.inputs, strict=True)
-            ]
+    with Moment() as moment, ExitStack() as reading:
+        inputs = [
+            reading.enter_context(
+                feed.source.read(replace(selection, moment=moment), own.fields, job.settings)
+            )
+            for feed, selection, own in zip(feeds, selections, job.inputs, strict=True)
+        ]
         sizes = list(map(total_size, inputs))
         marked = (FromInput(each, number) for number, own in enumerate(inputs) for each in own)
         partitions = Stream(marked, None if None in sizes else sum(filter(None, sizes)))

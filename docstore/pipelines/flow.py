@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 
-from docstore.backends.seams import Selection, Source
+from docstore.backends.seams import Moment, Selection, Source
 from docstore.language.filters import with_variables
 from docstore.language.stages.kinds import Documents, InOrder, Keyed, PerDocument, Pipeline, Probe
 from docstore.language.values import Array, Doc
@@ -23,13 +24,16 @@ class Flow:
     def __init__(self, source_named: Callable[[str], Source], settings: Settings) -> None:
         self._source_named, self._settings = source_named, settings
         self._indexes: dict[object, JoinIndex] = {}
+        self._moment = Moment()
 
     def close(self) -> None:
+        self._moment.close()
         for index in self._indexes.values():
             index.close()
 
     def blocks(self, pipeline: Pipeline, source: Source) -> Iterator[bytes]:
         start, selection = _leading_selection(pipeline)
+        selection = replace(selection, moment=self._moment)
         with source.read(selection, pipeline.fields_at(start), self._settings) as partitions:
             yield from self._from(pipeline, start, partitions)
 
@@ -81,7 +85,8 @@ class Flow:
 
     def index(self, collection: str, file: Callable[[Doc], Array]) -> Probe:
         if (key := (collection, file)) not in self._indexes:
-            with self._source_named(collection).read(Selection(), None, self._settings) as parts:
+            whole = Selection(moment=self._moment)
+            with self._source_named(collection).read(whole, None, self._settings) as parts:
                 filed = ((each, file(each)) for each in documents_of(parts, None))
                 self._indexes[key] = JoinIndex(filed)
         return self._indexes[key].find

@@ -68,8 +68,9 @@ def aggregate(
     output = _take_output(spec, scope, database)
     pipeline = compile_pipeline(spec, scope)
     flow = Flow(lambda name: _needed(database)[name].as_source, settings)
-    with closing(flow), _within_the_depth():
-        results = Spool(flow.blocks(pipeline, source))
+    with _within_the_depth():
+        with closing(flow):
+            results = Spool(flow.blocks(pipeline, source))
         if output is None:
             return CommandCursor(documents_in(results, plain=True))
         if output.commit.mode == "replace" and not any(results):

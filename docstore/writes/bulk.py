@@ -1,6 +1,7 @@
 """Several writes in one transaction, with a server's account of them."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
@@ -8,17 +9,18 @@ from pymongo.errors import BulkWriteError, WriteError
 
 from docstore.arguments import refuse_others
 from docstore.backends.embedded.stored import Stored
-from docstore.backends.embedded.table import changing
-from docstore.backends.embedded.writers import WRITERS
+from docstore.backends.embedded.writer import changing
 from docstore.language.values import MISSING, Doc
 from docstore.writes.changes import Change
-from docstore.writes.inserts import insert
+from docstore.writes.inserts import NewDocument, insert, new_document
 from mapreduce.errors import brief
 
-_DRAWN_AT_A_TIME = 512
+_DRAWN_BYTES = 128 * 1024
 
 Request = Change | Mapping[str, Any]
 """A document is one to insert."""
+_Drawn = tuple[int, Mapping[str, Any], NewDocument]
+"""A document's index among the requests, the document, and what is to be stored."""
 
 
 class Requests(list[Request]):
@@ -72,34 +74,45 @@ class Bulk:
 
     def _insert(self, documents: Iterator[tuple[int, Any]]) -> bool:
         """Draw documents between writes, since a generator may itself use the collection."""
-        drawn: list[tuple[int, Any]] = []
-        goes_on = True
+        drawn: list[_Drawn] = []
+        size, goes_on = 0, True
 
         def write_drawn() -> None:
-            nonlocal drawn, goes_on
-            some, drawn = drawn, []
+            nonlocal drawn, size, goes_on
+            some, drawn, size = drawn, [], 0
             goes_on = goes_on and (not some or self._insert_all(some))
 
-        writer = WRITERS.current(self._stored.store.path)
-        assert writer
-        outer, writer.catch_up = writer.catch_up, write_drawn
+        level = self._stored.store.level()
+        assert level
+        outer, level.catch_up = level.catch_up, write_drawn
         try:
-            for each in documents:
-                drawn.append(each)
-                if len(drawn) == _DRAWN_AT_A_TIME:
+            for index, document in documents:
+                try:
+                    drawn.append((index, document, new := new_document(document)))
+                    size += len(new.body)
+                except WriteError as error:
+                    write_drawn()
+                    goes_on = goes_on and self._goes_on(index, error, document)
+                if size >= _DRAWN_BYTES:
                     write_drawn()
                 if not goes_on:
                     break
             write_drawn()
         finally:
-            writer.catch_up = outer
+            level.catch_up = outer
         return goes_on
 
-    def _insert_all(self, documents: list[tuple[int, Any]]) -> bool:
-        with changing(self._stored.store, self._stored.name) as table:
-            for index, document in documents:
+    def _insert_all(self, drawn: list[_Drawn]) -> bool:
+        with changing(self._stored.store, self._stored.name) as writer:
+            # All at once is quickest. If that fails, one at a time finds those at fault.
+            with suppress(WriteError):
+                insert(writer, *[new for _, _, new in drawn])
+                self.inserted_ids += [new.id for _, _, new in drawn]
+                return True
+            for index, document, new in drawn:
                 try:
-                    self.inserted_ids.append(insert(table, document))
+                    insert(writer, new)
+                    self.inserted_ids.append(new.id)
                 except WriteError as error:
                     if not self._goes_on(index, error, document):
                         return False

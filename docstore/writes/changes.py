@@ -15,13 +15,13 @@ from docstore.arguments import (
 )
 from docstore.backends.embedded.indexes import write_error
 from docstore.backends.embedded.stored import Stored
-from docstore.backends.embedded.table import Table, changing
+from docstore.backends.embedded.writer import Writer, changing
 from docstore.backends.seams import Selection
 from docstore.language.filters import compile_filter
 from docstore.language.updates import Update, compile_replacement, compile_update
 from docstore.language.values import MISSING, Doc
 from docstore.selecting import LocalSource
-from docstore.writes.inserts import insert
+from docstore.writes.inserts import insert, new_document
 from mapreduce.encoding import as_document, encode
 from mapreduce.errors import BAD_VALUE, brief, refusal
 from mapreduce.native import key_bytes, plain, read_bson
@@ -89,10 +89,10 @@ class Change:
                 return error
             if not self.upsert and not stored.exists():
                 return None
-            with changing(stored.store, stored.name) as table:
+            with changing(stored.store, stored.name) as writer:
                 try:
                     with _as_write_errors():
-                        self._apply(stored, table, query, update)
+                        self._apply(stored, writer, query, update)
                 except WriteError as error:
                     return error
         return None
@@ -105,23 +105,24 @@ class Change:
         spec = as_document({"update": self.update, "filters": self.array_filters or []})
         return compile_update(spec["update"], query, spec["filters"], outermost_scope(self.let))
 
-    def _apply(self, stored: Stored, table: Table, query: Doc, update: Update | None) -> None:
+    def _apply(self, stored: Stored, writer: Writer, query: Doc, update: Update | None) -> None:
         outcome = self.outcome
         # A server counts a replacement that leaves _id out as a change.
         omits_id = self.replacement is not MISSING and "_id" not in self.replacement
         selection = Selection(query, sort_specification(self.sort), None if self.is_many else 1)
         for found in LocalSource(stored).find(selection, {"_id": None}):
-            position, old = table.get(key_bytes(found["_id"])) or (0, b"")
+            position, old = writer.table.get(key_bytes(found["_id"])) or (0, b"")
             new = _body(update.applied(read_bson(old)[0])) if update else b""
             if not new:
-                table.delete(position, old)
+                writer.delete(position, old)
             elif new != old:
-                table.replace(position, old, new)
+                writer.replace(position, old, new)
             outcome.matched += 1
             outcome.modified += new != old or omits_id
             outcome.before, outcome.after = old, new
         if update and self.upsert and not outcome.matched:
-            outcome.upserted_id = insert(table, document := plain(update.upserted(query)))
+            insert(writer, inserted := new_document(document := plain(update.upserted(query))))
+            outcome.upserted_id = inserted.id
             outcome.after = _body(document)
 
 

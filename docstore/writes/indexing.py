@@ -9,7 +9,7 @@ from docstore.arguments import SortSpec, refuse_others, sort_specification, spec
 from docstore.backends.embedded.definitions import checked_definition, create_index, drop_index
 from docstore.backends.embedded.indexes import ID_INDEX
 from docstore.backends.embedded.stored import Stored
-from docstore.backends.embedded.table import changing
+from docstore.backends.embedded.writer import changing
 from docstore.language.values import Doc
 from docstore.pipelines.running import CommandCursor
 from mapreduce.native import plain
@@ -31,9 +31,9 @@ class IndexMethods:
         ):
             raise TypeError("indexes must be a list of pymongo.IndexModel")
         specs = [checked_definition(specification("index", each.document)) for each in indexes]
-        with changing(self.as_target.store, self.as_target.name) as table:
+        with changing(self.as_target.store, self.as_target.name) as writer:
             for spec in specs:
-                create_index(table, spec)
+                create_index(writer.table, spec)
         return [spec["name"] for spec in specs]
 
     def drop_index(self, index_or_name: SortSpec, **options: Any) -> None:
@@ -43,8 +43,8 @@ class IndexMethods:
         )
         with self.as_target.store.writing():
             if self.as_target.exists():
-                with changing(self.as_target.store, self.as_target.name) as table:
-                    drop_index(table, name)
+                with changing(self.as_target.store, self.as_target.name) as writer:
+                    drop_index(writer.table, name)
 
     def drop_indexes(self, **options: Any) -> None:
         self.drop_index("*", **options)

@@ -1,21 +1,26 @@
-"""Insert a document, with a server's rules and errors."""
+"""Insert documents, with a server's rules and errors."""
 
 from collections.abc import Mapping, MutableMapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from bson import ObjectId
 from bson.raw_bson import RawBSONDocument
 
-from docstore.backends.embedded.indexes import ID_INDEX, write_error
-from docstore.backends.embedded.table import Table
+from docstore.backends.embedded.indexes import write_error
+from docstore.backends.embedded.writer import Writer
 from docstore.language.ids import id_fault
 from mapreduce.encoding import STRICT, encode
 from mapreduce.errors import INVALID_ID, brief
 from mapreduce.native import key_bytes, read_bson
 
 
-def insert(table: Table, document: Mapping[str, Any]) -> Any:
-    """Return the document's `_id`, which is added to it if it has none."""
+class NewDocument(NamedTuple):
+    id: Any
+    body: bytes
+
+
+def new_document(document: Mapping[str, Any]) -> NewDocument:
+    """Check and encode a document. If it has no `_id`, one is added to it."""
     if isinstance(document, RawBSONDocument):
         read_bson(bytes(document.raw))  # Nothing has checked these bytes yet.
         document = document if "_id" in document else dict(document)
@@ -26,6 +31,9 @@ def insert(table: Table, document: Mapping[str, Any]) -> Any:
     identity, body = document["_id"], encode(document, STRICT)
     if fault := id_fault(identity):
         raise write_error(fault, INVALID_ID)
-    if not table.insert(key_bytes(identity), body):
-        raise ID_INDEX.duplicate(table.name, [identity])
-    return identity
+    return NewDocument(identity, body)
+
+
+def insert(writer: Writer, *documents: NewDocument) -> None:
+    """Insert all of them, or none."""
+    writer.insert([key_bytes(each.id) for each in documents], [each.body for each in documents])

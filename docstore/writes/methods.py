@@ -21,12 +21,12 @@ from docstore.arguments import (
     refuse_others,
 )
 from docstore.backends.embedded.stored import Stored
-from docstore.backends.embedded.table import changing
+from docstore.backends.embedded.writer import changing
 from docstore.language.projections import compile_projection
 from docstore.language.values import MISSING, Doc
 from docstore.writes.bulk import Bulk, Requests
 from docstore.writes.changes import Change, Outcome
-from docstore.writes.inserts import insert
+from docstore.writes.inserts import insert, new_document
 from mapreduce.native import plain, read_bson
 
 UpdateSpec = Spec | Sequence[Spec]
@@ -38,8 +38,10 @@ class WriteMethods:
 
     def insert_one(self, document: Spec, **options: Any) -> InsertOneResult:
         refuse_others("insert_one", options)
-        with changing(self.as_target.store, self.as_target.name) as table:
-            return InsertOneResult(insert(table, document), acknowledged=True)
+        new = new_document(document)
+        with changing(self.as_target.store, self.as_target.name) as writer:
+            insert(writer, new)
+        return InsertOneResult(new.id, acknowledged=True)
 
     def insert_many(
         self, documents: Iterable[Spec], ordered: bool = True, **options: Any

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from mapreduce.errors import JobError, refusal, shared_state_changed
+from mapreduce.held_locks import HELD_LOCKS
 from mapreduce.pickling import SameProcessPickler, ValuePickler
 from mapreduce.scalars import DECIMAL128
 from mapreduce.shipping import copying
@@ -77,10 +78,11 @@ class Copies(Generic[T_co]):
                 "function, or pass workers=1 to run in this process"
             ) from error
         self._home, self._decimals = os.getpid(), decimal.getcontext().copy()
+        self._held_locks = HELD_LOCKS.get()
         self.pickler = ValuePickler(copied.classes)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: vars(self)[name] for name in ("_data", "_home", "_decimals")}
+        return {name: vars(self)[name] for name in ("_data", "_home", "_decimals", "_held_locks")}
 
     @cached_property
     def _unpacked(self) -> _Unpacked:
@@ -100,6 +102,7 @@ class Copies(Generic[T_co]):
     @contextmanager
     def open(self, phase: str) -> Iterator[tuple[T_co, ValuePickler]]:
         contents, pickler, state = self._unpacked
+        held = HELD_LOCKS.set(HELD_LOCKS.get() | self._held_locks)
         try:
             with decimal.localcontext(self._decimals, prec=DECIMAL128.prec):
                 yield contents, pickler
@@ -107,6 +110,8 @@ class Copies(Generic[T_co]):
             with suppress(Exception):  # Its text is in the message either way.
                 error.pickled_cause = pickler.dumps(error.__cause__)
             raise
+        finally:
+            HELD_LOCKS.reset(held)
         if name := state.changed():
             raise shared_state_changed(phase, name)
 

@@ -2,6 +2,7 @@
 
 from typing import Any, Final
 
+from docstore.backends.embedded.index_upkeep import build_index, remove_index
 from docstore.backends.embedded.indexes import ID_INDEX, Index
 from docstore.backends.embedded.table import Table
 from docstore.language.expressions.scope import is_call, options_of
@@ -70,7 +71,7 @@ def create_index(table: Table, spec: Doc) -> None:
             raise refusal(f"another index is named {other.name!r}; drop it, or pass name=", 86)
     if len(table.indexes) + 1 >= _MOST_INDEXES:
         raise refusal(f"a collection has at most {_MOST_INDEXES} indexes; drop one", _CANNOT_CREATE)
-    table.add_index(Index(max((each.number for each in table.indexes), default=0) + 1, spec))
+    build_index(table, Index(max((each.number for each in table.indexes), default=0) + 1, spec))
 
 
 def drop_index(table: Table, name: Any) -> None:
@@ -84,7 +85,7 @@ def drop_index(table: Table, name: Any) -> None:
     if len(found) > 1 and name != "*":
         raise refusal("several indexes have those keys; drop one by its name", 181)
     for index in found:
-        table.drop_index(index)
+        remove_index(table, index)
 
 
 def _has_keys(index: Index, keys: Any) -> bool:

@@ -1,6 +1,5 @@
 """One index's rows, within one transaction: each a key, and the position of a document."""
 
-import json
 import sqlite3
 from collections.abc import Generator, Iterable
 from contextlib import closing
@@ -35,14 +34,14 @@ class Entries(NamedTuple):
         """The positions under some keys, in order, unless there are over `most` entries."""
         found: list[int] = []
         for low, high in ranges:
-            (positions,) = self.connection.execute(
-                "SELECT iif(count(*) = ?3, NULL, json_group_array(position)) FROM"
+            count, positions = self.connection.execute(
+                "SELECT count(*), group_concat(position) FROM"
                 f" (SELECT position FROM {self.table} WHERE key >= ?1 AND key < ?2 LIMIT ?3)",
                 (low, high, most + 1 - len(found)),
             ).fetchone()
-            if positions is None:
+            if len(found) + count > most:
                 return None
-            found += json.loads(positions)
+            found += map(int, positions.split(",")) if count else ()
         return sorted(set(found))
 
     def in_key_order(self, ranges: list[Range], is_descending: bool) -> Generator[int]:

@@ -1,38 +1,15 @@
-"""The database file: how it is recognised, set up and connected to."""
+"""Connecting to a database file, and what can be wrong with one."""
 
 import os
 import sqlite3
-import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from itertools import chain
 from pathlib import Path
 
 from pymongo.errors import OperationFailure
 
-from docstore.backends.embedded.open_files import connect
+from docstore.backends.embedded.interrupts import contextmanager
+from docstore.backends.embedded.open_files import Connection, connect, identity_of
 
-APPLICATION_ID = int.from_bytes(b"DocS")
-
-_MIGRATIONS = [
-    [
-        """CREATE TABLE collections (
-            id INTEGER PRIMARY KEY AUTOINCREMENT,
-            name TEXT NOT NULL UNIQUE,
-            version INTEGER NOT NULL,
-            count INTEGER NOT NULL,
-            size INTEGER NOT NULL
-        )""",
-        "CREATE TABLE finished_jobs (target TEXT, id TEXT, PRIMARY KEY (target, id)) WITHOUT ROWID",
-        f"PRAGMA application_id = {APPLICATION_ID}",
-    ],
-    ["ALTER TABLE collections ADD COLUMN indexes BLOB NOT NULL DEFAULT x''"],
-]
-"""What takes a file from each format version to the next, starting with an empty one."""
-
-FORMAT_VERSION = len(_MIGRATIONS)
-
-_UNSUPPORTED_FORMAT = 12
 _INTERNAL_ERROR = 1
 _CAUSES = {
     sqlite3.SQLITE_FULL: "the disk is full, and this write was undone; make room and try again",
@@ -41,7 +18,12 @@ _CAUSES = {
     sqlite3.SQLITE_NOTADB: "it is not a docstore database; check the path",
     sqlite3.SQLITE_READONLY: "the file or its folder is read-only; allow writing to both",
     sqlite3.SQLITE_CANTOPEN: "it cannot be opened; check that its folder exists and may be used",
+    sqlite3.SQLITE_BUSY: "another program's SQLite connection holds it; try again",
 }
+
+
+def failure(path: Path, sqlite_code: int, detail: object) -> OperationFailure:
+    return OperationFailure(f"{path}: {_CAUSES[sqlite_code]} ({detail})", _INTERNAL_ERROR)
 
 
 @contextmanager
@@ -50,10 +32,10 @@ def explained(path: Path) -> Iterator[None]:
     try:
         yield
     except sqlite3.DatabaseError as error:
-        cause = _CAUSES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)
-        if cause is None:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code not in _CAUSES:
             raise
-        raise OperationFailure(f"{path}: {cause} ({error})", _INTERNAL_ERROR) from error
+        raise failure(path, code, error) from error
 
 
 def is_frozen(path: Path) -> bool:
@@ -62,62 +44,21 @@ def is_frozen(path: Path) -> bool:
     return not may_write and path.exists() and not Path(f"{path}-wal").exists()
 
 
-def connection_to(path: Path, mode: str = "rw") -> sqlite3.Connection:
-    mode = "ro&immutable=1" if is_frozen(path) else mode
-    return connect(path, mode)
+def is_writable(path: Path) -> bool:
+    return os.access(path, os.W_OK) and not is_frozen(path)
 
 
-def patiently(connection: sqlite3.Connection, statement: str) -> None:
-    """Wait for a lock as long as it takes. SQLite's own wait would not hear Ctrl-C."""
-    connection.execute("PRAGMA busy_timeout = 100")
-    try:
-        while True:
-            try:
-                connection.execute(statement)
-                return
-            except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
-                    raise
-                time.sleep(0.001)
-    finally:
-        connection.execute("PRAGMA busy_timeout = 60000")
+def connection_to(path: Path, mode: str = "rw") -> Connection:
+    connection = connect(path, "ro&immutable=1" if is_frozen(path) else mode)
+    connection.execute("PRAGMA fullfsync = ON")  # Or macOS leaves a commit in the disk's cache.
+    return connection
 
 
-def prepare(path: Path) -> None:
-    """Set up a new file, or bring an old one up to date. Leave any other as it is."""
-    # Closing a writable connection would fold another program's log into its file.
-    if Path(f"{path}-wal").exists() and path.exists():
-        with closing(connection_to(path, "ro")) as connection:
-            _version(connection, path)
-    with closing(connection_to(path, "rwc")) as connection:
-        version = _version(connection, path)
-        if version and (is_frozen(path) or not os.access(path, os.W_OK)):
-            return  # Every version can be read as it is.
-        if version < FORMAT_VERSION:
-            connection.execute("PRAGMA page_size = 16384")
-            patiently(connection, "BEGIN IMMEDIATE")
-            for statement in chain.from_iterable(_MIGRATIONS[_version(connection, path) :]):
-                connection.execute(statement)
-            connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-            patiently(connection, "COMMIT")
-        patiently(connection, "PRAGMA journal_mode = WAL")
-
-
-def _version(connection: sqlite3.Connection, path: Path) -> int:
-    application, version, tables = connection.execute(
-        "SELECT *, (SELECT count(*) FROM sqlite_master)"
-        " FROM pragma_application_id, pragma_user_version"
-    ).fetchone()
-    if (application, version, tables) == (0, 0, 0) and path.stat().st_size != 1:
-        return 0  # SQLite would take a file of one byte for an empty one.
-    if application != APPLICATION_ID:
+def check_same_file(path: Path, identity: tuple[int, int] | None) -> None:
+    """SQLite would go on committing to a file that has lost its name, where nobody finds it."""
+    if identity_of(path) != identity:
         raise OperationFailure(
-            f"{path}: {_CAUSES[sqlite3.SQLITE_NOTADB]}", code=_UNSUPPORTED_FORMAT
+            f"{path} was deleted, moved or replaced while it was open, and nothing was written; "
+            "close every connection to it, then connect again",
+            _INTERNAL_ERROR,
         )
-    if version > FORMAT_VERSION:
-        raise OperationFailure(
-            f"{path} has format version {version}, newer than this release's {FORMAT_VERSION}; "
-            "upgrade docstore to open it",
-            code=_UNSUPPORTED_FORMAT,
-        )
-    return int(version)

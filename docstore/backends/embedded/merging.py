@@ -4,6 +4,7 @@ from bson import ObjectId
 
 from docstore.backends.embedded.indexes import ID_INDEX, Index
 from docstore.backends.embedded.table import Table
+from docstore.backends.embedded.writer import Writer
 from docstore.backends.seams import Commit, MergeRule
 from docstore.language.paths import value_at
 from docstore.language.values import is_null
@@ -24,19 +25,21 @@ def index_for(table: Table | None, rule: MergeRule) -> Index:
     raise refusal(f"$merge needs a unique index on {', '.join(rule.on)}; create one", 51183)
 
 
-def merge(table: Table, block: bytes, commit: Commit) -> None:
+def merge(writer: Writer, block: bytes, commit: Commit) -> None:
+    table = writer.table
     index = index_for(table, commit.rule)
     bodies, documents = split_bson(block), read_bson(block, index.fields)
-    if commit.mode == "replace" and table.fill([key_bytes(x["_id"]) for x in documents], bodies):
+    if commit.mode == "replace":
+        writer.insert([key_bytes(each["_id"]) for each in documents], bodies)
         return
     for body, found in zip(bodies, documents, strict=True):
         values = [value_at(found, path) for path in index.paths.values()]
         if index is not ID_INDEX and any(is_null(each) or type(each) is list for each in values):
             raise refusal(f"$merge cannot be on a missing, null or array {commit.rule.on}", 51132)
         key = b"".join(map(key_bytes, values))
-        if commit.mode == "merge" and (row := table.get(key, index)):
+        if row := table.get(key, index):
             position, old = row
-            table.replace(position, old, commit.fold(old, body) if commit.fold else body)
+            writer.replace(position, old, commit.fold(old, body) if commit.fold else body)
         elif commit.rule.unmatched == "fail":
             wanted = (
                 f"{name} {brief(each)}" for name, each in zip(index.paths, values, strict=True)
@@ -46,5 +49,4 @@ def merge(table: Table, block: bytes, commit: Commit) -> None:
             if index is not ID_INDEX:
                 document = {"_id": ObjectId(), **plain(read_bson(body)[0])}
                 values, body = [document["_id"]], encode(document)
-            if not table.insert(key_bytes(values[0]), body):
-                raise ID_INDEX.duplicate(table.name, values)
+            writer.insert([key_bytes(values[0])], [body])

@@ -30,6 +30,8 @@ class Connection(sqlite3.Connection):
     """None while the connection is idle, and once it is closed."""
     used_since = 0.0
     is_closed = False
+    is_spoilt = False
+    """A use of it was cut short, and may have left a statement half read."""
 
     def claim(self) -> None:
         self.user, self.used_since = threading.current_thread(), time.monotonic()
@@ -55,8 +57,10 @@ class _InheritedConnection(Connection):
 class Pool:
     """Keeps a database's connections between uses. Each serves one transaction at a time."""
 
-    def __init__(self, path: Path, connect: Callable[[], Connection]) -> None:
-        self.path, self._connect = path, connect
+    def __init__(
+        self, path: Path, connect: Callable[[], Connection], keeps_connections: bool
+    ) -> None:
+        self.path, self._connect, self._keeps_connections = path, connect, keeps_connections
         self._idle: list[Connection] = []
         self.is_closed = False
         with _process.gate:
@@ -76,8 +80,8 @@ class Pool:
                     return connection
         return self._connect()
 
-    def give_back(self, connection: Connection, is_reusable: bool) -> None:
-        if is_reusable and not self.is_closed:
+    def give_back(self, connection: Connection) -> None:
+        if self._keeps_connections and not self.is_closed and not connection.is_spoilt:
             connection.user = None
             self._idle.append(connection)
         else:
@@ -89,6 +93,11 @@ class Pool:
         with _process.gate:
             while self._idle:
                 self._idle.pop().close()
+
+
+def gate() -> threading.RLock:
+    """Guards this process's records of its open files."""
+    return _process.gate
 
 
 def connect(path: Path, mode: str) -> Connection:

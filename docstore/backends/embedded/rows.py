@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from pymongo.errors import InvalidOperation
+
 from docstore.backends.embedded.file import connection_to, explained
 from docstore.backends.embedded.table import Positions, Table
 from mapreduce.native import split_bson
@@ -39,6 +41,8 @@ class Rows(BsonPartition):
     def pieces(self) -> Iterator[bytes]:
         with self._table() as table:
             for positions in cut(self.positions, self.size * 5 // 4 // BATCH_BYTES + 1):
+                if self.snapshot:
+                    _check_unchanged(table)
                 for piece in table.read(positions):
                     yield from split_bson(piece, BATCH_BYTES)
 
@@ -48,7 +52,8 @@ class Rows(BsonPartition):
     @contextmanager
     def _table(self) -> Iterator[Table]:
         if self.snapshot:
-            yield self.snapshot
+            with explained(self.path):
+                yield self.snapshot
             return
         if not self.path.exists():
             raise Unreachable
@@ -59,6 +64,16 @@ class Rows(BsonPartition):
             if table is None or table.version != self.version:
                 raise Unreachable
             yield table
+
+
+def _check_unchanged(table: Table) -> None:
+    """Within a transaction, a job's view is also the one through which its functions write."""
+    now = Table.find(table.connection, table.name)
+    if now is None or (now.id, now.revision) != (table.id, table.revision):
+        raise InvalidOperation(
+            f"{table.name} was changed while a job in the same transaction read it; write after "
+            "the job, or run it outside the transaction"
+        )
 
 
 def cut(positions: Positions, count: int) -> list[Positions]:

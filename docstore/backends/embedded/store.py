@@ -1,163 +1,153 @@
-"""Connections to one database file, and the transactions on them."""
+"""One database file, as this process reads and writes it."""
 
 import os
 import shutil
-import sqlite3
 import tempfile
 import weakref
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from contextvars import ContextVar
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from pymongo.errors import InvalidOperation
 
-from docstore.backends.embedded.file import connection_to, explained, is_frozen, prepare
-from docstore.backends.embedded.writers import WRITERS, Writer
+from docstore.backends.embedded.file import (
+    check_same_file,
+    connection_to,
+    explained,
+    is_frozen,
+    is_writable,
+)
+from docstore.backends.embedded.format import FORMAT_VERSION, migrate, version_of
+from docstore.backends.embedded.interrupts import contextmanager
+from docstore.backends.embedded.open_files import Connection, Pool, identity_of
+from docstore.backends.embedded.transactions import Level, Savepoint, Transaction
+from docstore.backends.embedded.turns import Turns, turns_for
+from docstore.backends.embedded.waits import Wait
 from mapreduce.errors import refusal
 
 _LOG_BYTES_KEPT = 32 * 1024 * 1024
 
 
-_views: ContextVar[dict["Store", sqlite3.Connection] | None] = ContextVar("views", default=None)
-
-
-@contextmanager
-def one_moment() -> Iterator[None]:
-    """Reads that begin within this, one inside another, share a view of each store."""
-    token = _views.set({})
-    try:
-        yield
-    finally:
-        _views.reset(token)
-
-
 class Store:
     """Lends each operation a connection of its own, since a connection is one transaction."""
 
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, path: Path | None, timeout: float | None = None) -> None:
         folder = None if path else tempfile.mkdtemp(prefix="docstore-")
         self.path = (path or Path(str(folder), "temporary.db")).resolve()
-        self._is_durable = path is not None
-        self._idle: list[sqlite3.Connection] = []
-        self._process = os.getpid()
-        self._closer = weakref.finalize(self, _close, self._idle, folder, self._process)
+        self._timeout = timeout
         with explained(self.path):
-            prepare(self.path)
+            version = version_of(self.path, self._wait())
+        self.identity = identity_of(self.path)
         self._is_frozen = is_frozen(self.path)
+        expected = None if self._is_frozen else self.identity  # Its owner may yet replace it.
+        connect = partial(_connect, self.path, expected, timeout, is_durable=path is not None)
+        self._pool = Pool(self.path, connect, keeps_connections=not self._is_frozen)
+        self._turns: Turns[Transaction] = turns_for(self.path)
+        self.close = weakref.finalize(self, _close, self._pool, self._turns, folder, os.getpid())
+        if not version or is_writable(self.path):  # Every version can be read as it is.
+            self._bring_up_to_date(version)
 
-    def close(self) -> None:
-        self._closer()
+    def _bring_up_to_date(self, version: int) -> None:
+        try:
+            if version < FORMAT_VERSION:
+                with self.writing() as level:
+                    migrate(level.connection, self.path)
+            with self._borrowed() as connection:
+                self._wait().execute(connection, "PRAGMA journal_mode = WAL")
+        except BaseException:
+            self.close()
+            raise
+
+    def level(self) -> Level | None:
+        """The transaction, or the savepoint in one, that the caller is within."""
+        transaction = self._turns.writer
+        if transaction is None or transaction.pool is not self._pool:
+            return None
+        level = transaction.callers_level()
+        if level and level.catch_up:
+            level.catch_up()
+        return level
 
     @contextmanager
-    def reading(self) -> Iterator[sqlite3.Connection]:
-        """One moment's view, which includes this thread's unfinished writes."""
-        views, writer = _views.get(), WRITERS.current(self.path)
-        if (
-            held := writer.connection
-            if writer and writer.store is self
-            else (views or {}).get(self)
-        ):
-            yield held
+    def reading(self) -> Iterator[Connection]:
+        """One moment's view, which includes the unfinished writes of the caller's transaction."""
+        if level := self.level():
+            yield level.connection
             return
-        with self._connection() as connection:
+        with self._borrowed() as connection:
             connection.execute("BEGIN")
-            if views is None:
-                yield connection
-                return
-            views[self] = connection
-            try:
-                yield connection
-            finally:
-                del views[self]
+            yield connection
 
     @contextmanager
-    def writing(self) -> Iterator[sqlite3.Connection]:
-        """All or nothing. Within another write of this thread, it commits when that one does."""
-        if writer := WRITERS.current(self.path):
-            if writer.store is not self:
-                raise InvalidOperation(
-                    "this thread has a transaction open on the same file; write through that db"
-                )
-            with explained(self.path), _savepoint(writer.connection):
-                yield writer.connection
-            return
-        with self._connection() as connection:
-            writer = Writer(self, self.path, connection)
+    def writing(self) -> Iterator[Level]:
+        """All or nothing. Within a transaction, it commits when that one does."""
+        outer = self.level()
+        level = Savepoint(outer) if outer else Transaction(self._pool, self._turns, self._wait())
+        with explained(self.path):
             try:
-                writer.begin()
-                yield connection
-                writer.commit()
+                level.begin()
+                yield level
+                if not outer:
+                    check_same_file(self.path, self.identity)
+                level.commit()
+            except (KeyboardInterrupt, GeneratorExit):
+                level.spoil_connection()
+                raise
             finally:
-                writer.end()
+                try:
+                    level.end()
+                except BaseException:
+                    level.end()
+                    raise
 
     def backup(self, path: Path) -> None:
-        if WRITERS.current(self.path):
+        if self.level():
             raise InvalidOperation("a backup cannot be made within a transaction; end it first")
         if path.exists() or Path(f"{path}-wal").exists() or not path.parent.is_dir():
             raise refusal(f"cannot back up to {path}; name a new file in a folder that exists")
         with tempfile.TemporaryDirectory(prefix=".backup-", dir=path.parent) as folder:
             draft = Path(folder, path.name).resolve()
-            with self._connection() as source, closing(connection_to(draft, "rwc")) as copy:
+            with self._borrowed() as source, closing(connection_to(draft, "rwc")) as copy:
                 source.backup(copy)
             draft.chmod(self.path.stat().st_mode | 0o200)
             draft.rename(path)
 
+    def _wait(self) -> Wait:
+        return Wait(self.path, self._timeout)
+
     @contextmanager
-    def _connection(self) -> Iterator[sqlite3.Connection]:
-        if not self._closer.alive:
-            raise InvalidOperation("this database is closed; connect to it again")
-        if os.getpid() != self._process:
-            raise InvalidOperation(
-                "a database cannot be used across a fork; connect in the child process"
-            )
+    def _borrowed(self) -> Iterator[Connection]:
         with explained(self.path):
-            try:
-                connection = self._idle.pop()
-            except IndexError:
-                connection = self._connect()
-            is_reusable = not self._is_frozen  # Its owner may yet change such a file.
+            connection = self._pool.borrow()
             try:
                 yield connection
-            except (KeyboardInterrupt, GeneratorExit):  # A write cut short may still refer to it.
-                is_reusable = False
+            except (KeyboardInterrupt, GeneratorExit):
+                connection.is_spoilt = True
                 raise
             finally:
-                connection.rollback()  # Does nothing once a commit or a full disk has ended it.
-                if is_reusable and self._closer.alive:
-                    self._idle.append(connection)
-                else:
-                    connection.close()
-
-    def _connect(self) -> sqlite3.Connection:
-        connection = connection_to(self.path)
-        connection.execute(f"PRAGMA synchronous = {'FULL' if self._is_durable else 'OFF'}")
-        connection.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES_KEPT}")
-        connection.execute("PRAGMA secure_delete = FAST")
-        connection.execute("PRAGMA cache_size = -16000")
-        connection.execute("PRAGMA user_version").fetchall()  # A first read opens the log.
-        return connection
+                connection.rollback()
+                self._pool.give_back(connection)
 
 
-@contextmanager
-def _savepoint(connection: sqlite3.Connection) -> Iterator[None]:
-    if not connection.in_transaction:
-        raise InvalidOperation("an earlier failure undid this whole transaction; start it again")
-    connection.execute("SAVEPOINT step")
-    try:
-        yield
-    except BaseException:
-        if connection.in_transaction:
-            connection.execute("ROLLBACK TO step")
-        raise
-    finally:
-        if connection.in_transaction:
-            connection.execute("RELEASE step")
+def _connect(
+    path: Path, identity: tuple[int, int] | None, timeout: float | None, is_durable: bool
+) -> Connection:
+    if identity:
+        check_same_file(path, identity)
+    connection = connection_to(path)
+    # The first read opens the log, and may have to wait for a checkpoint.
+    Wait(path, timeout).execute(connection, "SELECT count(*) FROM sqlite_master")
+    connection.execute(f"PRAGMA synchronous = {'FULL' if is_durable else 'OFF'}")
+    connection.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES_KEPT}")
+    connection.execute("PRAGMA page_size = 16384")  # It applies to a new file only.
+    connection.execute("PRAGMA secure_delete = FAST")
+    connection.execute("PRAGMA cache_size = -16000")
+    return connection
 
 
-def _close(connections: list[sqlite3.Connection], folder: str | None, process: int) -> None:
-    if os.getpid() == process:
-        while connections:
-            connections.pop().close()
-        if folder:
-            shutil.rmtree(folder, ignore_errors=True)
+def _close(pool: Pool, turns: Turns[Transaction], folder: str | None, process: int) -> None:
+    pool.close()
+    turns.close()
+    if folder and os.getpid() == process:
+        shutil.rmtree(folder, ignore_errors=True)

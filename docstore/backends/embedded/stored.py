@@ -1,15 +1,17 @@
 """An embedded collection, as a source and a target."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 from docstore.backends.embedded.indexes import ID_INDEX, Index
+from docstore.backends.embedded.interrupts import contextmanager
 from docstore.backends.embedded.merging import index_for, merge
 from docstore.backends.embedded.plans import plan
 from docstore.backends.embedded.rows import cut, partition_rows
 from docstore.backends.embedded.store import Store
-from docstore.backends.embedded.table import Positions, Table, changing
+from docstore.backends.embedded.table import Positions, Table
+from docstore.backends.embedded.writer import changing
 from docstore.backends.seams import Commit, MergeRule, Selection
 from mapreduce.errors import refusal
 from mapreduce.partitions import BATCH_BYTES, BsonBytes, Partition
@@ -40,13 +42,19 @@ class Stored:
 
     @contextmanager
     def snapshot(self, selection: Selection) -> Iterator[Iterable[Partition]]:
-        with self.table() as table:
+        view = self.store.reading()
+        if selection.moment:  # Two handles on one file share it too.
+            key = self.store.level() or self.store.identity
+            view = nullcontext(selection.moment.shared(key, view))
+        with view as connection:
+            table = Table.find(connection, self.name)
             chosen = table and plan(table, selection)
             picked = chosen.positions if chosen else None
             yield partition_rows(self.store.path, table, picked) if table else []
 
     def walk(self, selection: Selection) -> Iterator[Partition]:
         """Positions only rise, so no change can bring a document round twice."""
+        level = self.store.level()
         with self.table() as first:
             if first is None:
                 return
@@ -59,9 +67,11 @@ class Stored:
         yield from map(BsonBytes, pieces)
         for page in pages[1:]:
             with self.table() as table:
-                if table is None or table.id != first.id:
+                # A rollback hands out again the positions that its transaction had used.
+                if table is None or table.id != first.id or (level and level.is_undone):
                     raise refusal(
-                        f"{self.name} was dropped or replaced while a cursor read it; find again",
+                        f"{self.name} was dropped, replaced or rolled back while a cursor read "
+                        "it; find again",
                         _QUERY_PLAN_KILLED,
                     )
                 pieces = list(table.read(page))
@@ -98,32 +108,31 @@ class Stored:
             )
 
     def write(self, blocks: Iterable[bytes], commit: Commit) -> None:
-        with self.store.writing() as connection:
+        with self.store.writing() as level:
             if commit.job_id is not None:
                 if self.has_finished(commit.job_id):
                     return
-                connection.execute(
+                level.connection.execute(
                     "INSERT INTO finished_jobs VALUES (?, ?)", [self.name, commit.job_id]
                 )
-            with changing(self.store, self.name, emptied=commit.mode == "replace") as table:
+            with changing(self.store, self.name, emptied=commit.mode == "replace") as writer:
                 for block in blocks:
-                    merge(table, block, commit)
+                    merge(writer, block, commit)
 
     def drop(self) -> None:
-        with self.store.writing() as connection:
-            connection.execute("DELETE FROM finished_jobs WHERE target = ?", [self.name])
-            if table := Table.find(connection, self.name):
+        with self.store.writing() as level:
+            level.connection.execute("DELETE FROM finished_jobs WHERE target = ?", [self.name])
+            if table := Table.find(level.connection, self.name):
                 table.drop()
 
     def rename(self, name: str, drops_target: bool) -> None:
-        with self.store.writing() as connection:
+        with self.store.writing() as level:
             target = Stored(self.store, name)
             if not self.exists():
                 raise refusal(f"there is no collection {self.name!r} to rename", 26)
             if name == self.name or (target.exists() and not drops_target):
                 raise refusal(f"{name!r} exists; choose another name, or pass dropTarget=True", 48)
             target.drop()
-            connection.execute("UPDATE collections SET name = ? WHERE name = ?", [name, self.name])
-            connection.execute(
-                "UPDATE finished_jobs SET target = ? WHERE target = ?", [name, self.name]
-            )
+            run = level.connection.execute
+            run("UPDATE collections SET name = ? WHERE name = ?", [name, self.name])
+            run("UPDATE finished_jobs SET target = ? WHERE target = ?", [name, self.name])

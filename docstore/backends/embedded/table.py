@@ -1,27 +1,26 @@
 """One collection's rows, within one transaction. SQL names a table by number, never by name."""
 
-import json
-import secrets
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from typing import Self
-
-from pymongo.errors import InvalidOperation
+from typing import Final, Self
 
 from docstore.backends.embedded.entries import Entries
-from docstore.backends.embedded.indexes import ID_INDEX, Index, decoded, encoded
+from docstore.backends.embedded.indexes import ID_INDEX, Index, decoded
 from docstore.backends.embedded.store import Store
 from mapreduce.encoding import MAX_DOCUMENT_BYTES
-from mapreduce.native import read_bson
 
 Positions = range | Sequence[int]
+RowChange = tuple[int, bytes, bytes]
+"""A position, the document that was there, and the one that is to be. No bytes stand for none."""
+
+_MOST_PARAMETERS: Final = 999  # SQLite's limit before 3.32.
+_JOINS_BLOBS: Final = sqlite3.sqlite_version_info >= (3, 37)  # Earlier ones stop at a NUL.
 
 
 @dataclass
 class Table:
-    """A write that fails has changed nothing."""
+    """Its fields are a row of `collections`. Those with defaults came with a later format."""
 
     connection: sqlite3.Connection
     id: int
@@ -31,6 +30,10 @@ class Table:
     count: int
     size: int
     definitions: bytes = b""
+    last_position: int = 0
+    """The highest that a document has ever had. A position is never given out twice."""
+    revision: int = 0
+    """Rises with each write of documents. A row has the revision that last wrote it."""
 
     @classmethod
     def find(cls, connection: sqlite3.Connection, name: str) -> Self | None:
@@ -39,11 +42,13 @@ class Table:
 
     @classmethod
     def create(cls, connection: sqlite3.Connection, name: str) -> Self:
-        added = connection.execute("INSERT INTO collections VALUES (NULL, ?, 0, 0, 0, x'')", [name])
+        added = connection.execute(
+            "INSERT INTO collections (name, version, count, size) VALUES (?, 0, 0, 0)", [name]
+        )
         table = cls(connection, added.lastrowid or 0, name, 0, 0, 0)
         connection.execute(
-            f"CREATE TABLE documents_{table.id}"
-            " (position INTEGER PRIMARY KEY, key BLOB NOT NULL UNIQUE, body BLOB NOT NULL)"
+            f"CREATE TABLE documents_{table.id} (position INTEGER PRIMARY KEY,"
+            " key BLOB NOT NULL UNIQUE, body BLOB NOT NULL, revision INTEGER NOT NULL DEFAULT 0)"
         )
         return table
 
@@ -65,25 +70,36 @@ class Table:
         """Yield the documents end to end, in as few pieces as the size of one allows."""
         if len(positions) == 1:
             return iter([body] if (body := self.body(positions[0])) else [])
-        values: list[int | str]
+        joined = self._joined(positions)
+        if joined is None:
+            halves = positions[: len(positions) // 2], positions[len(positions) // 2 :]
+            return (piece for half in halves for piece in self.read(half))
+        return iter([joined] if joined else [])
+
+    def _joined(self, positions: Positions) -> bytes | None:
+        """None if there are too many documents, or too many bytes, to take at once."""
+        values: Sequence[int]
         if isinstance(positions, range):
             where, values = "position >= ? AND position < ?", [positions.start, positions.stop]
+        elif len(positions) <= _MOST_PARAMETERS:
+            where, values = f"position IN ({','.join('?' * len(positions))})", positions
         else:
-            where, values = "position IN (SELECT value FROM json_each(?))", [json.dumps(positions)]
+            return None
+        rows = f"FROM documents_{self.id} WHERE {where}"
+        if not _JOINS_BLOBS:
+            run = self.connection.execute
+            if run(f"SELECT total(length(body)) {rows}", values).fetchone()[0] > MAX_DOCUMENT_BYTES:
+                return None
+            return b"".join([body for (body,) in run(f"SELECT body {rows}", values)])
         # Joining in SQLite spares a Python call for each row.
         usual = self.connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_DOCUMENT_BYTES + 1024)
         try:
-            (joined,) = self.connection.execute(
-                f"SELECT CAST(group_concat(body, '') AS BLOB) FROM documents_{self.id}"
-                f" WHERE {where}",
-                values,
-            ).fetchone()
+            query = f"SELECT CAST(group_concat(body, '') AS BLOB) {rows}"
+            return self.connection.execute(query, values).fetchone()[0] or b""
         except sqlite3.DataError:
-            halves = positions[: len(positions) // 2], positions[len(positions) // 2 :]
-            return (piece for half in halves for piece in self.read(half))
+            return None
         finally:
             self.connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, usual)
-        return iter([joined] if joined else [])
 
     def body(self, position: int) -> bytes:
         row = self.connection.execute(
@@ -104,47 +120,6 @@ class Table:
         ).fetchone()
         return row
 
-    def insert(self, key: bytes, body: bytes) -> bool:
-        """Add a document, unless its `_id` is taken."""
-        if self.definitions and self.get(key):
-            return False
-        changes = self._index_changes(b"", body) if self.definitions else []
-        added = self.connection.execute(
-            f"INSERT OR IGNORE INTO documents_{self.id} VALUES (NULL, ?, ?)", [key, body]
-        )
-        if not added.rowcount:
-            return False
-        self.count, self.size = self.count + 1, self.size + len(body)
-        if changes:
-            self._refile(added.lastrowid or 0, changes)
-        return True
-
-    def fill(self, keys: list[bytes], bodies: list[bytes]) -> bool:
-        """Insert in one statement, unless an index or a taken `_id` calls for one at a time."""
-        if self.definitions:
-            return False
-        last, rows = self.positions().stop - 1, zip(keys, bodies, strict=True)
-        query = f"INSERT OR IGNORE INTO documents_{self.id} VALUES (NULL, ?, ?)"
-        if self.connection.executemany(query, rows).rowcount < len(keys):
-            self.connection.execute(f"DELETE FROM documents_{self.id} WHERE position > ?", [last])
-            return False
-        self.count += len(bodies)
-        self.size += sum(map(len, bodies))
-        return True
-
-    def replace(self, position: int, old: bytes, new: bytes) -> None:
-        changes = self._index_changes(old, new)
-        self.connection.execute(
-            f"UPDATE documents_{self.id} SET body = ? WHERE position = ?", [new, position]
-        )
-        self.size += len(new) - len(old)
-        self._refile(position, changes)
-
-    def delete(self, position: int, old: bytes) -> None:
-        self.connection.execute(f"DELETE FROM documents_{self.id} WHERE position = ?", [position])
-        self.count, self.size = self.count - 1, self.size - len(old)
-        self._refile(position, self._index_changes(old, b""))
-
     @property
     def indexes(self) -> tuple[Index, ...]:
         """All but the one on `_id`."""
@@ -153,82 +128,6 @@ class Table:
     def entries(self, index: Index) -> Entries:
         name = f"documents_{self.id}" if index is ID_INDEX else f"entries_{self.id}_{index.number}"
         return Entries(self.connection, name)
-
-    def add_index(self, index: Index) -> None:
-        def rows() -> Iterator[tuple[bytes, int]]:
-            nonlocal index
-            for position, body in bodies:
-                [document] = read_bson(body, index.fields)
-                index = index.having_seen(document)
-                yield from ((key, position) for key in index.entries(document))
-
-        (entries := self.entries(index)).create()
-        query = f"SELECT position, body FROM documents_{self.id}"
-        with closing(self.connection.execute(query)) as bodies:
-            entries.add(rows())
-        if index.spec.get("unique") and (repeat := entries.repeated()):
-            [document] = read_bson(self.body(repeat[1]))
-            raise index.duplicate(self.name, index.entries(document)[repeat[0]])
-        self.definitions = encoded([*self.indexes, index])
-
-    def drop_index(self, index: Index) -> None:
-        self.entries(index).drop()
-        self.definitions = encoded([each for each in self.indexes if each.number != index.number])
-
-    def _index_changes(self, old: bytes, new: bytes) -> list["_Change"]:
-        changes = []
-        for index in self.indexes:
-            before, after = (read_bson(body, index.fields) for body in (old, new))
-            had, has = (index.entries(each[0]) if each else {} for each in (before, after))
-            added = has.keys() - had.keys()
-            for key in added if index.spec.get("unique") else ():
-                if self.get(key, index):
-                    raise index.duplicate(self.name, has[key])
-            seen = index.having_seen(after[0]) if after else index
-            changes.append((seen, had.keys() - has.keys(), added))
-        return changes
-
-    def _refile(self, position: int, changes: list["_Change"]) -> None:
-        for index, removed, added in changes:
-            self.entries(index).remove((key, position) for key in removed)
-            self.entries(index).add((key, position) for key in added)
-        if changes and (indexes := tuple(change[0] for change in changes)) != self.indexes:
-            self.definitions = encoded(list(indexes))
-
-
-_Change = tuple[Index, set[bytes], set[bytes]]
-"""An index as it will be, the keys that a document leaves, and those that it gains."""
-
-
-@contextmanager
-def changing(store: Store, name: str, emptied: bool = False) -> Iterator[Table]:
-    """A collection's table for one write, created if need be."""
-    with store.writing() as connection:
-        old = Table.find(connection, name)
-        if old and emptied:
-            old.drop()  # Under a new number, so that an open cursor cannot mix old and new.
-        table = old if old and not emptied else Table.create(connection, name)
-        count, size, definitions = table.count, table.size, table.definitions
-        for index in old.indexes if old and emptied else ():
-            table.add_index(Index(index.number, index.spec))
-        yield table
-        # A reduce that folds results in may itself have written here meanwhile.
-        saved = connection.execute(
-            "UPDATE collections SET version = ?, count = count + ?, size = size + ?, indexes = ?"
-            " WHERE id = ? AND indexes = ?",
-            [
-                secrets.randbits(63),
-                table.count - count,
-                table.size - size,
-                table.definitions,
-                table.id,
-                definitions,
-            ],
-        )
-        if not saved.rowcount:
-            raise InvalidOperation(
-                f"{name} or its indexes changed in the middle of a write to it; nothing was written"
-            )
 
 
 def collection_names(store: Store) -> list[str]:

@@ -1,0 +1,179 @@
+"""Writers take turns on a database, through locks on a small file beside it.
+
+SQLite's own lock would keep them apart, but this one does three more things. It says who holds
+it. It lets a waiting writer in ahead of one that has only just finished. And it keeps the
+checkpoint that ends one commit apart from the next commit, a race that can corrupt a database
+before SQLite 3.51.3.
+"""
+
+import errno
+import fcntl
+import os
+import sqlite3
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Final, Generic, Protocol, TypeVar
+from weakref import WeakValueDictionary
+
+from pymongo.errors import InvalidOperation
+
+from docstore.backends.embedded.file import failure
+from docstore.backends.embedded.open_files import gate
+from docstore.backends.embedded.waits import Wait
+from mapreduce.held_locks import HELD_LOCKS
+
+# The bytes of the file that are locked.
+_TURN: Final = 0
+_NEXT: Final = 1
+_RECORD_BYTES: Final = 128
+_POLITE_SECONDS: Final = 0.1  # The writer who is next may have been stopped.
+_CAUSES: Final[dict[int | None, int]] = {
+    errno.EACCES: sqlite3.SQLITE_READONLY,
+    errno.EROFS: sqlite3.SQLITE_READONLY,
+    errno.ENOSPC: sqlite3.SQLITE_FULL,
+}
+
+
+class Writer(Protocol):
+    name: str
+    """Starts with its process id and a dot, and is never repeated."""
+    thread: threading.Thread
+
+
+W = TypeVar("W", bound=Writer)
+
+
+class Turns(Generic[W]):
+    """A process has one of these for each file, since its threads share its locks."""
+
+    def __init__(self, database: Path) -> None:
+        self._database, self._path = database, f"{database}-lock"
+        self._descriptor: int | None = None
+        self.forget_holders()
+
+    def forget_holders(self) -> None:
+        self._holders: dict[int, object] = {}
+        self._guard = threading.RLock()
+        self.writer: W | None = None
+        """Whose turn it is, if that is someone in this process."""
+
+    def take(self, writer: W, wait: Wait) -> None:
+        if (holder := self.writer) and holder.thread is writer.thread:
+            raise InvalidOperation(
+                f"another task, or another db on the same file, has a transaction open on "
+                f"{self._database} in this thread, so this write could never get its turn; write "
+                "from the code that began the transaction, or wait until it ends"
+            )
+        while True:
+            is_next = self._try(_NEXT, writer)
+            if is_next or wait.seconds > _POLITE_SECONDS:
+                if self._try(_TURN, writer):
+                    break
+                self._refuse_deadlock()
+            wait.pause(self._holder()[1])
+        self.writer = writer
+        self._unlock(_NEXT, writer)
+        program = os.fsencode(f"{writer.name} {os.path.basename(''.join(sys.argv[:1]))}")
+        with suppress(OSError):  # On a full disk, the write itself will say so.
+            os.pwrite(self._opened(), program.ljust(_RECORD_BYTES), 0)
+
+    def release(self, writer: W) -> None:
+        """It may be called for a writer that has no turn, or no longer has one."""
+        if self.writer is writer:
+            self.writer = None
+        self._unlock(_NEXT, writer)
+        self._unlock(_TURN, writer)
+
+    def close(self) -> None:
+        """Remove the file unless it is in use. Whoever next needs it makes it again."""
+        with self._guard:
+            if self._holders or self._descriptor is None:
+                return
+            with suppress(OSError):
+                if self._lock(_TURN):
+                    os.unlink(self._path)
+            self._close_descriptor()
+
+    def _refuse_deadlock(self) -> None:
+        if self._holder()[0] in HELD_LOCKS.get():
+            raise InvalidOperation(
+                f"this code was started from within a transaction on {self._database}, which "
+                "cannot take in a write from another thread or process, and may be waiting for "
+                "it; write from the code that began the transaction, or after it ends"
+            )
+
+    def _holder(self) -> tuple[str, str]:
+        """The name of the writer whose turn it is, and words for it."""
+        if writer := self.writer:
+            return writer.name, f"thread {writer.thread.name!r} of this process"
+        with self._guard:
+            record = os.fsdecode(os.pread(self._opened(), _RECORD_BYTES, 0))
+        name, _, program = record.partition(" ")
+        process = name.partition(".")[0]
+        if not process.isdigit() or int(process) == os.getpid():  # It has yet to write its own.
+            return "", "another writer"
+        return name, f"process {process} ({program.strip()!r})"
+
+    def _try(self, byte: int, writer: W) -> bool:
+        with self._guard:
+            if self._holders.setdefault(byte, writer) is not writer:
+                return False
+            if not self._lock(byte):
+                del self._holders[byte]
+                return False
+            return True
+
+    def _lock(self, byte: int) -> bool:
+        while True:
+            descriptor = self._opened()
+            try:
+                fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, byte)
+            except (BlockingIOError, PermissionError):
+                return False
+            if byte == _NEXT or os.fstat(descriptor).st_nlink:
+                return True
+            self._close_descriptor()  # Another process has removed that file.
+
+    def _unlock(self, byte: int, writer: W) -> None:
+        if self._holders.get(byte) is writer:
+            with self._guard:
+                if self._descriptor is not None:
+                    fcntl.lockf(self._descriptor, fcntl.LOCK_UN, 1, byte)
+                del self._holders[byte]
+
+    def _opened(self) -> int:
+        if self._descriptor is None:
+            try:
+                self._descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
+            except OSError as error:
+                cause = _CAUSES.get(error.errno, sqlite3.SQLITE_CANTOPEN)
+                raise failure(self._database, cause, error) from error
+            with suppress(OSError):  # Whoever may write to the database may lock it.
+                model = self._database.stat()
+                os.fchmod(self._descriptor, model.st_mode & 0o666 | 0o600)
+                os.fchown(self._descriptor, model.st_uid if os.geteuid() == 0 else -1, model.st_gid)
+        return self._descriptor
+
+    def _close_descriptor(self) -> None:
+        descriptor, self._descriptor = self._descriptor, None
+        if descriptor is not None:
+            os.close(descriptor)
+
+
+_by_database: WeakValueDictionary[Path, Turns[Any]] = WeakValueDictionary()
+
+
+def turns_for(database: Path) -> Turns[Any]:
+    with gate():
+        return _by_database.setdefault(database, Turns(database))
+
+
+def _forget_the_parents_writers() -> None:
+    """A child inherits none of the locks."""
+    for turns in _by_database.values():
+        turns.forget_holders()
+
+
+os.register_at_fork(after_in_child=_forget_the_parents_writers)
