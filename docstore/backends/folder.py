@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from docstore.backends.files.databases import refuse_writing_over
 from docstore.backends.seams import Commit, MergeRule
 from docstore.extended_json import dumps
 from docstore.language.expressions.scope import options_of
@@ -59,12 +60,14 @@ class Folder:
     def check(self, rule: MergeRule | None = None) -> None:
         if not self.path.parent.is_dir():
             raise refusal(f"there is no folder {self.path.parent} to write in; create it")
+        refuse_writing_over([self.path])
         if not self.path.exists():
             return
         if self.overwrite is not True:
             raise refusal(f"{self.path} exists; name a new folder, or ask to overwrite it")
-        if not self.path.is_dir() or not all(map(_OURS.fullmatch, os.listdir(self.path))):
+        if not self.path.is_dir() or not all(map(_is_output, self.path.iterdir())):
             raise refusal(f"{self.path} holds more than a job's output; move it away yourself")
+        refuse_writing_over(self.path.iterdir())
 
     def is_empty(self) -> bool:
         return not self.path.exists()
@@ -93,6 +96,10 @@ class Folder:
                 if old and not self.path.exists():
                     old.rename(self.path)
                 raise
+
+
+def _is_output(path: Path) -> bool:
+    return bool(_OURS.fullmatch(path.name)) and not path.is_dir()
 
 
 class _Lines:

@@ -1,20 +1,27 @@
 """`docstore import`."""
 
+import pickle
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from bson.errors import BSONError
 from pymongo.errors import BulkWriteError, WriteError
 
-from docstore import Database, ReadableCollection, connect, scan
+from docstore import Database, ReadableCollection, connect
 from docstore.backends.embedded.writer import changing
 from docstore.backends.files.finding import files_named
+from docstore.backends.files.options import ReadOptions
+from docstore.backends.files.snapshots import snapshots_of
+from docstore.backends.files.source import FixedFiles
 from docstore.backends.mongodb.failures import explained
 from docstore.backends.seams import Selection
 from docstore.cli.inputs import Flags, read_options
 from docstore.cli.reporting import counted, say
+from docstore.spool import Spool
 from docstore.writes.inserts import insert, new_document
 from mapreduce.errors import DUPLICATE_KEY, BadInput, refusal
 from mapreduce.native import plain
@@ -23,10 +30,11 @@ from mapreduce.settings import Settings
 
 
 def import_files(flags: Flags) -> None:
-    paths = defaultdict(list)
-    for path in files_named(flags.files):
-        paths[flags.collection or _name_of(path)].append(path)
-    scans = {name: scan(*files, **read_options(flags)) for name, files in paths.items()}
+    files = defaultdict(list)
+    for snapshot in snapshots_of(files_named(flags.files), Path.cwd()):
+        files[flags.collection or _name_of(snapshot.path)].append(snapshot)
+    options = ReadOptions(**read_options(flags))
+    scans = {name: ReadableCollection(FixedFiles(own, options)) for name, own in files.items()}
     with connect(flags.db) as database:
         load = _into_file if isinstance(database, Database) else _into_server
         counts = load(database, scans, flags.drop)
@@ -71,24 +79,33 @@ def _refused(batch: Batch, index: int, error: Exception) -> BadInput:
 
 
 def _into_server(database: Any, scans: dict[str, ReadableCollection], drop: bool) -> dict[str, int]:
-    """A server has no transaction that large, so the files are read through once beforehand."""
-    counts = {
-        name: sum(len(batch.documents) for batch in _batches(files))
+    """A server has no transaction that large, so it gets nothing until every file has been read."""
+    spools = {
+        name: Spool(pickle.dumps(plain(batch.documents)) for batch in _batches(files))
         for name, files in scans.items()
     }
-    for name, files in scans.items():
+    counts = dict.fromkeys(scans, 0)
+    for name, spool in spools.items():
         with explained():
             if drop:
                 database.drop_collection(name)
-            done = 0
-            for batch in filter(lambda batch: batch.documents, _batches(files)):
+            for documents in filter(None, map(pickle.loads, spool)):
                 try:
-                    database[name].insert_many(map(plain, batch.documents))
+                    database[name].insert_many(documents)
                 except BulkWriteError as error:
                     first = error.details["writeErrors"][0]
+                    done = counts[name] + first["index"]
                     raise refusal(
-                        f"{batch.origin(first['index'])}: {first['errmsg']}; the "
-                        f"{counted(done + first['index'], 'document')} before it stay in {name}"
+                        f"{_place(scans[name], done)}: {first['errmsg']}; the "
+                        f"{counted(done, 'document')} before it stay in {name}"
                     ) from None
-                done += len(batch.documents)
+                counts[name] += len(documents)
     return counts
+
+
+def _place(files: ReadableCollection, number: int) -> str:
+    places = ((batch, at) for batch in _batches(files) for at in range(len(batch.documents)))
+    with suppress(BadInput):  # The file has changed since.
+        for batch, index in islice(places, number, None):
+            return str(batch.origin(index))
+    return f"document {number + 1:,}"

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from docstore import connect
+from docstore.backends.files.databases import checked
 from docstore.cli.display import showing
 from docstore.cli.inputs import Flags, given, parsed, source_of
 from docstore.cli.reporting import counted, say, say_counters
@@ -47,7 +48,7 @@ def map_reduce(flags: Flags) -> None:
 def _definitions(name: str, scope: dict[str, Any], database: Any) -> dict[str, Any]:
     if not name.endswith(".js"):
         return executed(name, database, "__job__")
-    return functions_in(Path(name).read_text("utf-8-sig"), scope)
+    return functions_in(checked(Path(name)).read_text("utf-8-sig"), scope)
 
 
 def _functions(flags: Flags, names: dict[str, Any]) -> dict[str, Any]:

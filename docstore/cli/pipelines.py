@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from docstore import ReadableCollection, loose_json
+from docstore.backends.files.databases import checked
 from docstore.backends.mongodb.failures import explained
 from docstore.cli.display import showing
 from docstore.cli.inputs import Flags, existing_database, given, parsed, source_of
@@ -14,7 +15,7 @@ from mapreduce.settings import SETTINGS
 
 def aggregate(flags: Flags) -> None:
     is_text = flags.pipeline.lstrip().startswith(("[", "{"))
-    text = flags.pipeline if is_text else Path(flags.pipeline).read_text("utf-8-sig")
+    text = flags.pipeline if is_text else checked(Path(flags.pipeline)).read_text("utf-8-sig")
     stages = loose_json.loads(text, "the pipeline")
     options = given(flags, *SETTINGS)
     with ExitStack() as closing, explained():

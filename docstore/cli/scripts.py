@@ -8,6 +8,7 @@ from typing import Any
 from pymongo.errors import OperationFailure
 
 from docstore import connect, counter, emit, extended_json, scan
+from docstore.backends.files.databases import checked
 from docstore.cli.inputs import Flags
 from docstore.cli.reporting import harmless
 from docstore.cli.spellings import spelt
@@ -46,7 +47,7 @@ def executed(name: str, database: Any, module: str) -> dict[str, Any]:
     path = Path(name).absolute()
     if path.suffix != ".py":
         raise refusal(f"{name} is no .py file; the script comes first, then any data")
-    code = compile(path.read_bytes(), path, "exec")
+    code = compile(checked(path).read_bytes(), path, "exec")
     sys.path.insert(0, str(path.parent))
     names = shell_names(database, module) | {"__file__": str(path)}
     exec(code, names)

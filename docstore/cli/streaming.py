@@ -4,7 +4,11 @@ import re
 from pathlib import Path
 from typing import Any
 
+from docstore.backends.files.databases import checked
+from docstore.backends.files.file import File
 from docstore.backends.files.finding import files_named
+from docstore.backends.files.snapshots import snapshots_of
+from docstore.backends.files.splits import splits_of
 from docstore.backends.folder import Folder
 from docstore.backends.seams import Commit
 from docstore.cli.inputs import Flags, given
@@ -15,7 +19,6 @@ from mapreduce.shipping.parcels import Copies
 from mapreduce.shuffle import shuffle
 from mapreduce.streaming import Streaming
 from mapreduce.streaming.commands import Command
-from mapreduce.streaming.splits import splits_of
 
 
 def stream(flags: Flags) -> None:
@@ -26,7 +29,8 @@ def stream(flags: Flags) -> None:
     names = [
         x for each in flags.inputs for x in ([each] if Path(each).exists() else each.split(","))
     ]
-    splits: Any = [split for path in files_named(names) for split in splits_of(path)]
+    snapshots = snapshots_of(files_named(names), Path.cwd())
+    splits: Any = [split for each in snapshots for split in splits_of(File(each))]
     settings = Settings(**given(flags, *SETTINGS))
     with shuffle(Copies(job, [], {}), splits, settings, job.cuts) as output:
         folder.write(output.blocks, Commit("replace"))
@@ -35,7 +39,7 @@ def stream(flags: Flags) -> None:
 
 def _job(flags: Flags) -> Streaming:
     paths = [Path(name) for names in flags.files or () for name in names.split(",")]
-    files = {path.name: path.read_bytes() for path in paths}
+    files = {path.name: checked(path).read_bytes() for path in paths}
     if not all("=" in each for each in flags.variables or ()):
         raise refusal("-cmdenv takes NAME=VALUE")
     variables = dict(each.split("=", 1) for each in flags.variables or ())

@@ -17,6 +17,7 @@ from typing import IO, Any
 from bson import Decimal128, ObjectId
 
 from docstore import extended_json
+from docstore.backends.files.databases import refuse_writing_over
 from docstore.backends.files.formats import suffix_of
 from docstore.cli.reporting import harmless
 from docstore.language.values import Doc
@@ -115,6 +116,7 @@ def writing(
 def _replacing(path: Path) -> Iterator[IO[bytes]]:
     if not path.parent.is_dir() or (path.exists() and not path.is_file()):
         raise refusal(f"cannot write {path}: name a file in a folder that exists")
+    refuse_writing_over([path])
     draft = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
         with draft.open("wb") as file:
@@ -125,6 +127,7 @@ def _replacing(path: Path) -> Iterator[IO[bytes]]:
                 yield out  # type: ignore[misc]
             file.flush()
             os.fsync(file.fileno())
+        refuse_writing_over([path])  # The job may have made a database there meanwhile.
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

@@ -101,11 +101,6 @@ def _at_work(order: Order) -> Iterator[tuple[Any, Scratch]]:
         with tempfile.TemporaryDirectory(prefix="mapreduce-", dir=worker.local_directory) as folder:
             scratch = Scratch(Path(folder), Settings(memory=memory).memory_bytes)
             yield pickle.loads(order.parcel), scratch
-    except FileNotFoundError as error:
-        failure: Exception = refusal(
-            f"worker {worker.address} cannot see {error.filename}; put the file at that path on "
-            "every machine, or import it into a database first"
-        )
     except Exception as error:
         failure = error
     else:

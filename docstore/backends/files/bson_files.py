@@ -2,14 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import IO
 
 from bson.errors import InvalidBSON
 
+from docstore.backends.files.file import File
 from docstore.backends.files.native import after_last_bson
-from docstore.backends.files.stretches import File, StretchPartition, skimmed
+from docstore.backends.files.stretches import StretchPartition, skimmed
 from mapreduce.errors import BadInput
 from mapreduce.native import read_bson, split_bson
 from mapreduce.partitions import BATCH_BYTES, BsonPartition
+
+_SKIMMED_BYTES = 256 * 1024  # This much stays in a core's cache.
 
 
 @dataclass(frozen=True)
@@ -29,5 +33,15 @@ class BsonStretch(StretchPartition, BsonPartition):
         return BadInput(self.stretch.place(offset), f"{error}; dump the collection again")
 
 
+def _last_document_end(stream: IO[bytes], start: int, stop: int) -> int:
+    reach = _SKIMMED_BYTES
+    while True:
+        stream.seek(start)
+        whole = after_last_bson(stream.read(min(reach, stop - start)))
+        if start + reach >= stop:
+            return start + whole
+        start, reach = start + whole, reach if whole else 2 * reach
+
+
 def bson_partitions(file: File) -> Iterator[BsonStretch]:
-    return map(BsonStretch, skimmed(file, after_last_bson, after_last_bson))
+    return map(BsonStretch, skimmed(file, _last_document_end, after_last_bson))

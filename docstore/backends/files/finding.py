@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from docstore.backends.files.databases import database_files, not_data
 from docstore.backends.files.formats import format_for, suffix_of
 from mapreduce.errors import refusal
 
@@ -13,40 +14,53 @@ _ABOUT_A_DUMP = (".metadata.json", ".metadata.json.gz", "prelude.json", "prelude
 _NO_SUCH_FILE = 38
 
 
-def files_named(patterns: Iterable[str | os.PathLike[str]]) -> list[Path]:
-    """In the order given, each folder's or glob's by name, and none twice."""
-    found = [file for pattern in patterns for file in _files(Path(pattern).expanduser())]
-    return list({os.path.realpath(file): file for file in found}.values())
+def files_named(patterns: Iterable[str | os.PathLike[str]], base: Path = Path()) -> list[Path]:
+    """In the order given, each folder's or glob's by name, and none twice.
+
+    A relative pattern starts from `base`, and so do the paths that it gives.
+    """
+    found = [file for pattern in patterns for file in _files(Path(pattern).expanduser(), base)]
+    return list({os.path.realpath(base / file): file for file in found}.values())
 
 
-def _files(pattern: Path) -> Iterator[Path]:
-    matches = [pattern] if pattern.exists() else _matches(pattern)
+def _files(pattern: Path, base: Path) -> Iterator[Path]:
+    matches = [pattern] if (base / pattern).exists() else _matches(pattern, base)
     if not matches:
-        raise refusal(f"no file matches {pattern}; {what_is_beside(pattern)}", _NO_SUCH_FILE)
-    for match in matches:
-        if match.is_dir():
-            yield from _in_folder(match)
-        elif match.is_file():
+        raise refusal(f"no file matches {pattern}; {what_is_beside(base / pattern)}", _NO_SUCH_FILE)
+    for match in _without_databases(matches, base):
+        if (base / match).is_dir():
+            yield from _in_folder(match, base)
+        elif (base / match).is_file():
             yield match
         else:
             raise refusal(f"{match} is not a file that can be read twice; save it to one first")
 
 
-def _matches(pattern: Path) -> list[Path]:
-    names = sorted(glob.glob(str(pattern), recursive=True))
+def _matches(pattern: Path, base: Path) -> list[Path]:
+    names = sorted(glob.glob(str(pattern), root_dir=base, recursive=True))
     return [Path(name) for name in names if not name.endswith(_ABOUT_A_DUMP)]
 
 
-def _in_folder(folder: Path) -> list[Path]:
+def _without_databases(paths: list[Path], base: Path) -> list[Path]:
+    """A database that lies beside the data is left out. One that is all there is, is refused."""
+    databases = database_files(base / path for path in paths)
+    if others := [path for path in paths if base / path not in databases]:
+        return others
+    raise not_data(paths[0])
+
+
+def _in_folder(folder: Path, base: Path) -> list[Path]:
+    inside = (path.relative_to(base / folder) for path in (base / folder).rglob("*"))
     files = sorted(
-        path
-        for path in folder.rglob("*")
-        if path.is_file()
+        folder / path
+        for path in inside
+        if (base / folder / path).is_file()
         and not path.name.endswith(_ABOUT_A_DUMP)
-        and not any(part.startswith((".", "_")) for part in path.relative_to(folder).parts)
+        and not any(part.startswith((".", "_")) for part in path.parts)
     )
     if not files:
         raise refusal(f"the folder {folder} has no file to read", _NO_SUCH_FILE)
+    files = _without_databases(files, base)
     texts = [path for path in files if format_for(suffix_of(path)) == "text"]
     if 0 < len(texts) < len(files):
         raise refusal(

@@ -7,19 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import islice
-from mmap import mmap
-from typing import Any, TypedDict
+from typing import IO, Any, TypedDict
 
 import msgspec
 
+from docstore.backends.files.file import File
 from docstore.backends.files.native import after_last_json, revived
-from docstore.backends.files.stretches import (
-    File,
-    StretchPartition,
-    pieces,
-    skimmed,
-    stretches,
-)
+from docstore.backends.files.stretches import StretchPartition, pieces, skimmed, stretches
 from docstore.extended_json import revive
 from mapreduce import Document
 from mapreduce.errors import BadInput, Origin, brief
@@ -28,18 +22,30 @@ from mapreduce.native import plain
 from mapreduce.partitions import BATCH_BYTES, Batch
 from mapreduce.tally import reject
 
+_SKIMMED_BYTES = 8 * 1024
 _SPACE = re.compile(r"[ \t\r\n]*")
 _SPACE_AND_COMMA = re.compile(r"[ \t\r\n]*(?:,[ \t\r\n]*)?")
 _NEXT_RECORD = re.compile(r"[\r\n](?=\{)|\Z")
 _CAREFUL = json.JSONDecoder()
 
 
-def _between_lines(data: bytes | mmap, start: int = 0) -> int:
+def _between_lines(data: bytes) -> int:
     # No value holds "}", a line end and "{" in a row, so lines need no scan from the start.
     for boundary in (b"}\n{", b"}\r\n{"):
-        if (found := data.rfind(boundary, start)) >= 0:
+        if (found := data.rfind(boundary)) >= 0:
             return found + len(boundary) - 1
     return 0
+
+
+def _last_line_start(stream: IO[bytes], start: int, stop: int) -> int:
+    """Read back from `stop`, no further than is needed."""
+    offset, reach = stop, _SKIMMED_BYTES
+    while offset > start:
+        offset = stream.seek(max(start, stop - reach))
+        if found := _between_lines(stream.read(stop - offset)):
+            return offset + found
+        reach *= 4
+    return start
 
 
 def _after_last_document(data: bytes) -> int:
@@ -118,7 +124,7 @@ def _cause(error: Exception, text: str, start: int) -> str:
 def json_partitions(file: File) -> Iterator[JsonStretch]:
     start, head = file.head(4096)
     if not head.lstrip().startswith(b"["):
-        for stretch in skimmed(file, _between_lines, _after_last_document, start):
+        for stretch in skimmed(file, _last_line_start, _after_last_document, start):
             yield JsonStretch(stretch, in_array=False)
         return
     body = b""
@@ -128,7 +134,8 @@ def json_partitions(file: File) -> Iterator[JsonStretch]:
             if body.lstrip() != b"]":
                 raise BadInput(stretch.place(body.index(b"]")), "there is more after the array")
         elif body.endswith(b"]"):  # After something that is no document, which the worker reports.
-            yield JsonStretch(replace(stretch, size=len(body) - 1, held=body[:-1]), in_array=True)
+            rest = replace(stretch, size=len(body) - 1, held=body[:-1], ending=None)
+            yield JsonStretch(rest, in_array=True)
         else:
             yield JsonStretch(stretch, in_array=True)
     if not body.endswith(b"]"):

@@ -11,9 +11,9 @@ cdef enum:
     MAX_LEVELS = 100
 
 
-def after_last_bson(const uint8_t[::1] data not None, Py_ssize_t start=0):
+def after_last_bson(const uint8_t[::1] data not None):
     """Where the last whole document ends, or 0. A length that cannot be ends with the data."""
-    cdef Py_ssize_t size, end = start, length = data.shape[0]
+    cdef Py_ssize_t size, end = 0, length = data.shape[0]
     while length - end >= 4:
         size = uint32_at(&data[end])
         if size < 5:
@@ -21,7 +21,7 @@ def after_last_bson(const uint8_t[::1] data not None, Py_ssize_t start=0):
         if size > length - end:
             break
         end += size
-    return end if end > start else 0
+    return end
 
 
 def after_last_json(bytes data not None):

@@ -4,47 +4,79 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from itertools import groupby
+from pathlib import Path
 
+from pymongo.errors import OperationFailure
+
+from docstore.backends.files.file import File
 from docstore.backends.files.finding import files_named
 from docstore.backends.files.formats import FORMATS, format_for, suffix_of
 from docstore.backends.files.options import ReadOptions
-from docstore.backends.files.stretches import File
+from docstore.backends.files.snapshots import Snapshot, snapshots_of
 from docstore.backends.seams import Reading, Selection
-from mapreduce.errors import refusal, suggestion
+from mapreduce.errors import BadInput, refusal, suggestion
 from mapreduce.partitions import Partition, Stream
 
 
 class FileSource:
+    """Each read finds the files anew, and takes them as they are at its start."""
+
     def __init__(self, patterns: Iterable[str | os.PathLike[str]], options: ReadOptions) -> None:
         chosen = options.format and options.format.lower()
         if chosen and chosen not in FORMATS and (chosen := format_for(f".{chosen}")) == "text":
             raise refusal(f"no format {options.format!r}; {suggestion(options.format, FORMATS)}")
-        self._files = []
-        for path in files_named(patterns):
-            kind = chosen or format_for(suffix_of(path))
-            self._files.append(
-                (kind, File(path.absolute(), str(path), options, FORMATS[kind].is_text))
-            )
-        self.name = self._files[0][1].name
+        self._patterns, self._options, self._chosen = list(map(Path, patterns)), options, chosen
+        self._folder = Path() if all(map(Path.is_absolute, self._patterns)) else Path.cwd()
+        self._had_bytes = True
+        paths = files_named(self._patterns)
+        self.name = str(paths[0])
         is_for_csv = options != ReadOptions(options.format, options.encoding)
-        if is_for_csv and all(kind != "csv" for kind, _ in self._files):
+        if is_for_csv and "csv" not in map(self._format, paths):
             raise refusal(f"those options are for CSV, and {self.name} is not; add --format csv")
 
     def exists(self) -> bool:
         """A file of no bytes is more likely a failed export than an empty collection."""
-        return any(file.path.stat().st_size for _, file in self._files)
+        return self._had_bytes
 
     def snapshot(self, selection: Selection) -> Reading:
         return nullcontext(self.walk(selection))
 
     def walk(self, selection: Selection) -> Iterable[Partition]:
-        files = [file for _, file in self._files]
-        size = sum(file.path.stat().st_size for file in files)
-        return Stream(self._partitions(), None if any(f.is_gzipped for f in files) else size)
+        files = self._files()
+        size = sum(file.snapshot.size for file in files)
+        self._had_bytes = size > 0
+        return Stream(self._partitions(files), None if any(f.is_gzipped for f in files) else size)
 
     def glimpse(self) -> Iterable[Partition]:
-        return self._partitions()
+        return self._partitions(self._files())
 
-    def _partitions(self) -> Iterator[Partition]:
-        for kind, files in groupby(self._files, key=lambda pair: pair[0]):
-            yield from FORMATS[kind].read([file for _, file in files])
+    def snapshots(self) -> list[Snapshot]:
+        try:
+            paths = files_named(self._patterns, self._folder)
+        except (OperationFailure, OSError) as error:
+            raise BadInput(self.name, f"the scan's files have changed: {error}") from None
+        return snapshots_of(paths, self._folder)
+
+    def _format(self, path: Path) -> str:
+        return self._chosen or format_for(suffix_of(path))
+
+    def _files(self) -> list[File]:
+        return [
+            File(each, self._options, FORMATS[self._format(each.path)].is_text)
+            for each in self.snapshots()
+        ]
+
+    def _partitions(self, files: list[File]) -> Iterator[Partition]:
+        for kind, alike in groupby(files, key=lambda file: self._format(file.snapshot.path)):
+            yield from FORMATS[kind].read(list(alike))
+
+
+class FixedFiles(FileSource):
+    """Files as they were at an earlier moment, which several sources may share."""
+
+    def __init__(self, snapshots: list[Snapshot], options: ReadOptions) -> None:
+        super().__init__([each.name for each in snapshots], options)
+        self._snapshots = snapshots
+
+    def snapshots(self) -> list[Snapshot]:
+        return self._snapshots

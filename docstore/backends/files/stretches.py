@@ -1,67 +1,19 @@
 """Cut a file between its records, so that workers can each take a stretch."""
 
-import codecs
-import gzip
-import mmap
-import os
-import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
-from typing import IO, Self, cast
+from dataclasses import dataclass, replace
+from typing import IO, Self
 
-from docstore.backends.files.options import ReadOptions
+from docstore.backends.files.file import ENCODING_MEND, Cut, File
 from mapreduce.encoding import MAX_DOCUMENT_BYTES
 from mapreduce.errors import BadInput
 from mapreduce.partitions import FEWEST_PARTITIONS
 
-Cut = Callable[[bytes], int]
-"""Given bytes that start with a record, where the last whole record ends; or 0."""
-Boundary = Callable[[mmap.mmap, int], int]
-"""The same, for a record that starts at an offset. It may give 0 wherever it cannot tell."""
+Boundary = Callable[[IO[bytes], int, int], int]
+"""Where a record ends, between one's start and a later offset; or that start, if it cannot tell."""
 
 _STRETCH_BYTES = 4 * 1024 * 1024
 _LONGEST = MAX_DOCUMENT_BYTES + 64  # Room to see that the next record has begun.
-ENCODING_MEND = "text is read as UTF-8 unless --encoding names another, such as cp1252 or utf-16"
-
-
-@dataclass(frozen=True)
-class File:
-    path: Path
-    name: str
-    """As the user wrote it."""
-    options: ReadOptions
-    is_text: bool = True
-
-    @property
-    def is_gzipped(self) -> bool:
-        return self.path.suffix.lower() == ".gz"
-
-    @property
-    def is_recoded(self) -> bool:
-        return self.is_text and not self.options.is_utf8
-
-    @contextmanager
-    def open(self) -> Iterator[IO[bytes]]:
-        """Its contents, unzipped, and if text, in UTF-8."""
-        try:
-            with (gzip.open if self.is_gzipped else open)(self.path, "rb") as stream:
-                recoded = codecs.EncodedFile(stream, "utf-8", self.options.encoding)
-                yield cast(IO[bytes], recoded if self.is_recoded else stream)
-        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise BadInput(self.name, f"it is not a whole gzip file ({error})") from None
-        except UnicodeError as error:
-            raise BadInput(self.name, f"{error}; name its encoding with --encoding") from None
-
-    def head(self, size: int) -> tuple[int, bytes]:
-        """Where the contents start, after any byte-order mark, and their first bytes."""
-        with self.open() as stream:
-            head = stream.read(size)
-        start = len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8)
-        if b"\0" in head[:4] or head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            raise BadInput(f"{self.name}, line 1", f"this is not UTF-8 text; {ENCODING_MEND}")
-        return start, head[start:]
 
 
 def line_ends(data: bytes) -> int:
@@ -80,16 +32,20 @@ class Stretch:
     size: int
     held: bytes | None = None
     """The bytes themselves, where a worker could not seek to them."""
+    ending: Cut | None = None
+    """For a file's last stretch, which may end in a record that is half written."""
 
     def read(self) -> bytes:
-        if self.held is not None:
-            return self.held
-        with self.file.open() as stream:
-            stream.seek(self.start)
-            data = stream.read(self.size)
-        if len(data) != self.size:
-            raise BadInput(self.file.name, "it shrank while it was being read; run the job again")
-        return data
+        if (data := self.held) is None:
+            with self.file.open() as stream:
+                stream.seek(self.start)
+                data = stream.read(self.size)
+        return self.file.finished(data, self.start, self.ending) if self.ending else data
+
+    def portable(self) -> Self:
+        """A worker that is sent the bytes may have no file to look at."""
+        settled = self if self.held is None else replace(self, held=self.read(), ending=None)
+        return replace(settled, file=self.file.portable())
 
     def line_at(self, offset: int) -> int:
         """The line of a byte of this stretch. It reads the file again, so it is for errors."""
@@ -125,26 +81,23 @@ class StretchPartition:
         return self.stretch.size
 
     def portable(self) -> Self:
-        return self
+        return replace(self, stretch=self.stretch.portable())
 
 
 def _stretch_size(file: File) -> int:
-    return min(_STRETCH_BYTES, file.path.stat().st_size // FEWEST_PARTITIONS + 256)
+    return min(_STRETCH_BYTES, file.snapshot.size // FEWEST_PARTITIONS + 256)
 
 
 def skimmed(file: File, boundary: Boundary, cut: Cut, start: int = 0) -> Iterator[Stretch]:
-    """Like `stretches`, but copy nothing of a plain file, so long as `boundary` finds a place."""
+    """Like `stretches`, but keep nothing of a plain file, so long as `boundary` finds a place."""
     size = _stretch_size(file)
     if not file.is_gzipped and not file.is_recoded:
         with file.open() as stream:
-            while start + size < os.fstat(stream.fileno()).st_size:
-                before = start % mmap.ALLOCATIONGRANULARITY
-                place = {"access": mmap.ACCESS_READ, "offset": start - before}
-                with mmap.mmap(stream.fileno(), before + size, **place) as window:
-                    if not (end := boundary(window, before)):
-                        break
-                yield Stretch(file, start, end - before)
-                start += end - before
+            while start + size < file.snapshot.size:
+                if (end := boundary(stream, start, start + size)) == start:
+                    break
+                yield Stretch(file, start, end - start)
+                start = end
     yield from (stretch for stretch, _ in stretches(file, cut, start))
 
 
@@ -160,7 +113,7 @@ def stretches(file: File, cut: Cut, start: int = 0) -> Iterator[tuple[Stretch, m
             data += more
             if end := cut(data) if more else len(data):
                 yield (
-                    Stretch(file, start, end, data[:end] if hold else None),
+                    Stretch(file, start, end, data[:end] if hold else None, None if more else cut),
                     memoryview(data)[:end],
                 )
                 start += end

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from docstore.backends.files.file import File
 from docstore.backends.files.stretches import (
-    File,
     StretchPartition,
     after_last_line,
     line_ends,

@@ -4,7 +4,7 @@ import importlib
 import io
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import time
 from functools import partial
 from itertools import islice
@@ -13,7 +13,8 @@ from uuid import UUID
 
 from bson import Binary
 
-from docstore.backends.files.stretches import File, StretchPartition, stretches
+from docstore.backends.files.file import File
+from docstore.backends.files.stretches import StretchPartition, stretches
 from mapreduce import Document
 from mapreduce.errors import BadInput, Origin, refusal
 from mapreduce.fields import Fields
@@ -63,7 +64,7 @@ class RowGroup:
     size: int
 
     def portable(self) -> Self:
-        return self
+        return replace(self, file=self.file.portable())
 
     def batches(self, fields: Fields) -> Iterator[Batch]:
         for number, rows in enumerate(self._rows(fields)):
@@ -71,7 +72,9 @@ class RowGroup:
 
     def _rows(self, fields: Fields) -> Iterator[list[Document]]:
         parquet = _library("pyarrow.parquet")
-        with _blaming(self.file), parquet.ParquetFile(self.file.path, buffer_size=1 << 20) as table:
+        with _blaming(self.file), self.file.snapshot.open() as stream:
+            # Reading ahead would call the stream from Arrow's own threads.
+            table = parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
             names = table.schema_arrow.names
             columns = None if fields is None else [name for name in names if name in fields]
             for batch in table.iter_batches(_BATCH_ROWS, [self.number], columns, use_threads=False):
@@ -85,8 +88,8 @@ class RowGroup:
 
 def parquet_partitions(file: File) -> Iterator[RowGroup]:
     parquet = _library("pyarrow.parquet")
-    with _blaming(file):
-        described = parquet.read_metadata(file.path)
+    with _blaming(file), file.snapshot.open() as stream:
+        described = parquet.read_metadata(stream)
     row = 1
     for number in range(described.num_row_groups):
         group = described.row_group(number)
@@ -123,10 +126,11 @@ def avro_partitions(file: File) -> Iterator[AvroStretch]:
         size = stream.tell()
         stream.seek(0)
         header = stream.read(size)
-
-    def after_last_block(data: bytes) -> int:
-        found = data.rfind(header[-_SYNC_BYTES:])  # The header and each block end with this marker.
-        return 0 if found < 0 else found + _SYNC_BYTES
-
-    for stretch, _ in stretches(file, after_last_block, size):
+    for stretch, _ in stretches(file, partial(_after_last_block, header[-_SYNC_BYTES:]), size):
         yield AvroStretch(stretch, header)
+
+
+def _after_last_block(marker: bytes, data: bytes) -> int:
+    """The header and each block end with the same marker."""
+    found = data.rfind(marker)
+    return 0 if found < 0 else found + len(marker)

@@ -11,7 +11,8 @@ from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
 from docstore.backends.files.csv.cells import shape_of
-from docstore.backends.files.stretches import File, Stretch, after_last_line
+from docstore.backends.files.file import File
+from docstore.backends.files.stretches import Stretch, after_last_line
 from mapreduce.encoding import MAX_DOCUMENT_BYTES
 from mapreduce.errors import BadInput
 

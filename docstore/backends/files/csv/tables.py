@@ -1,7 +1,7 @@
 """CSV rows as documents."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
@@ -10,7 +10,8 @@ from docstore.backends.files.csv.footers import without_footer
 from docstore.backends.files.csv.layout import layout_of
 from docstore.backends.files.csv.rows import Block, Rows
 from docstore.backends.files.csv.survey import ColumnType, column_types
-from docstore.backends.files.stretches import File, stretches
+from docstore.backends.files.file import File
+from docstore.backends.files.stretches import stretches
 from mapreduce import Document
 from mapreduce.errors import BadInput, Origin
 from mapreduce.fields import Fields
@@ -31,7 +32,7 @@ class CsvStretch:
         return self.rows.size
 
     def portable(self) -> Self:
-        return self
+        return replace(self, rows=replace(self.rows, stretch=self.rows.stretch.portable()))
 
     def batches(self, fields: Fields) -> Iterator[Batch]:
         for block in self.rows.blocks(reject):

@@ -1,0 +1,174 @@
+"""A file as it was when a read began. Every byte of a user's data is read through one of these.
+
+Nothing is copied or held open. After each read the file is compared with what was noted of it:
+its inode, size and time of change, and checksums of samples. The samples tell an append from a
+rewrite that is longer, and catch a change that a coarse clock hides.
+"""
+
+import io
+import os
+import socket
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import IO, Any, Self
+
+from docstore.backends.embedded.open_files import is_open_database_file
+from docstore.backends.files.databases import not_data
+from mapreduce.errors import BadInput
+
+_SAMPLE_BYTES = 16 * 1024
+_SAMPLES = 256  # For all the files of a read. Up to 4 MiB, they leave out no byte.
+_SPOT_CHECKS = 16
+_WRITE_SECONDS = 1.0  # An append moves a file's time before its size.
+_PAUSE_SECONDS = 0.1  # Between the halves of a record.
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    path: Path
+    name: str
+    """As the user wrote it."""
+    size: int
+    inode: tuple[int, int] | None
+    """None for another machine, which numbers the file its own way or has a copy."""
+    changed_at: float
+    taken_at: float
+    checksums: tuple[tuple[int, int], ...] = ()
+    """Each sample's offset and CRC, the file's first and last bytes among them."""
+
+    def portable(self) -> Self:
+        return replace(self, inode=None)
+
+    def open(self, with_appended: bool = False) -> IO[bytes]:
+        """Its bytes. A read gives what the file held, or raises `BadInput`."""
+        if not self.size:
+            return io.BytesIO()
+        file = self._opened()
+        size = os.fstat(file.fileno()).st_size if with_appended else self.size
+        return io.BufferedReader(_Reader(self, file, size))
+
+    def is_growing(self) -> bool:
+        """Whether it has been appended to. A writer who was at work just now gets a moment."""
+        with self._opened() as file:
+            return self._grows(file.fileno(), _PAUSE_SECONDS)
+
+    def read_into(self, buffer: memoryview, descriptor: int, offset: int) -> None:
+        with self._explained():
+            count = os.preadv(descriptor, [buffer], offset)
+            if count < len(buffer) or not self._is_intact(descriptor, offset, offset + count):
+                raise self._changed("it was cut short or rewritten")
+
+    def _is_intact(self, descriptor: int, start: int, end: int) -> bool:
+        status = os.fstat(descriptor)
+        # A copy has a time of its own, which is before the read began.
+        is_touched = status.st_ctime != self.changed_at and (
+            self.inode is not None or status.st_ctime > self.taken_at
+        )
+        samples = [each for each in self.checksums if start - _SAMPLE_BYTES < each[0] < end]
+        if is_touched or status.st_size != self.size:
+            samples += self.checksums[:: len(self.checksums) // _SPOT_CHECKS + 1]
+            samples += self.checksums[-1:]
+        if status.st_size < self.size or any(
+            self._checksum(descriptor, offset) != checksum for offset, checksum in samples
+        ):
+            return False
+        has_gaps = len(self.checksums) * _SAMPLE_BYTES < self.size
+        return not (is_touched and has_gaps) or self._grows(descriptor, _WRITE_SECONDS)
+
+    def _grows(self, descriptor: int, seconds: float) -> bool:
+        """Wait for it to grow, until it has been left alone for that long."""
+        quiet = max(0.0, time.time() - os.fstat(descriptor).st_ctime)
+        deadline = time.monotonic() + seconds - quiet
+        while os.fstat(descriptor).st_size <= self.size:
+            if time.monotonic() >= deadline:
+                return False
+            time.sleep(0.002)
+        return True
+
+    def _checksum(self, descriptor: int, offset: int) -> int:
+        return zlib.crc32(os.pread(descriptor, min(_SAMPLE_BYTES, self.size - offset), offset))
+
+    def sampled(self, count: int) -> Self:
+        if not self.size:
+            return self
+        count = min(count, -(-self.size // _SAMPLE_BYTES))
+        last = max(0, self.size - _SAMPLE_BYTES)
+        offsets = [last * number // max(1, count - 1) for number in range(count)]
+        with self._opened() as file, self._explained():
+            checksums = tuple((each, self._checksum(file.fileno(), each)) for each in offsets)
+        return replace(self, checksums=checksums)
+
+    def _opened(self) -> io.FileIO:
+        with self._explained():
+            if is_open_database_file(self.path):
+                raise not_data(self.name)
+            file = io.FileIO(self.path)
+        status = os.fstat(file.fileno())
+        if self.inode not in (None, (status.st_dev, status.st_ino)):
+            file.close()
+            raise self._changed("it was replaced")
+        return file
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError:
+            raise self._changed("it was moved or removed") from None
+        except OSError as error:
+            raise BadInput(self.name, f"it cannot be read: {error.strerror}") from None
+
+    def _changed(self, cause: str) -> BadInput:
+        if self.inode is None:
+            return BadInput(
+                self.name,
+                f"a worker on {socket.gethostname()} cannot see the client's {self.path}; put the "
+                "file at that path on every machine, and leave it unchanged until the job ends",
+            )
+        return BadInput(self.name, f"{cause} while it was being read; read it again, or a copy")
+
+
+def snapshots_of(paths: list[Path], folder: Path) -> list[Snapshot]:
+    """Of all the files at once. A relative path starts from `folder`."""
+    noted, now = [], time.time()
+    for path in paths:
+        try:
+            status = (folder / path).stat()
+        except OSError as error:
+            raise BadInput(str(path), f"it cannot be read: {error.strerror}") from None
+        inode = status.st_dev, status.st_ino
+        noted.append(
+            Snapshot(folder / path, str(path), status.st_size, inode, status.st_ctime, now)
+        )
+    total = max(1, sum(each.size for each in noted))
+    return [each.sampled(max(2, -(-_SAMPLES * each.size // total))) for each in noted]
+
+
+class _Reader(io.RawIOBase):
+    def __init__(self, snapshot: Snapshot, file: io.FileIO, size: int) -> None:
+        self._snapshot, self._file, self._size, self._offset = snapshot, file, size, 0
+
+    def readinto(self, buffer: Any) -> int:
+        if room := memoryview(buffer)[: max(0, self._size - self._offset)]:
+            self._snapshot.read_into(room, self._file.fileno(), self._offset)
+        self._offset += len(room)
+        return len(room)
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        origins = {os.SEEK_SET: 0, os.SEEK_CUR: self._offset, os.SEEK_END: self._size}
+        self._offset = origins[whence] + offset
+        return self._offset
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()
