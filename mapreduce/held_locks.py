@@ -2,5 +2,5 @@
 
 from contextvars import ContextVar
 
-HELD_LOCKS: ContextVar[frozenset[str]] = ContextVar("held_locks", default=frozenset())
-"""Their names travel with the job, so that a worker never waits for one of them."""
+HELD_LOCKS: ContextVar[frozenset[int]] = ContextVar("held_locks", default=frozenset())
+"""Their numbers travel with the job, so that a worker never waits for one of them."""

@@ -15,7 +15,7 @@ from docstore.arguments import (
 )
 from docstore.backends.embedded.indexes import write_error
 from docstore.backends.embedded.stored import Stored
-from docstore.backends.embedded.writer import Writer, changing
+from docstore.backends.embedded.writer import Writer, writer_for
 from docstore.backends.seams import Selection
 from docstore.language.filters import compile_filter
 from docstore.language.updates import Update, compile_replacement, compile_update
@@ -79,7 +79,7 @@ class Change:
 
     def apply(self, stored: Stored) -> WriteError | None:
         """The error is returned, so that the caller's transaction can commit what came before."""
-        with stored.store.writing():
+        with stored.store.writing() as level:
             try:
                 with _as_write_errors():
                     query = query_specification(self.filter, self.let)
@@ -89,7 +89,7 @@ class Change:
                 return error
             if not self.upsert and not stored.exists():
                 return None
-            with changing(stored.store, stored.name) as writer:
+            with writer_for(level, stored.name) as writer:
                 try:
                     with _as_write_errors():
                         self._apply(stored, writer, query, update)

@@ -9,7 +9,7 @@ from docstore.arguments import SortSpec, refuse_others, sort_specification, spec
 from docstore.backends.embedded.definitions import checked_definition, create_index, drop_index
 from docstore.backends.embedded.indexes import ID_INDEX
 from docstore.backends.embedded.stored import Stored
-from docstore.backends.embedded.writer import changing
+from docstore.backends.embedded.writer import changing, writer_for
 from docstore.language.values import Doc
 from docstore.pipelines.running import CommandCursor
 from mapreduce.native import plain
@@ -41,9 +41,9 @@ class IndexMethods:
         name = (
             index_or_name if isinstance(index_or_name, str) else sort_specification(index_or_name)
         )
-        with self.as_target.store.writing():
+        with self.as_target.store.writing() as level:
             if self.as_target.exists():
-                with changing(self.as_target.store, self.as_target.name) as writer:
+                with writer_for(level, self.as_target.name) as writer:
                     drop_index(writer.table, name)
 
     def drop_indexes(self, **options: Any) -> None:

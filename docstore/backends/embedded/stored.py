@@ -11,7 +11,7 @@ from docstore.backends.embedded.plans import plan
 from docstore.backends.embedded.rows import cut, partition_rows
 from docstore.backends.embedded.store import Store
 from docstore.backends.embedded.table import Positions, Table
-from docstore.backends.embedded.writer import changing
+from docstore.backends.embedded.writer import writer_for
 from docstore.backends.seams import Commit, MergeRule, Selection
 from mapreduce.errors import refusal
 from mapreduce.partitions import BATCH_BYTES, BsonBytes, Partition
@@ -115,7 +115,7 @@ class Stored:
                 level.connection.execute(
                     "INSERT INTO finished_jobs VALUES (?, ?)", [self.name, commit.job_id]
                 )
-            with changing(self.store, self.name, emptied=commit.mode == "replace") as writer:
+            with writer_for(level, self.name, emptied=commit.mode == "replace") as writer:
                 for block in blocks:
                     merge(writer, block, commit)
 

@@ -60,18 +60,19 @@ class Transaction(Level):
     def __init__(self, pool: Pool, turns: "Turns[Transaction]", wait: Wait) -> None:
         super().__init__(self, None)
         self.pool, self._turns, self._wait = pool, turns, wait
-        self.name, self.thread = f"{os.getpid()}.{next(_numbers)}", threading.current_thread()
+        self.number = os.getpid() << 32 | next(_numbers) % 2**32
+        self.thread = threading.current_thread()
         self.innermost: Level | None = None
         self._has_connection = False
 
     def callers_level(self) -> Level | None:
         """The innermost level, if the caller is within it.
 
-        A thread or a task that was started within it has its name too, in a copy of the context.
+        A thread or a task that was started within it has its number too, in a copy of the context.
         Their writes stay out, since they may be acknowledged and the transaction still undone.
         """
         level = self.innermost
-        if level and self.name in HELD_LOCKS.get() and self.thread is threading.current_thread():
+        if level and self.number in HELD_LOCKS.get() and self.thread is threading.current_thread():
             return level if level.task is None or level.task is _current_task() else None
         return None
 
@@ -82,7 +83,7 @@ class Transaction(Level):
         self._has_connection = True
         self._wait.execute(self.connection, "BEGIN IMMEDIATE")
         self.is_open, self.innermost = True, self
-        HELD_LOCKS.set(HELD_LOCKS.get() | {self.name})
+        HELD_LOCKS.set(HELD_LOCKS.get() | {self.number})
 
     def commit(self) -> None:
         self._check_it_can_commit()
@@ -98,7 +99,7 @@ class Transaction(Level):
                 self.pool.give_back(self.connection)
         finally:
             self._turns.release(self)
-        HELD_LOCKS.set(HELD_LOCKS.get() - {self.name})
+        HELD_LOCKS.set(HELD_LOCKS.get() - {self.number})
         if self.pool.is_closed:
             self._turns.close()
 

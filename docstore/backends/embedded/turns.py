@@ -24,10 +24,10 @@ from docstore.backends.embedded.open_files import gate
 from docstore.backends.embedded.waits import Wait
 from mapreduce.held_locks import HELD_LOCKS
 
-# The bytes of the file that are locked.
+# The bytes of the file that are locked. The writer whose turn it is also locks its own number.
 _TURN: Final = 0
 _NEXT: Final = 1
-_RECORD_BYTES: Final = 128
+_SIGNATURE_BYTES: Final = 128
 _POLITE_SECONDS: Final = 0.1  # The writer who is next may have been stopped.
 _CAUSES: Final[dict[int | None, int]] = {
     errno.EACCES: sqlite3.SQLITE_READONLY,
@@ -37,8 +37,8 @@ _CAUSES: Final[dict[int | None, int]] = {
 
 
 class Writer(Protocol):
-    name: str
-    """Starts with its process id and a dot, and is never repeated."""
+    number: int
+    """Above 1, and unlike that of any other writer on this machine."""
     thread: threading.Thread
 
 
@@ -72,19 +72,18 @@ class Turns(Generic[W]):
                 if self._try(_TURN, writer):
                     break
                 self._refuse_deadlock()
-            wait.pause(self._holder()[1])
+            wait.pause(self._holder())
         self.writer = writer
         self._unlock(_NEXT, writer)
-        program = os.fsencode(f"{writer.name} {os.path.basename(''.join(sys.argv[:1]))}")
-        with suppress(OSError):  # On a full disk, the write itself will say so.
-            os.pwrite(self._opened(), program.ljust(_RECORD_BYTES), 0)
+        self._try(writer.number, writer)
+        self._sign()
 
     def release(self, writer: W) -> None:
         """It may be called for a writer that has no turn, or no longer has one."""
         if self.writer is writer:
             self.writer = None
-        self._unlock(_NEXT, writer)
-        self._unlock(_TURN, writer)
+        for byte in _NEXT, writer.number, _TURN:
+            self._unlock(byte, writer)
 
     def close(self) -> None:
         """Remove the file unless it is in use. Whoever next needs it makes it again."""
@@ -97,24 +96,40 @@ class Turns(Generic[W]):
             self._close_descriptor()
 
     def _refuse_deadlock(self) -> None:
-        if self._holder()[0] in HELD_LOCKS.get():
+        if any(map(self._has_the_turn, HELD_LOCKS.get())):
             raise InvalidOperation(
                 f"this code was started from within a transaction on {self._database}, which "
                 "cannot take in a write from another thread or process, and may be waiting for "
                 "it; write from the code that began the transaction, or after it ends"
             )
 
-    def _holder(self) -> tuple[str, str]:
-        """The name of the writer whose turn it is, and words for it."""
-        if writer := self.writer:
-            return writer.name, f"thread {writer.thread.name!r} of this process"
+    def _has_the_turn(self, number: int) -> bool:
         with self._guard:
-            record = os.fsdecode(os.pread(self._opened(), _RECORD_BYTES, 0))
-        name, _, program = record.partition(" ")
-        process = name.partition(".")[0]
-        if not process.isdigit() or int(process) == os.getpid():  # It has yet to write its own.
-            return "", "another writer"
-        return name, f"process {process} ({program.strip()!r})"
+            if number in self._holders:
+                return True
+            try:
+                fcntl.lockf(self._opened(), fcntl.LOCK_SH | fcntl.LOCK_NB, 1, number)
+            except (BlockingIOError, PermissionError):
+                return True
+            fcntl.lockf(self._opened(), fcntl.LOCK_UN, 1, number)
+            return False
+
+    def _sign(self) -> None:
+        """Only when the name changes, since a write here makes the commit's sync slower."""
+        program = os.path.basename("".join(sys.argv[:1]))
+        signature = f"process {os.getpid()} ({program!a:.80})".ljust(_SIGNATURE_BYTES).encode()
+        if self._signature() != signature:
+            with suppress(OSError):  # On a full disk, the write itself will say so.
+                os.pwrite(self._opened(), signature, 0)
+
+    def _signature(self) -> bytes:
+        with self._guard:
+            return os.pread(self._opened(), _SIGNATURE_BYTES, 0)
+
+    def _holder(self) -> str:
+        if writer := self.writer:
+            return f"thread {writer.thread.name!r} of this process"
+        return self._signature().decode(errors="replace").strip() or "another writer"
 
     def _try(self, byte: int, writer: W) -> bool:
         with self._guard:
@@ -132,7 +147,7 @@ class Turns(Generic[W]):
                 fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, byte)
             except (BlockingIOError, PermissionError):
                 return False
-            if byte == _NEXT or os.fstat(descriptor).st_nlink:
+            if byte != _TURN or os.fstat(descriptor).st_nlink:
                 return True
             self._close_descriptor()  # Another process has removed that file.
 

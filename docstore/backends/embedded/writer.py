@@ -13,6 +13,7 @@ from docstore.backends.embedded.indexes import ID_INDEX, Index
 from docstore.backends.embedded.interrupts import contextmanager
 from docstore.backends.embedded.store import Store
 from docstore.backends.embedded.table import RowChange, Table
+from docstore.backends.embedded.transactions import Level
 from mapreduce.native import read_bson
 
 Observer = Callable[[Table, Sequence[RowChange]], Callable[[], None]]
@@ -74,33 +75,39 @@ class Writer:
 
 
 @contextmanager
-def changing(store: Store, name: str, emptied: bool = False) -> Iterator[Writer]:
-    """Write to a collection, all or nothing. It is created if need be."""
-    with store.writing() as level:
-        connection = level.connection
-        old = Table.find(connection, name)
-        if old and emptied:
-            old.drop()  # Under a new number, so that an open cursor cannot mix old and new.
-        table = old if old and not emptied else Table.create(connection, name)
-        for index in old.indexes if old and emptied else ():
-            build_index(table, Index(index.number, index.spec))
-        yield Writer(table)
-        saved = connection.execute(
-            "UPDATE collections SET version = ?, count = ?, size = ?, indexes = ?,"
-            " last_position = ?, revision = ? WHERE id = ? AND version = ?",
-            [
-                secrets.randbits(63),
-                table.count,
-                table.size,
-                table.definitions,
-                table.last_position,
-                table.revision,
-                table.id,
-                table.version,
-            ],
+def changing(store: Store, name: str) -> Iterator[Writer]:
+    """Write to a collection, all or nothing."""
+    with store.writing() as level, writer_for(level, name) as writer:
+        yield writer
+
+
+@contextmanager
+def writer_for(level: Level, name: str, emptied: bool = False) -> Iterator[Writer]:
+    """The collection is created if need be. If the block raises, `level` must be undone."""
+    connection = level.connection
+    old = Table.find(connection, name)
+    if old and emptied:
+        old.drop()  # Under a new number, so that an open cursor cannot mix old and new.
+    table = old if old and not emptied else Table.create(connection, name)
+    for index in old.indexes if old and emptied else ():
+        build_index(table, Index(index.number, index.spec))
+    yield Writer(table)
+    saved = connection.execute(
+        "UPDATE collections SET version = ?, count = ?, size = ?, indexes = ?,"
+        " last_position = ?, revision = ? WHERE id = ? AND version = ?",
+        [
+            secrets.randbits(63),
+            table.count,
+            table.size,
+            table.definitions,
+            table.last_position,
+            table.revision,
+            table.id,
+            table.version,
+        ],
+    )
+    if not saved.rowcount:  # A reduce that folds results in has itself written here.
+        raise InvalidOperation(
+            f"{name} changed in the middle of a write to it, and nothing was written; "
+            "keep writes to a job's target out of its functions"
         )
-        if not saved.rowcount:  # A reduce that folds results in has itself written here.
-            raise InvalidOperation(
-                f"{name} changed in the middle of a write to it, and nothing was written; "
-                "keep writes to a job's target out of its functions"
-            )
