@@ -18,10 +18,9 @@ Spec = Mapping[str, Any]
 SortSpec = str | Spec | Iterable[str | tuple[str, Any]]
 
 # These tell a server how to work or what to log, and never change an answer.
-_HINTS = frozenset(
-    {"comment", "batch_size", "batchSize", "allow_disk_use", "allowDiskUse"}
-    | {"bypass_document_validation", "bypassDocumentValidation"}
-)
+_HINTS = frozenset({"comment", "batch_size", "batchSize", "allow_disk_use", "allowDiskUse"})
+# Only a server has validators, so only a call that can write to one needs to read these.
+_BYPASS = ("bypass_document_validation", "bypassDocumentValidation")
 _UNSUPPORTED = frozenset({"session", "collation", "max_time_ms", "maxTimeMS", "hint", "let"})
 
 
@@ -29,9 +28,16 @@ def refuse_others(call: str, options: Spec, known: Iterable[str] = ()) -> None:
     for name, value in options.items():
         if name in _UNSUPPORTED and value is not None:
             raise refusal(f"{call} cannot take {name} here; leave it out")
-        if name not in _HINTS and name not in _UNSUPPORTED:
+        if name not in _HINTS and name not in _UNSUPPORTED and name not in _BYPASS:
             mend = suggestion(name, known) if known else "leave it out"
             raise refusal(f"{call} has no option {name!r}; {mend}")
+
+
+def bypasses_validation(options: Spec) -> bool:
+    for name in _BYPASS:
+        if options.get(name) not in (None, True, False):
+            raise refusal(f"{name} must be True or False, not {brief(options[name])}")
+    return any(map(options.get, _BYPASS))
 
 
 def mapping(name: str, spec: object) -> Spec:

@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 
 import docstore
 
-pytest_plugins = ["tests.servers", "tests.clusters"]
+pytest_plugins = ["tests.commands", "tests.servers", "tests.clusters"]
 
 settings.register_profile(
     "seeded",

@@ -3,6 +3,7 @@
 import os
 import socket
 import subprocess
+import sys
 import uuid
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,7 @@ import pytest
 from pymongo import MongoClient
 
 import docstore
+from tests.support import eventually
 
 MONGOD = Path(__file__).parent.parent / "scripts" / "mongod"
 
@@ -41,12 +43,35 @@ def started(*options):
         subprocess.run([MONGOD, "stop", port], check=True)
 
 
+def await_primary(client):
+    eventually(lambda: client.admin.command("hello")["isWritablePrimary"], 120)
+
+
+def initiate(uri):
+    """Make a server that was started with `--replSet rs0` the primary of a set of one."""
+    members = [{"_id": 0, "host": urlsplit(uri).netloc}]
+    # No test cuts the power, so no write need wait for the disk.
+    config = {"_id": "rs0", "members": members, "writeConcernMajorityJournalDefault": False}
+    with MongoClient(uri, directConnection=True) as client:
+        client.admin.command("replSetInitiate", config)
+        await_primary(client)
+        concern = {"w": 1, "wtimeout": 0}
+        client.admin.command("setDefaultRWConcern", defaultWriteConcern=concern)
+
+
+@contextmanager
+def replica_set():
+    with started("--replSet", "rs0", "--setParameter", "enableTestCommands=1") as uri:
+        initiate(uri)
+        yield uri
+
+
 @pytest.fixture(scope="session")
 def server_uri():
     if uri := os.environ.get("MONGODB_URI"):
         yield uri
     else:
-        with started("--setParameter", "enableTestCommands=1") as uri:
+        with replica_set() as uri:
             yield uri
 
 
@@ -56,15 +81,21 @@ def client(server_uri):
         yield connected
 
 
-@pytest.fixture
-def database_uri(server_uri, client):
-    """The URI of an empty database."""
+@contextmanager
+def empty_database(server_uri, client):
     name, parts = f"docstore_test_{uuid.uuid4().hex}", urlsplit(server_uri)
     query = parts.query
     if parts.username and "authsource" not in query.lower():
         query = "&".join(filter(None, [query, f"authSource={parts.path[1:] or 'admin'}"]))
     yield parts._replace(path=f"/{name}", query=query).geturl()
     client.drop_database(name)
+
+
+@pytest.fixture
+def database_uri(server_uri, client):
+    """The URI of an empty database."""
+    with empty_database(server_uri, client) as uri:
+        yield uri
 
 
 @pytest.fixture
@@ -82,3 +113,7 @@ def mock():
 def backend(request):
     """An empty database of each kind."""
     return request.getfixturevalue(request.param)
+
+
+if __name__ == "__main__":
+    initiate(sys.argv[1])

@@ -1,11 +1,12 @@
 """A real MongoDB as source and target."""
 
+import functools
+import hashlib
 import itertools
 import logging
 import os
 import signal
 import traceback
-from contextlib import contextmanager
 from datetime import datetime, timedelta
 from uuid import UUID
 
@@ -15,11 +16,13 @@ import pytest
 from bson import DatetimeMS, MaxKey, MinKey, ObjectId
 from pymongo import MongoClient
 from pymongo.errors import ConfigurationError, OperationFailure, PyMongoError
+from pymongo.server_api import ServerApi
 
 import docstore
 from docstore import emit
-from tests.servers import free_port, started, unavailable
-from tests.support import as_dict, by_key, listed, numbers, total
+from tests.commands import paused, watched
+from tests.servers import free_port, started
+from tests.support import as_dict, by_key, numbers, total
 
 OLD = [{"_id": 1, "value": 100}, {"_id": "old", "value": 1}]
 
@@ -81,6 +84,7 @@ def test_views_time_series_and_indexes_are_read_once(server):
 
 
 CASELESS = {"locale": "en", "strength": 2}
+CLUSTERED = {"key": {"_id": 1}, "unique": True}
 
 
 def test_collation_passes_to_the_query(server):
@@ -117,41 +121,217 @@ def test_a_target_keeps_its_finished_jobs_through_a_replace_but_not_a_drop(serve
 
     assert [inputs("reduce", "a"), inputs("replace", "b"), inputs("reduce", "a")] == [3, 3, 0]
     server.out.drop()
-    server.create_collection("out", clusteredIndex={"key": {"_id": 1}, "unique": True})
+    server.create_collection("out", clusteredIndex=CLUSTERED)
     assert (inputs("reduce", "a"), server.out.count_documents({})) == (3, 3)
 
 
-@contextmanager
-def failing(client, times, **failure):
-    try:
-        client.admin.command(
-            "configureFailPoint",
-            "failCommand",
-            mode={"times": times},
-            data={"failCommands": ["getMore"], **failure},
-        )
-    except OperationFailure:
-        unavailable("the server needs --setParameter enableTestCommands=1")
-    try:
-        yield
-    finally:
-        client.admin.command("configureFailPoint", "failCommand", mode="off")
+def take_away(raw, way):
+    match way:
+        case "dropped":
+            raw.c.drop()
+        case "renamed":
+            raw.c.rename("elsewhere")
+        case "replaced":
+            raw.c.aggregate([{"$out": "c"}])
+        case "redefined":
+            raw.command("collMod", "view", viewOn="c", pipeline=[{"$limit": 1}])
+        case "series made anew":
+            raw.series.drop()
+            raw.create_collection("series", timeseries={"timeField": "at"})
 
 
-@pytest.mark.xdist_group("fail point")  # A server has only one.
-@pytest.mark.parametrize("failure", [{"closeConnection": True}, {"errorCode": 43}])
-def test_a_broken_range_is_read_again_and_a_single_cursor_fails(server, client, failure):
-    server.c.insert_many(numbers(5000))
+@pytest.mark.parametrize(
+    ("name", "options", "way"),
+    [
+        ("c", {}, "dropped"),
+        ("c", {}, "renamed"),
+        ("c", {}, "replaced"),
+        ("c", {"sort": {"v": 1}}, "replaced"),
+        ("view", {}, "replaced"),
+        ("view", {}, "redefined"),
+        ("union", {}, "dropped"),
+        ("series", {}, "series made anew"),
+    ],
+)
+def test_a_source_that_goes_midway_fails_the_job(server, client, name, options, way):
+    raw = client[server.name]
+    raw.c.insert_many(numbers(200))
+    raw.out.insert_many(OLD)
+    raw.command("create", "view", viewOn="c", pipeline=[])
+    raw.command("create", "union", viewOn="out", pipeline=[{"$unionWith": "view"}])
+    if name == "series":
+        raw.create_collection("series", timeseries={"timeField": "at"})
+        raw.series.insert_one({"k": 1, "v": 100, "at": datetime(2020, 1, 1)})
+
+    def map(this):
+        if this.v == 100:
+            take_away(raw, way)
+        emit(this.k, 1)
+
+    with pytest.raises(OperationFailure, match="dropped, renamed or replaced"):
+        server[name].map_reduce(map, total, "out", workers=1, **options)
+    assert list(raw.out.find()) == OLD
+
+
+def test_a_source_that_is_away_for_one_range_fails_the_job(server, database_uri):
+    server.c.insert_many(numbers(200))
+    finds = itertools.count()
+
+    def swap(command):
+        number = next(finds) if command.get("find") == "c" else None
+        if number in (2, 3):
+            server[["c", "away"][number - 2]].rename(["away", "c"][number - 2])
+
+    with (
+        watched(swap),
+        docstore.connect(database_uri) as database,
+        pytest.raises(OperationFailure, match="renamed"),
+    ):
+        database.c.map_reduce(by_key, total, workers=1)
+
+
+def test_documents_with_no_id_are_read(server):
+    server.command("profile", 2)
+    for _ in range(70):
+        server.c.find_one()
+    server.command("profile", 0)
+    results = server.system.profile.map_reduce(lambda this: emit(0, 1), total)
+    assert as_dict(results) == {0: server.system.profile.count_documents({})}
+
+
+def test_capped_and_clustered_sources_are_each_mapped_once(server):
+    server.create_collection("capped", capped=True, size=10**6)
+    server.create_collection("clustered", clusteredIndex=CLUSTERED)
+    for source in server.capped, server.clustered:
+        source.insert_many({"_id": spell(n)} for n in range(100) for spell in (int, str))
+        assert [row["value"] for row in source.map_reduce(each_id, total)] == [1] * 200
+
+
+def test_a_query_may_search_text(server):
+    server.c.insert_many({**row, "text": "pear" if row["k"] else "tea"} for row in numbers(99))
+    server.c.create_index([("text", "text")])
+    results = server.c.map_reduce(by_key, total, query={"$text": {"$search": "tea"}})
+    assert as_dict(results) == {0: sum(range(0, 99, 3))}
+
+
+def write(values, out, **options):
+    rows = [{"k": key, "v": value} for key, value in values.items()]
+    return docstore.scan(rows).map_reduce(by_key, lambda key, values: values[-1], out, **options)
+
+
+@pytest.mark.parametrize(
+    ("mode", "keys", "options", "good", "bad"),
+    [
+        ("merge", [("value", "2dsphere")], {}, [10, 10], [999, 999]),
+        ("replace", [("value", "2dsphere")], {}, [10, 10], [999, 999]),
+        ("reduce", [("value", "2d")], {"max": 20}, [10, 10], [30, 30]),
+        ("merge", [("value", "hashed")], {}, 1, [1, 2]),
+        ("merge", [("value.t", "text")], {}, {"t": "a"}, {"t": "a", "language": "elvish"}),
+        ("merge", [("value.a", 1), ("value.b", 1)], {}, {"a": [1]}, {"a": [1], "b": [1]}),
+        ("merge", [("value", 1)], {"unique": True, "sparse": True, "hidden": True}, 1, 1),
+    ],
+)
+def test_what_an_index_refuses_changes_nothing(server, mode, keys, options, good, bad):
+    server.out.create_index(keys, **options)
+    with pytest.raises(OperationFailure, match="cannot take key 2"):
+        write({1: good, 2: bad}, {mode: server.out})
+    assert (list(server.out.find()), server.list_collection_names()) == ([], ["out"])
+    assert as_dict(write({1: good}, {mode: server.out}).find()) == {1: good}
+
+
+def test_an_index_that_is_becoming_unique_refuses_only_new_duplicates(server):
+    server.out.insert_many([{"_id": "a", "value": 1}, {"_id": "b", "value": 1}])
+    server.out.create_index("value")
+    server.command("collMod", "out", index={"name": "value_1", "prepareUnique": True})
+    with pytest.raises(OperationFailure, match="collide"):
+        write({1: 5, 2: 1}, {"merge": server.out})
+    assert as_dict(write({3: 3}, {"merge": server.out}).find()) == {"a": 1, "b": 1, 3: 3}
+
+
+@pytest.mark.parametrize(
+    ("options", "index"),
+    [
+        ({"clusteredIndex": {**CLUSTERED, "name": "mine"}}, {}),
+        ({"collation": CASELESS}, {"collation": {"locale": "simple"}}),
+        ({}, {"expireAfterSeconds": 0}),
+    ],
+)
+def test_unusual_targets_take_results(server, options, index):
+    server.create_collection("out", **options).create_index("value", unique=True, **index)
+    write({1: "a", 2: "A"}, server.out)
+    write({None: "b", 3: "B"}, {"merge": server.out})
+    assert as_dict(server.out.find()) == {1: "a", 2: "A", None: "b", 3: "B"}
+
+
+def test_keys_that_a_targets_collation_cannot_tell_apart_are_refused(server):
+    server.create_collection("out", collation=CASELESS)
+    with pytest.raises(OperationFailure, match="cannot take key 'a'"):
+        write({"A": 1, "a": 2}, {"merge": server.out})
+    assert list(server.out.find()) == []
+
+
+def test_a_capped_target_is_refused(server):
+    with pytest.raises(OperationFailure, match="is capped"):
+        write({1: 1}, server.create_collection("out", capped=True, size=4096))
+
+
+def test_a_result_that_is_too_large_or_too_deep_changes_nothing(server):
     server.out.insert_many(OLD)
-    only_c = {"namespace": server.c.full_name, **failure}
-    with failing(client, 1, **only_c), pytest.raises(PyMongoError, match="lost the cursor"):
-        server.c.map_reduce(by_key, total, "out", sort={"v": 1})
-    assert list(server.out.find()) == OLD
-    with failing(client, 2, **only_c):
-        response = server.c.map_reduce(
-            lambda this: emit(0, this.v), listed, {"inline": 1}, workers=2
+    for value in "x" * 2**24, functools.reduce(lambda inner, _: [inner], range(185), 0):
+        with pytest.raises(PyMongoError):
+            docstore.scan([{}]).map_reduce(
+                lambda this, value=value: [(1, 1), (2, value)], None, {"merge": server.out}
+            )
+        assert list(server.out.find()) == OLD
+
+
+@pytest.mark.parametrize("option", ["bypassDocumentValidation", "bypass_document_validation"])
+def test_validation_is_bypassed_only_on_request(server, option):
+    server.create_collection("out", validator={"value": {"$gt": 5}})
+    server.out.create_index("value", unique=True)
+    write({1: 1}, server.out, **{option: True})
+    write({None: 2, 3: 3}, {"merge": server.out}, **{option: True})
+    write({4: 9}, {"merge": server.out})
+    for value, message in (False, "cannot take key 5"), ("no", "True or False"):
+        with pytest.raises(OperationFailure, match=message):
+            write({5: 5}, {"merge": server.out}, **{option: value})
+    assert as_dict(server.out.find()) == {1: 1, None: 2, 3: 3, 4: 9}
+
+
+def test_a_strict_stable_api_client_runs_jobs(server, database_uri):
+    server.c.insert_many(numbers(9))
+    server.out.create_index("value", unique=True, sparse=True)
+    server.out.create_index([("note", "text")])
+    with MongoClient(database_uri, server_api=ServerApi("1", True, True)) as strict:
+        database = docstore.connect(strict[server.name])
+        for mode in "replace", "merge", "reduce":
+            database.c.map_reduce(by_key, total, {mode: "out"}, job_id=mode)
+        write({None: 1}, {"merge": database.out})
+        with pytest.raises(OperationFailure, match="collide"):
+            write({5: 5, 6: 1}, {"merge": database.out})
+    assert as_dict(server.out.find()) == {0: 18, 1: 24, 2: 30, None: 1}
+
+
+@pytest.mark.parametrize("is_applied", [False, True])
+def test_a_commit_that_version_0_1_left_is_honoured(server, is_applied):
+    server.out.insert_one({"_id": 1, "value": 7 if is_applied else 2})
+    uuid = next(server.list_collections(filter={"name": "out"}))["info"]["uuid"]
+    prefix = f"docstore.{hashlib.sha256(b'out').hexdigest()[:16]}"
+    if not is_applied:
+        server[f"{prefix}.staging.dead"].insert_one({"_id": 1, "value": 7})
+    pending = {"mode": "merge", "job_id": "monday", "results": "digest", "uuid": uuid}
+    holder = {"_id": "lease", "owner": "dead", "machine": "other", "process": None, "beats": 3}
+    server[f"{prefix}.lease"].insert_one(
+        {**holder, "pending": {**pending, "staging": f"{prefix}.staging.dead"}}
+    )
+    for day in ["sunday", "monday"][: 1 + is_applied]:
+        server.docstore.jobs.insert_one({"_id": {"target": "out", "job": day}, "uuid": uuid})
+    for day in "tuesday", "monday", "sunday":
+        docstore.scan([{"k": 1, "v": 10}]).map_reduce(
+            by_key, total, {"reduce": server.out}, job_id=day
         )
-    assert response["results"][0]["value"] == list(range(5000))
+    assert as_dict(server.out.find()) == {1: 17}
+    assert sorted(server.list_collection_names()) == ["docstore.jobs", "out"]
 
 
 def test_replace_keeps_indexes_and_the_validator(server):
@@ -272,7 +452,7 @@ def test_a_bad_uri_is_explained_without_its_password(uri, mend):
     assert secret not in text_of(caught)
 
 
-def test_the_read_write_role_is_enough_and_its_password_stays_hidden(caplog):
+def test_on_a_standalone_the_read_write_role_is_enough_and_its_password_stays_hidden(caplog):
     secret = os.urandom(8).hex()
     caplog.set_level(logging.DEBUG)
     with started("--auth") as uri:
@@ -288,6 +468,11 @@ def test_the_read_write_role_is_enough_and_its_password_stays_hidden(caplog):
                     by_key, total, {mode: "out"}, query={"k": 0}, workers=2, job_id=mode
                 )
             assert as_dict(shop.out.find()) == {0: 2 * sum(range(0, 300, 3))}
+            with paused(lambda: write({1: 1}, shop.out), shop, lambda sent: "getMore" in sent):
+                write({None: 3}, {"merge": shop.out})
+            with pytest.raises(OperationFailure, match="not authorized"):
+                write({2: 2}, {"merge": shop.out}, bypassDocumentValidation=True)
+            assert as_dict(write({}, {"merge": shop.out}).find()) == {1: 1, None: 3}
             children = psutil.Process().children(recursive=True)
             commands = [each.as_dict(["cmdline"]) for each in children]  # None, for a zombie.
         with (

@@ -91,6 +91,8 @@ class Commit:
     job_id: str | None = None
     """A job that the target has seen finish changes nothing."""
     rule: MergeRule = field(default_factory=MergeRule)
+    bypass_validation: bool = False
+    """Whether to skip the target's validator, which only a collection on a server can have."""
 
 
 class Target(Protocol):

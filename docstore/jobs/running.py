@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from docstore.arguments import mapping, refuse_others, sort_specification
+from docstore.arguments import bypasses_validation, mapping, refuse_others, sort_specification
 from docstore.backends.seams import Commit, Moment, Selection, Source, refuse_emptying
 from docstore.jobs.diagnosis import warn_of_absent_fields
 from docstore.jobs.output import Destination
@@ -54,6 +54,7 @@ def run_job(
         **{name: options[name] for name in _ENGINE if name in options},
     )
     job_id = _job_id(options.get("job_id"), out)
+    commit = Commit("replace", job_id=job_id, bypass_validation=bypasses_validation(options))
     response: dict[str, Any] = {} if out is None else {"result": out.reported}
     if out is not None:
         out.target.check()
@@ -65,7 +66,7 @@ def run_job(
             if out is None:
                 response["results"] = job.inline(output)
             else:
-                _commit(job, output, feeds, out, job_id)
+                _commit(job, output, feeds, out, commit)
     counts = output.tally.counts
     if options.get("on_error") == "skip":
         response["skipped"] = {"count": counts["skipped"], "first": output.tally.faults}
@@ -120,10 +121,10 @@ def _job_id(job_id: object, out: Destination | None) -> str | None:
 
 
 def _commit(
-    job: MapReduce, output: Output, feeds: Sequence[Feed], out: Destination, job_id: str | None
+    job: MapReduce, output: Output, feeds: Sequence[Feed], out: Destination, commit: Commit
 ) -> None:
     if out.mode == "merge":
-        out.target.write(output.blocks, Commit("merge", None, job_id))
+        out.target.write(output.blocks, replace(commit, mode="merge"))
     elif out.mode == "reduce":
         with ExitStack() as opened:
             opened.enter_context(counting(output.tally))
@@ -133,9 +134,11 @@ def _commit(
                 yield from output.blocks
                 opened.close()  # Its check on shared state must come before the commit.
 
-            out.target.write(blocks(), Commit("merge", partial(folded, functions), job_id))
+            out.target.write(
+                blocks(), replace(commit, mode="merge", fold=partial(folded, functions))
+            )
     else:
         for number, feed in enumerate(feeds):
             if not output.tally.counts[f"input {number}"]:
                 refuse_emptying(feed.source, out.target)
-        out.target.write(output.blocks, Commit("replace", None, job_id))
+        out.target.write(output.blocks, commit)

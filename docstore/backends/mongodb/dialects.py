@@ -7,7 +7,9 @@ import bson
 from bson.raw_bson import RawBSONDocument
 from pymongo import ReadPreference, WriteConcern
 from pymongo.collection import Collection
+from pymongo.read_concern import ReadConcern
 
+from docstore.backends.mongodb.failures import retried
 from mapreduce.encoding import encode_as_is
 from mapreduce.native import plain, read_bson, split_bson
 
@@ -15,57 +17,72 @@ EXACT: bson.CodecOptions[Any] = bson.CodecOptions(
     datetime_conversion=bson.DatetimeConversion.DATETIME_AUTO
 )
 """Decodes any stored value, and encodes it back unchanged."""
+LOCAL = ReadConcern("local")
+"""The one read concern that every command takes, and that sees every write."""
+
+
+def ask(collection: Any, *command: Any, **options: Any) -> Any:
+    """Run a command that only reads, on the members that `collection` is read from."""
+    options = {"codec_options": EXACT, "read_preference": collection.read_preference, **options}
+    return retried(lambda: collection.database.command(*command, **options))
+
+
+def concern_of(collection: Any) -> dict[str, Any]:
+    """A command's write concern, which PyMongo adds only to the commands that it builds itself."""
+    concern = collection.write_concern
+    return {} if concern.is_server_default else {"writeConcern": concern.document}
 
 
 class Server:
     def describe(self, collection: Any) -> Mapping[str, Any] | None:
         """What `listCollections` says, or None if there is no such collection."""
-        found = collection.database.list_collections(filter={"name": collection.name})
-        described: Mapping[str, Any] | None = next(found, None)
-        return described
+        # PyMongo's list_collections would wait for a primary.
+        reply = ask(collection, "listCollections", filter={"name": collection.name})
+        return next(iter(reply["cursor"]["firstBatch"]), None)
+
+    def exists(self, collection: Any) -> bool:
+        return self.describe(collection) is not None
 
     def options(self, collection: Any) -> Mapping[str, Any]:
         options: Mapping[str, Any] = (self.describe(collection) or {}).get("options", {})
         return options
 
+    def uuid(self, collection: Any) -> Any:
+        """Tells a collection from any other that has had its name."""
+        return (self.describe(collection) or {}).get("info", {}).get("uuid")
+
     def for_writing(self, collection: Any) -> Any:
         """The same collection, with every write confirmed and every read up to date."""
         concern = collection.write_concern
-        database = collection.database.with_options(
-            EXACT, ReadPreference.PRIMARY, concern if concern.acknowledged else WriteConcern(w=1)
-        )
+        confirmed = concern if concern.acknowledged else WriteConcern(w=1)
+        database = collection.database.with_options(EXACT, ReadPreference.PRIMARY, confirmed, LOCAL)
         return database[collection.name]
 
     def read(self, collection: Any, *arguments: Any, **options: Any) -> Iterator[bytes]:
         with collection.find_raw_batches(*arguments, **options) as batches:
             yield from map(bytes, batches)
 
-    def create_like(self, collection: Any, model: Any) -> None:
-        """Create a collection that accepts and tells apart the same documents as `model`."""
-        options = self.options(model)
-        rules = ("validator", "validationAction", "validationLevel", "collation")
-        collection.database.create_collection(
-            collection.name, check_exists=False, **{k: options[k] for k in rules if k in options}
+    def read_all(self, collection: Any, *arguments: Any, **options: Any) -> bytes:
+        return retried(lambda: b"".join(self.read(collection, *arguments, **options)))
+
+    def documents(self, data: bytes) -> list[Any]:
+        """Encoded documents, as `insert_many` takes them."""
+        return list(map(RawBSONDocument, split_bson(data)))
+
+    def create(self, collection: Any, **options: Any) -> None:
+        collection.database.create_collection(collection.name, check_exists=False, **options)
+
+    def create_index(self, collection: Any, index: Mapping[str, Any]) -> None:
+        """Create an index from what `listIndexes` says of one."""
+        collection.database.command(
+            "createIndexes", collection.name, indexes=[index], **concern_of(collection)
         )
 
-    def insert(self, collection: Any, data: bytes) -> None:
-        collection.insert_many(map(RawBSONDocument, split_bson(data)))
-
-    def replace(self, target: Any, source: Any) -> None:
-        # Unlike a rename, $out keeps the target's indexes and validator.
-        source.aggregate([{"$out": target.name}])
-
-    def merge(self, target: Any, source: Any, only: Mapping[str, Any] | None = None) -> None:
-        # Left out, `on` would add a shard key; named, a clustered collection refuses it.
-        on = {} if "clusteredIndex" in self.options(target) else {"on": "_id"}
-        merge = {"$merge": {"into": target.name, "whenMatched": "replace", **on}}
-        source.aggregate([{"$match": only or {"_id": {"$ne": None}}}, merge])
-        if not only and (null := source.find_one({"_id": None})):  # $merge refuses this one.
-            target.replace_one({"_id": None}, null, upsert=True)
-
-    def try_merging(self, target: Any, source: Any) -> None:
-        """Merge nothing, which the server refuses whenever it would refuse any merge."""
-        self.merge(target, source, {"_id": {"$in": []}})
+    def drop(self, collection: Any, uuid: Any) -> None:
+        """Drop this very collection, and never a later one of its name."""
+        collection.database.command(
+            "drop", collection.name, collectionUUID=uuid, **concern_of(collection)
+        )
 
 
 class Mock(Server):
@@ -78,21 +95,23 @@ class Mock(Server):
     def read(self, collection: Any, *arguments: Any, **options: Any) -> Iterator[bytes]:
         return map(encode_as_is, collection.find(*arguments, **options))
 
-    def create_like(self, collection: Any, model: Any) -> None:
+    def documents(self, data: bytes) -> list[Any]:
+        return list(plain(read_bson(data)))
+
+    def create(self, collection: Any, **options: Any) -> None:
         collection.database.create_collection(collection.name)
 
-    def insert(self, collection: Any, data: bytes) -> None:
-        collection.insert_many(plain(read_bson(data)))
+    def create_index(self, collection: Any, index: Mapping[str, Any]) -> None:
+        options = {name: index[name] for name in index if name not in ("key", "v", "collation")}
+        collection.create_index(list(index["key"].items()), **options)
 
-    def replace(self, target: Any, source: Any) -> None:
-        target.delete_many({})
-        for document in source.find():
-            target.insert_one(document)
+    def drop(self, collection: Any, uuid: Any) -> None:
+        collection.drop()
 
-    def merge(self, target: Any, source: Any, only: Mapping[str, Any] | None = None) -> None:
-        for document in source.find(only):
-            target.replace_one({"_id": document["_id"]}, document, upsert=True)
+
+def is_real(collection: Any) -> bool:
+    return isinstance(collection, Collection)
 
 
 def dialect_of(collection: Any) -> Server:
-    return Server() if isinstance(collection, Collection) else Mock()
+    return Server() if is_real(collection) else Mock()

@@ -1,7 +1,8 @@
-"""Say plainly why a server could not be used."""
+"""Which of a server's errors are worth another try, and plain words for some of the rest."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from pymongo.errors import (
     ConnectionFailure,
@@ -10,18 +11,48 @@ from pymongo.errors import (
     ServerSelectionTimeoutError,
 )
 
+from mapreduce.tasks import TRIES
+
+T = TypeVar("T")
+
+LOCK_BUSY = 46
+API_STRICT = 323
+OTHER_UUID = 361
 _AUTHENTICATION_FAILED = 18
-# The cursor expired or was killed, or the server is shutting down or stepping down.
-_CURSOR_LOST = {43, 91, 189, 237, 11600, 11601, 11602}
+# The codes on which PyMongo retries a command. It never retries a cursor's later batches.
+_RETRYABLE = {6, 7, 89, 91, 134, 189, 262, 9001, 10058, 10107, 11600, 11602, 13435, 13436}
+# The cursor expired or was killed, or the index or collection that it was reading has gone.
+_CURSOR_LOST = {43, 175, 237, 11601}
 
 
 def is_interruption(error: PyMongoError) -> bool:
-    """Whether the same read may well succeed if it starts again."""
+    """Whether the same command may well succeed if it starts again."""
     if isinstance(error, OperationFailure):
-        return error.code in _CURSOR_LOST
+        return error.code in _RETRYABLE | _CURSOR_LOST or error.has_error_label("RetryableError")
     return isinstance(error, ConnectionFailure) and not isinstance(
         error, ServerSelectionTimeoutError
     )
+
+
+def retried(
+    attempt: Callable[[], T], is_passing: Callable[[PyMongoError], bool] = is_interruption
+) -> T:
+    for _ in range(TRIES - 1):
+        try:
+            return attempt()
+        except PyMongoError as error:
+            if not is_passing(error):
+                raise
+    return attempt()
+
+
+@contextmanager
+def ignoring(*codes: int) -> Iterator[None]:
+    try:
+        yield
+    except OperationFailure as error:
+        if error.code not in codes:
+            raise
 
 
 @contextmanager

@@ -9,27 +9,39 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from pymongo.errors import DuplicateKeyError, PyMongoError
+from pymongo.errors import DuplicateKeyError, OperationFailure, PyMongoError
 
+from docstore.backends.mongodb.dialects import dialect_of
+from docstore.backends.mongodb.failures import API_STRICT, LOCK_BUSY, OTHER_UUID, ignoring
 from mapreduce.errors import refusal
 
 _BEAT_SECONDS = 3
-_EXPIRY_SECONDS = 30
-_LOCK_BUSY = 46
+EXPIRY_SECONDS = 30
+POLL_SECONDS = 0.1
+_UNKNOWN_FIELD = 40415
 
 
 class Lease:
-    """A collection with one document, which is dropped when nothing is left to finish."""
+    """A collection with one document, which is dropped when nothing is left to finish.
+
+    Every change to the document names its owner, and so fails once another job has taken over.
+    """
 
     def __init__(self, collection: Any) -> None:
-        self._collection = collection
+        self._collection, self._dialect = collection, dialect_of(collection)
         self.owner = uuid.uuid4().hex
         self.pending: dict[str, Any] | None = None
         """A commit that has been decided, by this job or by one that died."""
+        self.announced: dict[str, Any] | None = None
+        """The last write that a holder was about to send, which may still be on its way."""
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        self._acquire()
+        try:
+            self._acquire()
+        except BaseException:
+            self._abandon()  # The server may have granted it all the same.
+            raise
         released = threading.Event()
         heart = threading.Thread(target=self._beat, args=(released,), daemon=True)
         heart.start()
@@ -38,12 +50,17 @@ class Lease:
         finally:
             released.set()
             heart.join()
-            with suppress(PyMongoError):  # It then expires, as if this process had died.
-                self._release()
+            self._release()
 
     def record(self, pending: dict[str, Any] | None) -> None:
-        self.pending = pending  # First, since the write may succeed and its reply be lost.
-        self._change({"$set": {"pending": pending}})
+        """Call this only when no write is on its way."""
+        # These come first, since the change may succeed and its reply be lost.
+        self.pending, self.announced = pending, None
+        self._change({"$set": {"pending": pending, "announced": None}})
+
+    def announce(self, write: dict[str, Any]) -> None:
+        self.announced = write
+        self._change({"$set": {"announced": write}})
 
     def renew(self) -> None:
         self._change({"$inc": {"beats": 1}})
@@ -51,9 +68,9 @@ class Lease:
     def _change(self, update: dict[str, Any]) -> None:
         if not self._collection.update_one({"owner": self.owner}, update).matched_count:
             raise refusal(
-                f"this job was silent for {_EXPIRY_SECONDS} s, so another has taken its target "
+                f"this job was silent for {EXPIRY_SECONDS} s, so another has taken its target "
                 "over; run it again, with the same job_id",
-                _LOCK_BUSY,
+                LOCK_BUSY,
             )
 
     def _acquire(self) -> None:
@@ -61,17 +78,22 @@ class Lease:
         last_seen, since = None, time.monotonic()
         while True:
             with suppress(DuplicateKeyError):
-                self._collection.insert_one({"_id": "lease", "pending": None, **mine})
+                self._collection.insert_one({"_id": "lease", "pending": self.pending, **mine})
                 return
             held = self._collection.find_one()
             if held != last_seen:  # Beats are counted, so no two clocks need agree.
                 last_seen, since = held, time.monotonic()
-            if held and (_is_abandoned(held) or time.monotonic() - since > _EXPIRY_SECONDS):
+            if held and (_is_abandoned(held) or time.monotonic() - since > EXPIRY_SECONDS):
                 unchanged = {"owner": held["owner"], "beats": held["beats"]}
                 if taken := self._collection.find_one_and_update(unchanged, {"$set": mine}):
-                    self.pending = taken["pending"]
-                    return
-            time.sleep(0.1)
+                    self.pending, self.announced = taken["pending"], taken.get("announced")
+                    if not taken.get("closed"):
+                        return
+                    # Its holder's drop may yet arrive, so this job needs a new collection.
+                    with ignoring(LOCK_BUSY, OTHER_UUID):
+                        self._close()
+                    continue
+            time.sleep(POLL_SECONDS)
 
     def _beat(self, released: threading.Event) -> None:
         while not released.wait(_BEAT_SECONDS):
@@ -80,10 +102,28 @@ class Lease:
 
     def _release(self) -> None:
         if self.pending:
-            self._change({"$set": {"process": None}})
-        else:
-            self.renew()
-            self._collection.drop()
+            self._abandon()
+            return
+        try:
+            self._close()
+        except PyMongoError:
+            self._abandon(pending=None)
+
+    def _abandon(self, **changes: Any) -> None:
+        """Let the next job take over at once."""
+        with suppress(PyMongoError):  # The lease then expires, as if this process had died.
+            self._change({"$set": {"process": None, **changes}})
+
+    def _close(self) -> None:
+        identity = self._dialect.uuid(self._collection)
+        self._change({"$set": {"closed": True}})
+        try:
+            self._dialect.drop(self._collection, identity)
+        except OperationFailure as error:
+            if error.code not in (API_STRICT, _UNKNOWN_FIELD):
+                raise
+            # The strict Stable API and MongoDB 5 drop by name alone, which could hit a later lease.
+            self._collection.delete_one({"owner": self.owner})
 
 
 def _machine() -> str:

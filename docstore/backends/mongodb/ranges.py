@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, Self
 
 from bson import ObjectId
@@ -10,8 +10,9 @@ from pymongo import MongoClient
 from pymongo.errors import PyMongoError
 
 from docstore.backends.mongodb.address import Address
-from docstore.backends.mongodb.dialects import EXACT, Server
-from docstore.backends.mongodb.failures import is_interruption
+from docstore.backends.mongodb.dialects import EXACT, LOCAL, Server
+from docstore.backends.mongodb.failures import is_interruption, retried
+from docstore.backends.mongodb.identity import Identity
 from mapreduce.native import split_bson
 from mapreduce.partitions import (
     BATCH_BYTES,
@@ -33,6 +34,7 @@ class IdRange(BsonPartition):
     address: Address
     database: str
     name: str
+    identity: Identity
     query: Mapping[str, Any]
     projection: Mapping[str, int] | None
     size: int
@@ -47,7 +49,11 @@ class IdRange(BsonPartition):
         client = self.client or _workers_client(self.address)
         collection = client[self.database].get_collection(self.name, **self.options)
         try:
-            for batch in Server().read(collection, self.query, self.projection):
+            batches = Server().read(collection, self.query, self.projection)
+            first = next(batches, b"")
+            # An open cursor fails if its collection goes, but a new one reads whatever is there.
+            self.identity.check(collection)
+            for batch in chain([first], batches):
                 yield from split_bson(batch, BATCH_BYTES)
         except PyMongoError as error:
             if is_interruption(error):
@@ -67,11 +73,16 @@ def _workers_client(address: Address) -> MongoClient[Any]:
 
 
 def id_ranges(
-    address: Address, collection: Any, query: Mapping[str, Any], projection: dict[str, int] | None
+    address: Address,
+    collection: Any,
+    identity: Identity,
+    query: Mapping[str, Any],
+    projection: dict[str, int] | None,
 ) -> list[Partition]:
-    documents = collection.estimated_document_count()
+    sampled = collection.with_options(EXACT, read_concern=LOCAL)
+    documents = retried(sampled.estimated_document_count)
     size = documents * _USUAL_DOCUMENT_BYTES
-    bounds = _bounds(collection, min(partition_count(size), documents // FEWEST_PARTITIONS))
+    bounds = _bounds(sampled, min(partition_count(size), documents // FEWEST_PARTITIONS))
     options = {
         "read_preference": collection.read_preference,
         "codec_options": collection.codec_options,
@@ -82,6 +93,7 @@ def id_ranges(
             address,
             collection.database.name,
             collection.name,
+            identity,
             _within(query, low, high),
             projection,
             size // (len(bounds) + 1),
@@ -98,8 +110,7 @@ def _bounds(collection: Any, ranges: int) -> list[dict[str, Any]]:
         return []
     size = ranges * _SAMPLES_PER_RANGE
     pipeline = [{"$sample": {"size": size}}, {"$project": {"_id": 1}}, {"$sort": {"_id": 1}}]
-    # In one batch, which PyMongo retries by itself.
-    sample = collection.with_options(EXACT).aggregate(pipeline, batchSize=size + 1)
+    sample = retried(lambda: list(collection.aggregate(pipeline, batchSize=size + 1)))
     return [{"$literal": each["_id"]} for each in sample][_SAMPLES_PER_RANGE::_SAMPLES_PER_RANGE]
 
 

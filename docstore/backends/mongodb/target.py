@@ -12,9 +12,11 @@ from typing import Any
 from pymongo.errors import OperationFailure, PyMongoError
 
 from docstore.backends.mongodb.dialects import dialect_of
-from docstore.backends.mongodb.failures import cause_of, explained
+from docstore.backends.mongodb.failures import LOCK_BUSY, cause_of, explained
+from docstore.backends.mongodb.finished_jobs import FinishedJobs
 from docstore.backends.mongodb.lease import Lease
 from docstore.backends.mongodb.staging import Staging
+from docstore.backends.mongodb.writers import Writer, writer_to
 from docstore.backends.seams import Commit, MergeRule
 from mapreduce.errors import BAD_VALUE, refusal
 
@@ -27,7 +29,7 @@ class ServerTarget:
         self._dialect = dialect_of(collection)
         self._target = self._dialect.for_writing(collection)
         self._database = self._target.database
-        self._finished = self._database["docstore.jobs"]
+        self._finished = FinishedJobs(self._target)
         self._prefix = f"docstore.{hashlib.sha256(self.name.encode()).hexdigest()[:16]}"
         self._leases = self._database[f"{self._prefix}.lease"]
 
@@ -45,70 +47,86 @@ class ServerTarget:
 
     def has_finished(self, job_id: str) -> bool:
         """A job that died before it tidied up is left for `write` to finish."""
-        return self._is_marked(job_id) and not self._exists(self._leases)
-
-    def _is_marked(self, job_id: str) -> bool:
-        marker = self._marker(job_id) | {"uuid": self._uuid()}
-        return self._exists(self._target) and bool(self._finished.find_one(marker))
+        return job_id in self._finished and self._leases.find_one() is None
 
     def write(self, blocks: Iterable[bytes], commit: Commit) -> None:
         lease = Lease(self._leases)
         with explained(), lease.held(), self._tidied(lease):
-            if not self._exists(self._target):
-                self._finished.delete_many({"_id.target": self.name})
-            self._write(lease, blocks, commit)
+            writer_to(self._target, lease).settle()
+            self._finished.forget_if_dropped(lease)
+            if lease.pending:
+                self._take_up(lease, lease.pending)
+            if commit.job_id is None or commit.job_id not in self._finished:
+                self._write(lease, blocks, commit)
             # Until here the last record stays, so that a rerun after a crash knows itself.
             lease.pending = None
 
-    def _write(self, lease: Lease, blocks: Iterable[bytes], commit: Commit) -> None:
-        earlier = lease.pending
-        if earlier and earlier["mode"] == "merge" and earlier["uuid"] not in (None, self._uuid()):
-            earlier = None  # Its target has been dropped since.
-        if earlier:
-            self._finish(lease)
-        if commit.job_id is not None and self._is_marked(commit.job_id):
+    def _take_up(self, lease: Lease, earlier: dict[str, Any]) -> None:
+        """Finish the commit of a job that died, or forget it if it has nothing left to work on."""
+        uuid = self._dialect.uuid(self._target)
+        is_staged = self._dialect.exists(self._database[earlier["staging"]])
+        if earlier["mode"] == "merge" and earlier["uuid"] not in (None, uuid):
+            lease.record(None)  # Its target has been dropped since.
+        elif earlier.get("applied", not is_staged):  # Version 0.1 only dropped its staging.
             return
+        elif not is_staged:
+            lease.record(None)
+        else:
+            self._finished.carry_over(earlier["uuid"])  # Its $out may have run already.
+            try:
+                self._apply(lease, earlier)
+            except OperationFailure as error:
+                # A replace that was given up has left the target whole, and need not stop this job.
+                if lease.pending or error.code == LOCK_BUSY:
+                    raise
+
+    def _write(self, lease: Lease, blocks: Iterable[bytes], commit: Commit) -> None:
         staging = self._database[f"{self._prefix}.staging.{lease.owner}"]
-        job = {"mode": commit.mode, "job_id": commit.job_id}
-        job["results"] = Staging(staging, self._target).prepare(blocks, commit)
-        if commit.fold and earlier and all(earlier[name] == job[name] for name in job):
+        job = {"mode": commit.mode, "folds": bool(commit.fold), "job_id": commit.job_id}
+        job["results"] = Staging(staging, self._target, lease, commit).prepare(blocks)
+        earlier = lease.pending
+        if (
+            commit.fold
+            and earlier
+            and all(earlier.get(name, job[name]) == job[name] for name in job)
+        ):
             return  # The job that died, run again: its values are in already.
-        lease.record({**job, "staging": staging.name, "uuid": self._uuid()})
-        self._finish(lease)
+        self._apply(lease, {**job, "staging": staging.name, "bypass": commit.bypass_validation})
 
-    def _finish(self, lease: Lease) -> None:
-        pending = lease.pending or {}
-        staging = self._database[pending["staging"]]
-        lease.renew()
-        if self._exists(staging):  # Once dropped, it has been applied; $out would empty the target.
-            if pending["mode"] == "merge":
-                self._merge(staging)
-            else:
-                self._replace(staging, lease)
-            if not self._exists(self._target):
-                self._database.create_collection(self.name)
-            # $out gives the target a new UUID, and it must still know its finished jobs.
-            now = {"$set": {"uuid": self._uuid()}}
-            self._finished.update_many({"_id.target": self.name, "uuid": pending["uuid"]}, now)
-            if pending["job_id"] is not None:
-                self._finished.update_one(self._marker(pending["job_id"]), now, upsert=True)
-            staging.drop()
+    def _apply(self, lease: Lease, job: dict[str, Any]) -> None:
+        staging, uuid = self._database[job["staging"]], self._dialect.uuid(self._target)
+        writer = writer_to(self._target, lease, job.get("bypass", False))
+        lease.record({**job, "uuid": uuid, "applied": False})
+        if job["mode"] == "merge":
+            self._merge(writer, staging)
+        else:
+            self._replace(writer, staging, lease, uuid)
+            self._finished.carry_over(uuid)
+        if not self._dialect.exists(self._target):
+            self._dialect.create(self._target)  # However late, this cannot change one that exists.
+        if job["job_id"] is not None:
+            self._finished.add(job["job_id"], lease)
+        lease.record({**job, "uuid": self._dialect.uuid(self._target), "applied": True})
 
-    def _merge(self, staging: Any) -> None:
+    def _merge(self, writer: Writer, staging: Any) -> None:
         try:
-            self._dialect.merge(self._target, staging)
+            writer.merge(staging)
         except OperationFailure as error:
+            if error.code == LOCK_BUSY or error.timeout:
+                raise
             raise refusal(
                 f"merging into {self.name!r} stopped partway: {cause_of(error)}. Mend that, and "
                 f"the next job finishes it; or to give it up, drop {self._leases.name}",
                 error.code or BAD_VALUE,
             ) from error
 
-    def _replace(self, staging: Any, lease: Lease) -> None:
+    def _replace(self, writer: Writer, staging: Any, lease: Lease, uuid: Any) -> None:
         try:
-            self._dialect.replace(self._target, staging)
+            writer.replace(staging)
         except OperationFailure as error:
-            lease.record(None)  # The target is as it was, so there is nothing to finish.
+            writer.settle()
+            if self._dialect.uuid(self._target) == uuid:
+                lease.record(None)  # The target is as it was, so there is nothing to finish.
             if error.code != _SHARDED:
                 raise
             raise refusal(
@@ -119,7 +137,10 @@ class ServerTarget:
 
     @contextmanager
     def _tidied(self, lease: Lease) -> Iterator[None]:
-        """Drop this job's staging collections, and those that dead ones left."""
+        """Drop this job's staging collections, and those that dead ones left.
+
+        No name is used twice, so a drop that arrives late finds nothing that is still needed.
+        """
         try:
             yield
         finally:
@@ -130,13 +151,3 @@ class ServerTarget:
                 for name in names:
                     if name.startswith(f"{self._prefix}.staging.") and name != needed:
                         self._database.drop_collection(name)
-
-    def _uuid(self) -> Any:
-        """Tells the target from an earlier collection of its name."""
-        return (self._dialect.describe(self._target) or {}).get("info", {}).get("uuid")
-
-    def _exists(self, collection: Any) -> bool:
-        return self._dialect.describe(collection) is not None
-
-    def _marker(self, job_id: str) -> dict[str, Any]:
-        return {"_id": {"target": self.name, "job": job_id}}

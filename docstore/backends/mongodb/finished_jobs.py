@@ -1,0 +1,46 @@
+"""The job ids that a target has seen finish, each with the UUID that the target then had.
+
+A change here applies only to the UUID that its sender saw. No UUID comes back, so a change that
+arrives after the next job's finds nothing to undo.
+"""
+
+from typing import Any
+
+from docstore.backends.mongodb.dialects import dialect_of
+from docstore.backends.mongodb.failures import retried
+from docstore.backends.mongodb.lease import Lease
+
+
+class FinishedJobs:
+    def __init__(self, target: Any) -> None:
+        self._target, self._dialect = target, dialect_of(target)
+        self._markers = target.database["docstore.jobs"]
+        self._ours = {"_id.target": target.name}
+
+    def __contains__(self, job_id: str) -> bool:
+        marker = self._marker(job_id) | {"uuid": self._dialect.uuid(self._target)}
+        return self._dialect.exists(self._target) and bool(self._markers.find_one(marker))
+
+    def add(self, job_id: str, lease: Lease) -> None:
+        marker, now = self._marker(job_id), {"uuid": self._dialect.uuid(self._target)}
+        while (seen := self._markers.find_one(marker)) != marker | now:
+            lease.renew()
+            if seen:
+                self._markers.replace_one(seen, now)
+            else:
+                self._markers.update_one(marker, {"$setOnInsert": now}, upsert=True)
+
+    def carry_over(self, old_uuid: Any) -> None:
+        """`$out` gives the target a new UUID, and it must still know its finished jobs."""
+        if old_uuid not in (None, uuid := self._dialect.uuid(self._target)):
+            self._markers.update_many(self._ours | {"uuid": old_uuid}, {"$set": {"uuid": uuid}})
+
+    def forget_if_dropped(self, lease: Lease) -> None:
+        if self._dialect.exists(self._target):
+            return
+        if seen := retried(lambda: {each["uuid"] for each in self._markers.find(self._ours)}):
+            lease.renew()
+            self._markers.delete_many(self._ours | {"uuid": {"$in": list(seen)}})
+
+    def _marker(self, job_id: str) -> dict[str, Any]:
+        return {"_id": {"target": self._target.name, "job": job_id}}

@@ -1,0 +1,75 @@
+"""Tell whether a source is still the one that a job began to read."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import bson
+
+from docstore.backends.mongodb.dialects import EXACT, dialect_of
+from docstore.backends.mongodb.failures import OTHER_UUID
+from mapreduce.errors import refusal
+
+_FIELD_NAMING_A_COLLECTION = {"$lookup": "from", "$graphLookup": "from", "$unionWith": "coll"}
+
+
+@dataclass(frozen=True)
+class Identity:
+    marks: Mapping[str, bytes | None]
+    """For the source and all that it draws on: a UUID, a view's definition, or None if missing."""
+
+    @classmethod
+    def of(cls, collection: Any) -> Self:
+        marks: dict[str, bytes | None] = {}
+        names = [collection.name]
+        while names:
+            if (name := names.pop()) not in marks:
+                described = _describe(collection, name)
+                marks[name] = _mark(described)
+                names += _drawn_on(described or {})
+        return cls(marks)
+
+    def check(self, collection: Any) -> None:
+        for name, mark in self.marks.items():
+            if _mark(_describe(collection, name)) != mark:
+                raise refusal(
+                    f"{name!r} was dropped, renamed or replaced while the job read it, so the job "
+                    "wrote nothing; run it again",
+                    OTHER_UUID,
+                )
+
+
+def _describe(beside: Any, name: str) -> Mapping[str, Any] | None:
+    collection = beside.database.get_collection(name, read_preference=beside.read_preference)
+    return dialect_of(beside).describe(collection)
+
+
+def _mark(described: Mapping[str, Any] | None) -> bytes | None:
+    if described is None:
+        return None
+    definition = described["options"] if described.get("type") == "view" else None
+    uuid = described.get("info", {}).get("uuid")
+    return bson.encode({"uuid": uuid, "definition": definition}, codec_options=EXACT)
+
+
+def _drawn_on(described: Mapping[str, Any]) -> list[str]:
+    match described.get("type"):
+        case "view":
+            return [described["options"]["viewOn"], *_joined(described["options"]["pipeline"])]
+        case "timeseries":
+            return [f"system.buckets.{described['name']}"]
+    return []
+
+
+def _joined(part: Any) -> Iterator[str]:
+    """The collections that a pipeline reads besides its own, at any depth."""
+    if isinstance(part, list):
+        for each in part:
+            yield from _joined(each)
+    elif isinstance(part, dict):
+        for key, operand in part.items():
+            if field := _FIELD_NAMING_A_COLLECTION.get(key):
+                name = operand.get(field) if isinstance(operand, dict) else operand
+                if isinstance(name, str):
+                    yield name
+            yield from _joined(operand)
