@@ -126,7 +126,7 @@ def nth(number, *names):
     places = itertools.count()
 
     def is_picked(command):
-        is_counted = next(iter(command)) in names and "lease" not in command.get("update", "")
+        is_counted = next(iter(command), "") in names and "lease" not in command.get("update", "")
         return is_counted and next(places) == number
 
     return is_picked
@@ -229,6 +229,7 @@ def test_a_running_write_has_ended_before_the_next_job_writes(
         if not isinstance(end, str):
             process.send_signal(end)
         assert process.wait()
+        assert end == signal.SIGKILL or "may hold some of the results" in process.stderr.read()
 
         def release(command):
             if "aggregate" in command:

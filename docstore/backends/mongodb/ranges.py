@@ -6,7 +6,7 @@ from itertools import chain, pairwise
 from typing import Any, Self
 
 from bson import ObjectId
-from pymongo import MongoClient
+from pymongo import MongoClient, timeout
 from pymongo.errors import PyMongoError
 
 from docstore.backends.mongodb.address import Address
@@ -67,7 +67,8 @@ class IdRange(BsonPartition):
 def _workers_client(address: Address) -> MongoClient[Any]:
     if address not in _clients:
         while _clients:
-            _clients.popitem()[1].close()
+            with timeout(1):  # Closing talks to the last job's server, which may have gone.
+                _clients.popitem()[1].close()
         _clients[address] = address.client()
     return _clients[address]
 

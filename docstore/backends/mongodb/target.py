@@ -143,6 +143,13 @@ class ServerTarget:
         """
         try:
             yield
+        except BaseException as error:
+            if lease.pending and not lease.pending.get("applied", True):
+                error.add_note(
+                    f"{self.name!r} may hold some of the results. The next job on it applies the "
+                    "rest, and adds nothing more if it is the same job again."
+                )
+            raise
         finally:
             with suppress(PyMongoError):
                 names = self._database.list_collection_names()
