@@ -218,7 +218,7 @@ def test_a_running_write_has_ended_before_the_next_job_writes(
     """The server holds the write at a point where it has read all of its input."""
     add(5, server.out)
     uri = f"{database_uri}&appName=stopped&{end if isinstance(end, str) else 'w=1'}"
-    running = {"appName": "stopped", "op": {"$in": ["getmore", "update"]}}
+    running = {"appName": "stopped", "ns": {"$regex": f"^{server.name}"}}
     left_running = []
 
     with fail_point(
