@@ -13,6 +13,7 @@ from docstore.backends.embedded.table import collection_names
 from docstore.collection import Collection
 from docstore.jobs.command import is_map_reduce, run_command
 from mapreduce.errors import brief, refusal
+from mapreduce.tracebacks import warn_caller
 
 
 class Database:
@@ -51,8 +52,15 @@ class Database:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """The writes made within it commit together, or if it raises, not at all."""
-        with self._store.writing():
-            yield
+        with self._store.writing(is_joinable=True) as level:
+            before = level.connection.total_changes
+            try:
+                yield
+            except GeneratorExit:  # Nobody else will see this exception.
+                if level.is_open and level.connection.total_changes > before:
+                    message = "a generator was closed within its transaction, which was undone"
+                    warn_caller(f"{message} with every write made since it began", RuntimeWarning)
+                raise
 
     def backup(self, path: str | os.PathLike[str]) -> None:
         """Copy one moment of the database to a new file, while others go on writing."""

@@ -231,6 +231,31 @@ def test_a_read_only_file_can_be_read(tmp_path, version, file_mode, folder_mode)
     assert list(tmp_path.iterdir()) == [path]
 
 
+def test_an_old_file_that_becomes_writable_is_brought_up_to_date(tmp_path):
+    path = Path(shutil.copy(FORMATS / "2.db", tmp_path))
+    path.chmod(0o444)
+    code = f"""if True:
+        import os, docstore, pymongo.errors
+        db = docstore.connect({str(path)!r})
+        for _ in range(2):
+            try:
+                print(db.orders.insert_one({{"k": 9}}).acknowledged)
+            except pymongo.errors.OperationFailure as error:
+                print("read-only" in str(error))
+            os.chmod({str(path)!r}, 0o644)
+        print(db.orders.count_documents({{}}))
+    """
+    printed = subprocess.check_output([sys.executable, "-c", code], preexec_fn=obey_permissions)
+    assert printed.split() == [b"True", b"True", b"10"]
+
+
+@pytest.mark.parametrize("name", ["loop", "x" * 300, "no/folder"])
+def test_a_path_that_cannot_be_opened_says_so(tmp_path, name):
+    (tmp_path / "loop").symlink_to("loop")
+    with pytest.raises(OperationFailure, match="cannot be opened"):
+        docstore.connect(tmp_path / name)
+
+
 def test_a_damaged_file_says_so(tmp_path):
     with docstore.connect(path := tmp_path / "a.db") as db:
         db.c.insert_many(numbers(5000))

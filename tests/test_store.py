@@ -135,6 +135,14 @@ def test_insert_many_may_stream_from_its_own_collection(collection):
     )
 
 
+def test_insert_many_keeps_its_order_past_what_it_holds_in_memory(collection):
+    large = ({"_id": n % 69, "s": "x" * 2**20} for n in range(71))
+    with pytest.raises(BulkWriteError) as caught:
+        collection.insert_many(large, ordered=False)
+    assert [each["index"] for each in caught.value.details["writeErrors"]] == [69, 70]
+    assert [each["_id"] for each in collection.find({}, ["_id"])] == list(range(69))
+
+
 def test_names(db):
     for name in "", "a..b", "a$":
         with pytest.raises(InvalidName):

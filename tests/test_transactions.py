@@ -74,7 +74,11 @@ async def wrapped(db):
 @pytest.mark.parametrize("is_started_inside", [False, True])
 def test_a_task_keeps_its_transaction_across_an_await_and_no_other_joins(db, is_started_inside):
     async def other():
-        assert ids(db.c) == []
+        if is_started_inside:  # It may have been meant to see the transaction's writes.
+            with pytest.raises(InvalidOperation, match="another task"):
+                db.c.find_one()
+        else:
+            assert ids(db.c) == []
         with pytest.raises(InvalidOperation, match="another task"):
             db.c.insert_one({"_id": "other"})
 
@@ -138,9 +142,74 @@ def test_a_reduce_cannot_write_to_the_collection_that_it_is_folded_into(db):
         return sum(values)
 
     db.out.insert_one({"_id": 0, "value": 7})
-    with pytest.raises(InvalidOperation, match="middle of a write"):
+    with pytest.raises(docstore.JobError, match="middle of another write"):
         docstore.scan(numbers(1)).map_reduce(by_key, meddling, {"reduce": db.out}, workers=1)
     assert db.out.find_one() == {"_id": 0, "value": 7}
+
+
+def test_a_generators_own_writes_outlive_the_insert_that_it_feeds(db):
+    def documents():
+        yield {"_id": 1}
+        db.log.insert_one({"_id": "drawn"})
+        raise KeyError
+
+    with pytest.raises(KeyError):
+        db.c.insert_many(documents())
+    assert (ids(db.c), ids(db.log)) == ([], ["drawn"])
+
+
+def test_an_insert_stays_whole_when_its_generator_reads_the_collection(db):
+    def documents():
+        yield {"_id": 1}
+        assert ids(db.c) == [1]
+        raise KeyError
+
+    with pytest.raises(KeyError):
+        db.c.insert_many(documents())
+    assert ids(db.c) == []
+
+
+def test_a_generator_may_yield_from_within_a_transaction(db):
+    def unseen():
+        with db.transaction():
+            yield from ({"_id": each} for each in "aabb" if not db.c.find_one(each))
+
+    def regretted():
+        with suppress(KeyError), db.transaction():
+            yield {"_id": "c"}
+            db.c.find_one()
+            raise KeyError
+
+    assert db.c.insert_many(unseen()).inserted_ids == ids(db.c) == ["a", "b"]
+    with pytest.raises(InvalidOperation, match="undid a transaction"):
+        db.c.insert_many(regretted())
+    abandoned = unseen()
+    db.c.drop()
+    db.c.insert_one(next(abandoned))
+    with pytest.warns(RuntimeWarning, match="was undone"):
+        abandoned.close()
+
+
+def test_a_signal_handlers_write_is_kept_or_refused(script):
+    process = script("""
+        import contextlib, signal, pymongo.errors
+        db, acknowledged = docstore.connect("a.db", timeout=10), 0
+
+        def leave_a_note(*_):
+            global acknowledged
+            with contextlib.suppress(pymongo.errors.InvalidOperation):
+                acknowledged += db.notes.insert_one({}).acknowledged
+            raise SystemExit
+
+        signal.signal(signal.SIGALRM, leave_a_note)
+        for number in range(300):
+            with contextlib.suppress(SystemExit):
+                signal.setitimer(signal.ITIMER_REAL, 0.0002 + number / 1e5)
+                while True:
+                    db.c.insert_many({} for _ in range(20))
+        print(acknowledged - db.notes.count_documents({}), db.c.count_documents({}) % 20)
+    """)
+    assert output_of(process) == "0 0"
 
 
 HOLDER = """
@@ -235,6 +304,41 @@ def test_a_forked_child_keeps_its_writes_once_its_parent_has_closed(script, hand
         print(docstore.connect("a.db").c.count_documents({{}}))
     """)
     assert output_of(process) == "102"
+
+
+def test_a_daemon_may_close_the_descriptors_that_it_inherited(script):
+    process = script("""
+        import os
+        db = docstore.connect("a.db")
+        db.c.insert_one({})
+        if os.fork() == 0:
+            os.closerange(3, 100)
+            db.c.find_one()
+            db.c.insert_one({})
+            os._exit(0)
+        os.wait()
+        db.close()
+        print(docstore.connect("a.db").c.count_documents({}))
+    """)
+    assert output_of(process) == "2"
+
+
+def test_an_inserted_generator_may_fork_readers(script):
+    process = script("""
+        import multiprocessing
+        db = docstore.connect("a.db")
+        db.names.insert_many({"_id": n} for n in range(4))
+
+        def look_up(n):
+            return docstore.connect("a.db").names.find_one(n)
+
+        def documents():
+            with multiprocessing.get_context("fork").Pool(2, maxtasksperchild=1) as pool:
+                yield from pool.imap(look_up, range(4))
+
+        print(db.c.insert_many(documents()).inserted_ids)
+    """)
+    assert output_of(process) == "[0, 1, 2, 3]"
 
 
 def test_a_child_forked_within_a_transaction_is_refused_and_harms_nothing(script):

@@ -12,7 +12,6 @@ from bson.errors import BSONError
 from pymongo.errors import BulkWriteError, WriteError
 
 from docstore import Database, ReadableCollection, connect
-from docstore.backends.embedded.writer import changing
 from docstore.backends.files.finding import files_named
 from docstore.backends.files.options import ReadOptions
 from docstore.backends.files.snapshots import snapshots_of
@@ -61,7 +60,7 @@ def _into_file(
         for name, files in scans.items():
             if drop:
                 database.drop_collection(name)
-            with changing(database[name].as_target.store, name) as writer:
+            with database[name].as_target.changing() as writer:
                 for batch in _batches(files):
                     for index, document in enumerate(batch.documents):
                         try:

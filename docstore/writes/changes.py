@@ -15,6 +15,7 @@ from docstore.arguments import (
 )
 from docstore.backends.embedded.indexes import write_error
 from docstore.backends.embedded.stored import Stored
+from docstore.backends.embedded.transactions import Level
 from docstore.backends.embedded.writer import Writer, writer_for
 from docstore.backends.seams import Selection
 from docstore.language.filters import compile_filter
@@ -77,24 +78,23 @@ class Change:
     def deletes(self) -> bool:
         return self.update is MISSING and self.replacement is MISSING
 
-    def apply(self, stored: Stored) -> WriteError | None:
+    def apply(self, stored: Stored, level: Level) -> WriteError | None:
         """The error is returned, so that the caller's transaction can commit what came before."""
-        with stored.store.writing() as level:
+        try:
+            with _as_write_errors():
+                query = query_specification(self.filter, self.let)
+                compile_filter(query)
+                update = self._compiled(query)
+        except WriteError as error:
+            return error
+        if not self.upsert and not stored.exists():
+            return None
+        with writer_for(level, stored.name) as writer:
             try:
                 with _as_write_errors():
-                    query = query_specification(self.filter, self.let)
-                    compile_filter(query)
-                    update = self._compiled(query)
+                    self._apply(stored, writer, query, update)
             except WriteError as error:
                 return error
-            if not self.upsert and not stored.exists():
-                return None
-            with writer_for(level, stored.name) as writer:
-                try:
-                    with _as_write_errors():
-                        self._apply(stored, writer, query, update)
-                except WriteError as error:
-                    return error
         return None
 
     def _compiled(self, query: Doc) -> Update | None:

@@ -9,7 +9,7 @@ from docstore.arguments import SortSpec, refuse_others, sort_specification, spec
 from docstore.backends.embedded.definitions import checked_definition, create_index, drop_index
 from docstore.backends.embedded.indexes import ID_INDEX
 from docstore.backends.embedded.stored import Stored
-from docstore.backends.embedded.writer import changing, writer_for
+from docstore.backends.embedded.writer import writer_for
 from docstore.language.values import Doc
 from docstore.pipelines.running import CommandCursor
 from mapreduce.native import plain
@@ -31,7 +31,7 @@ class IndexMethods:
         ):
             raise TypeError("indexes must be a list of pymongo.IndexModel")
         specs = [checked_definition(specification("index", each.document)) for each in indexes]
-        with changing(self.as_target.store, self.as_target.name) as writer:
+        with self.as_target.changing() as writer:
             for spec in specs:
                 create_index(writer.table, spec)
         return [spec["name"] for spec in specs]
@@ -41,7 +41,7 @@ class IndexMethods:
         name = (
             index_or_name if isinstance(index_or_name, str) else sort_specification(index_or_name)
         )
-        with self.as_target.store.writing() as level:
+        with self.as_target.writing() as level:
             if self.as_target.exists():
                 with writer_for(level, self.as_target.name) as writer:
                     drop_index(writer.table, name)

@@ -28,12 +28,12 @@ def new_document(document: Mapping[str, Any]) -> NewDocument:
         raise TypeError(f"a document must be a dict, not {brief(document)}")
     if "_id" not in document:
         document["_id"] = ObjectId()  # type: ignore[index]
-    identity, body = document["_id"], encode(document, STRICT)
-    if fault := id_fault(identity):
-        raise write_error(fault, INVALID_ID)
-    return NewDocument(identity, body)
+    return NewDocument(document["_id"], encode(document, STRICT))
 
 
 def insert(writer: Writer, *documents: NewDocument) -> None:
     """Insert all of them, or none."""
+    for each in documents:
+        if fault := id_fault(each.id):
+            raise write_error(fault, INVALID_ID)
     writer.insert([key_bytes(each.id) for each in documents], [each.body for each in documents])

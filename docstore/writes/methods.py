@@ -21,11 +21,11 @@ from docstore.arguments import (
     refuse_others,
 )
 from docstore.backends.embedded.stored import Stored
-from docstore.backends.embedded.writer import changing
 from docstore.language.projections import compile_projection
 from docstore.language.values import MISSING, Doc
 from docstore.writes.bulk import Bulk, Requests
 from docstore.writes.changes import Change, Outcome
+from docstore.writes.held_back import insert_all
 from docstore.writes.inserts import insert, new_document
 from mapreduce.native import plain, read_bson
 
@@ -39,20 +39,21 @@ class WriteMethods:
     def insert_one(self, document: Spec, **options: Any) -> InsertOneResult:
         refuse_others("insert_one", options)
         new = new_document(document)
-        with changing(self.as_target.store, self.as_target.name) as writer:
+        with self.as_target.changing() as writer:
             insert(writer, new)
         return InsertOneResult(new.id, acknowledged=True)
 
     def insert_many(
         self, documents: Iterable[Spec], ordered: bool = True, **options: Any
     ) -> InsertManyResult:
-        """Stream documents in, as one transaction."""
+        """Draw the documents from any iterable, and write them as one transaction."""
         refuse_others("insert_many", options, ["ordered"])
         if isinstance(documents, Mapping) or (
             isinstance(documents, list | tuple) and not documents
         ):
             raise TypeError("documents must be a non-empty list, or another iterable of dicts")
-        (bulk := Bulk(self.as_target, ordered)).run(documents)
+        insert_all(self.as_target, bulk := Bulk(self.as_target, ordered), documents)
+        bulk.finish()
         return InsertManyResult(bulk.inserted_ids, acknowledged=True)
 
     def bulk_write(
@@ -61,7 +62,9 @@ class WriteMethods:
         refuse_others("bulk_write", options, ["ordered", "let"])
         if not (checked := Requests(requests, let)):
             raise InvalidOperation("No operations to execute")
-        (bulk := Bulk(self.as_target, ordered)).run(checked)
+        with self.as_target.writing() as level:
+            (bulk := Bulk(self.as_target, ordered)).run(level, checked)
+        bulk.finish()
         return BulkWriteResult(bulk.account, acknowledged=True)
 
     def update_one(
@@ -134,7 +137,9 @@ class WriteMethods:
         return self._found(change, projection, is_after=False)
 
     def _apply(self, change: Change) -> Outcome:
-        if error := change.apply(self.as_target):
+        with self.as_target.writing() as level:
+            error = change.apply(self.as_target, level)
+        if error:
             raise error
         return change.outcome
 
@@ -152,9 +157,10 @@ class WriteMethods:
             )
         query, scope = query_specification(change.filter, change.let), outermost_scope(change.let)
         projection = compile_projection(projection_specification(projected), query, scope)
-        with self.as_target.store.writing():  # A projection that fails undoes the change.
-            outcome = self._apply(change)
-            found = read_bson(outcome.after if is_after else outcome.before)
+        with self.as_target.writing() as level:  # A projection that fails undoes the change.
+            if error := change.apply(self.as_target, level):
+                raise error
+            found = read_bson(change.outcome.after if is_after else change.outcome.before)
             return plain(projection.apply(found[0])) if found else None
 
 

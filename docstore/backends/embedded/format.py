@@ -62,9 +62,9 @@ def version_of(path: Path, wait: Wait) -> int:
 
 def migrate(connection: sqlite3.Connection, path: Path) -> None:
     """Within a transaction. Another process may have done it since this one last looked."""
-    for migration in _MIGRATIONS[_checked_version(connection, path) :]:
-        migration(connection)
-    connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+    for version in range(_checked_version(connection, path), FORMAT_VERSION):
+        _MIGRATIONS[version](connection)
+        connection.execute(f"PRAGMA user_version = {version + 1}")
 
 
 def _checked_version(connection: sqlite3.Connection, path: Path) -> int:

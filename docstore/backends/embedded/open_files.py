@@ -11,17 +11,16 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
-from weakref import WeakSet
+from typing import NoReturn, TypeVar
+from weakref import ref
 
 from pymongo.errors import InvalidOperation
 
 SUFFIXES = ("", "-wal", "-shm", "-journal", "-lock")
 """What a database's files add to its path."""
 
-_SHORT_USE_SECONDS = 5
+_SHORT_USE_SECONDS = 1
 
 
 class Connection(sqlite3.Connection):
@@ -64,7 +63,7 @@ class Pool:
         self._idle: list[Connection] = []
         self.is_closed = False
         with _process.gate:
-            _process.pools.add(self)
+            _process.pools = [*map(ref, _unclosed(_process.pools)), ref(self)]
 
     def check(self) -> None:
         if self.is_closed:
@@ -109,25 +108,35 @@ def connect(path: Path, mode: str) -> Connection:
         )
         connection.path = path
         connection.claim()
-        _process.connections.add(connection)
+        _process.connections = [*map(ref, _unclosed(_process.connections)), ref(connection)]
     return connection
 
 
 def is_open_database_file(path: Path) -> bool:
     """Whether opening and closing `path` could drop this process's locks. It opens nothing."""
     with _process.gate:
-        databases = {pool.path for pool in _process.pools if not pool.is_closed}
-        databases |= {each.path for each in _process.open_connections()}
+        databases = {each.path for each in _unclosed(_process.pools)}
+        databases |= {each.path for each in _unclosed(_process.connections)}
     own = {identity_of(f"{database}{suffix}") for database in databases for suffix in SUFFIXES}
     return identity_of(path) in own - {None}
 
 
 def identity_of(path: str | Path) -> tuple[int, int] | None:
     """The same for every name of a file, and None if there is no such file."""
-    with suppress(OSError):
+    try:
         status = os.stat(path)
-        return status.st_dev, status.st_ino
-    return None
+    except OSError as error:
+        if error.errno is None:  # A signal's handler raised it, as one for an alarm may.
+            raise
+        return None
+    return status.st_dev, status.st_ino
+
+
+_Closable = TypeVar("_Closable", Connection, Pool)
+
+
+def _unclosed(references: list[ref[_Closable]]) -> list[_Closable]:
+    return [each for reference in references if (each := reference()) and not each.is_closed]
 
 
 def _inherited(path: Path) -> InvalidOperation:
@@ -142,17 +151,15 @@ class _Process:
         self.id = os.getpid()
         self.gate = threading.RLock()
         """A fork holds this, so that no connection is opened or borrowed meanwhile."""
-        self.connections: WeakSet[Connection] = WeakSet()
-        self.pools: WeakSet[Pool] = WeakSet()
+        # Not WeakSets, whose callbacks would swallow a Ctrl-C that lands in one.
+        self.connections: list[ref[Connection]] = []
+        self.pools: list[ref[Pool]] = []
         self._inherited: set[tuple[int, int] | None] = set()
-
-    def open_connections(self) -> list[Connection]:
-        return [each for each in self.connections if not each.is_closed]
 
     def before_fork(self) -> None:
         """Close every connection that can be closed, once other threads' short uses have ended."""
         self.gate.acquire()
-        for connection in self.open_connections():
+        for connection in _unclosed(self.connections):
             deadline = connection.used_since + _SHORT_USE_SECONDS
             while connection.user not in (None, threading.current_thread()):
                 if time.monotonic() > deadline:
@@ -169,7 +176,7 @@ class _Process:
         if self.id == os.getpid():
             return
         self.id, self.gate = os.getpid(), threading.RLock()
-        for connection in self.open_connections():
+        for connection in _unclosed(self.connections):
             connection.__class__ = _InheritedConnection
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(connection))  # Freeing it would close it.
             self._inherited.add(identity_of(connection.path))

@@ -2,9 +2,11 @@
 
 import os
 import shutil
+import sqlite3
 import tempfile
+import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -15,6 +17,7 @@ from docstore.backends.embedded.file import (
     check_same_file,
     connection_to,
     explained,
+    failure,
     is_frozen,
     is_writable,
 )
@@ -34,10 +37,15 @@ class Store:
 
     def __init__(self, path: Path | None, timeout: float | None = None) -> None:
         folder = None if path else tempfile.mkdtemp(prefix="docstore-")
-        self.path = (path or Path(str(folder), "temporary.db")).resolve()
+        self.path = Path(os.path.realpath(path or Path(str(folder), "temporary.db")))
         self._timeout = timeout
-        with explained(self.path):
-            version = version_of(self.path, self._wait())
+        self._before_use: dict[tuple[int, str], Callable[[], None]] = {}
+        try:
+            with explained(self.path):
+                version = version_of(self.path, self._wait())
+        except OSError as error:
+            raise failure(self.path, sqlite3.SQLITE_CANTOPEN, error.strerror) from None
+        self._was_outdated = version < FORMAT_VERSION
         self.identity = identity_of(self.path)
         self._is_frozen = is_frozen(self.path)
         expected = None if self._is_frozen else self.identity  # Its owner may yet replace it.
@@ -46,13 +54,14 @@ class Store:
         self._turns: Turns[Transaction] = turns_for(self.path)
         self.close = weakref.finalize(self, _close, self._pool, self._turns, folder, os.getpid())
         if not version or is_writable(self.path):  # Every version can be read as it is.
-            self._bring_up_to_date(version)
+            self._bring_up_to_date()
 
-    def _bring_up_to_date(self, version: int) -> None:
+    def _bring_up_to_date(self) -> None:
         try:
-            if version < FORMAT_VERSION:
-                with self.writing() as level:
-                    migrate(level.connection, self.path)
+            if self._was_outdated:
+                with self.writing():
+                    pass
+                self._was_outdated = False
             with self._borrowed() as connection:
                 self._wait().execute(connection, "PRAGMA journal_mode = WAL")
         except BaseException:
@@ -62,12 +71,28 @@ class Store:
     def level(self) -> Level | None:
         """The transaction, or the savepoint in one, that the caller is within."""
         transaction = self._turns.writer
-        if transaction is None or transaction.pool is not self._pool:
-            return None
-        level = transaction.callers_level()
-        if level and level.catch_up:
-            level.catch_up()
-        return level
+        is_ours = transaction is not None and transaction.pool is self._pool
+        return transaction.callers_level() if transaction and is_ours else None
+
+    @contextmanager
+    def before_each_use(self, collection: str, action: Callable[[], None]) -> Iterator[None]:
+        """Within this, call `action` before this thread reads or writes the collection."""
+        key = threading.get_ident(), collection
+        self.announce_use(collection)
+        outer = self._before_use.get(key)
+        try:
+            self._before_use[key] = action
+            yield
+        finally:
+            del self._before_use[key]
+            if outer:
+                self._before_use[key] = outer
+
+    def announce_use(self, collection: str) -> None:
+        if self._before_use and (
+            action := self._before_use.get((threading.get_ident(), collection))
+        ):
+            action()
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
@@ -80,13 +105,19 @@ class Store:
             yield connection
 
     @contextmanager
-    def writing(self) -> Iterator[Level]:
-        """All or nothing. Within a transaction, it commits when that one does."""
+    def writing(self, is_joinable: bool = False) -> Iterator[Level]:
+        """All or nothing. Within a transaction, it commits when that one does.
+
+        The block must be `is_joinable` if other calls are to write within it.
+        """
         outer = self.level()
         level = Savepoint(outer) if outer else Transaction(self._pool, self._turns, self._wait())
         with explained(self.path):
             try:
                 level.begin()
+                if self._was_outdated:  # It was read-only at first, if this is not the first write.
+                    migrate(level.connection, self.path)
+                level.is_joinable = is_joinable
                 yield level
                 if not outer:
                     check_same_file(self.path, self.identity)
@@ -104,8 +135,9 @@ class Store:
     def backup(self, path: Path) -> None:
         if self.level():
             raise InvalidOperation("a backup cannot be made within a transaction; end it first")
-        if path.exists() or Path(f"{path}-wal").exists() or not path.parent.is_dir():
-            raise refusal(f"cannot back up to {path}; name a new file in a folder that exists")
+        is_taken = os.path.lexists(path) or os.path.lexists(f"{path}-wal")
+        if is_taken or not os.path.isdir(path.parent) or not os.access(path.parent, os.W_OK):
+            raise refusal(f"cannot back up to {path}; name a new file in a writable folder")
         with tempfile.TemporaryDirectory(prefix=".backup-", dir=path.parent) as folder:
             draft = Path(folder, path.name).resolve()
             with self._borrowed() as source, closing(connection_to(draft, "rwc")) as copy:

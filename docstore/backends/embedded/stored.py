@@ -1,17 +1,19 @@
 """An embedded collection, as a source and a target."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 from docstore.backends.embedded.indexes import ID_INDEX, Index
 from docstore.backends.embedded.interrupts import contextmanager
 from docstore.backends.embedded.merging import index_for, merge
+from docstore.backends.embedded.open_files import Connection
 from docstore.backends.embedded.plans import plan
 from docstore.backends.embedded.rows import cut, partition_rows
 from docstore.backends.embedded.store import Store
 from docstore.backends.embedded.table import Positions, Table
-from docstore.backends.embedded.writer import writer_for
+from docstore.backends.embedded.transactions import Level
+from docstore.backends.embedded.writer import Writer, writer_for
 from docstore.backends.seams import Commit, MergeRule, Selection
 from mapreduce.errors import refusal
 from mapreduce.partitions import BATCH_BYTES, BsonBytes, Partition
@@ -24,9 +26,23 @@ class Stored:
     store: Store
     name: str
 
+    def reading(self) -> AbstractContextManager[Connection]:
+        self.store.announce_use(self.name)
+        return self.store.reading()
+
+    def writing(self) -> AbstractContextManager[Level]:
+        self.store.announce_use(self.name)
+        return self.store.writing()
+
+    @contextmanager
+    def changing(self) -> Iterator[Writer]:
+        """Write to the collection, all or nothing. It is created if need be."""
+        with self.writing() as level, writer_for(level, self.name) as writer:
+            yield writer
+
     @contextmanager
     def table(self) -> Iterator[Table | None]:
-        with self.store.reading() as connection:
+        with self.reading() as connection:
             yield Table.find(connection, self.name)
 
     def exists(self) -> bool:
@@ -42,7 +58,7 @@ class Stored:
 
     @contextmanager
     def snapshot(self, selection: Selection) -> Iterator[Iterable[Partition]]:
-        view = self.store.reading()
+        view = self.reading()
         if selection.moment:  # Two handles on one file share it too.
             key = self.store.level() or self.store.identity
             view = nullcontext(selection.moment.shared(key, view))
@@ -54,8 +70,8 @@ class Stored:
 
     def walk(self, selection: Selection) -> Iterator[Partition]:
         """Positions only rise, so no change can bring a document round twice."""
-        level = self.store.level()
         with self.table() as first:
+            level = self.store.level()
             if first is None:
                 return
             chosen = plan(first, selection)
@@ -87,7 +103,7 @@ class Stored:
 
     def first_with(self, name: str, key: bytes) -> bytes | None:
         """The first document with a field's value, or no bytes; None if no one index can tell."""
-        with self.store.reading() as connection:
+        with self.reading() as connection:
             if (table := Table.find(connection, self.name)) is None:
                 return b""
             for index in (ID_INDEX, *table.indexes):
@@ -100,7 +116,7 @@ class Stored:
             index_for(table, rule or MergeRule())
 
     def has_finished(self, job_id: str) -> bool:
-        with self.store.reading() as connection:
+        with self.reading() as connection:
             return bool(
                 connection.execute(
                     "SELECT 1 FROM finished_jobs WHERE target = ? AND id = ?", [self.name, job_id]
@@ -108,7 +124,7 @@ class Stored:
             )
 
     def write(self, blocks: Iterable[bytes], commit: Commit) -> None:
-        with self.store.writing() as level:
+        with self.writing() as level:
             if commit.job_id is not None:
                 if self.has_finished(commit.job_id):
                     return
@@ -120,19 +136,22 @@ class Stored:
                     merge(writer, block, commit)
 
     def drop(self) -> None:
-        with self.store.writing() as level:
-            level.connection.execute("DELETE FROM finished_jobs WHERE target = ?", [self.name])
-            if table := Table.find(level.connection, self.name):
-                table.drop()
+        with self.writing() as level:
+            self._drop(level.connection)
+
+    def _drop(self, connection: Connection) -> None:
+        connection.execute("DELETE FROM finished_jobs WHERE target = ?", [self.name])
+        if table := Table.find(connection, self.name):
+            table.drop()
 
     def rename(self, name: str, drops_target: bool) -> None:
-        with self.store.writing() as level:
+        with self.writing() as level:
             target = Stored(self.store, name)
             if not self.exists():
                 raise refusal(f"there is no collection {self.name!r} to rename", 26)
             if name == self.name or (target.exists() and not drops_target):
                 raise refusal(f"{name!r} exists; choose another name, or pass dropTarget=True", 48)
-            target.drop()
+            target._drop(level.connection)
             run = level.connection.execute
             run("UPDATE collections SET name = ? WHERE name = ?", [name, self.name])
             run("UPDATE finished_jobs SET target = ? WHERE target = ?", [name, self.name])

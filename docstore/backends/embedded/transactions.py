@@ -3,7 +3,6 @@
 import asyncio
 import os
 import threading
-from collections.abc import Callable
 from itertools import count
 from typing import Final
 
@@ -31,8 +30,8 @@ class Level:
         self.depth: int = outer.depth + 1 if outer else 0
         self.task = _current_task()
         """If it began in an asyncio task, no other task may join it."""
-        self.catch_up: Callable[[], None] | None = outer.catch_up if outer else None
-        """Writes what is being held back, before anything else uses the connection."""
+        self.is_joinable = False
+        """Whether the user's code runs within it. If not, one call of ours is making a write."""
         self.is_open = self.is_committed = False
 
     @property
@@ -71,10 +70,16 @@ class Transaction(Level):
         A thread or a task that was started within it has its number too, in a copy of the context.
         Their writes stay out, since they may be acknowledged and the transaction still undone.
         """
-        level = self.innermost
-        if level and self.number in HELD_LOCKS.get() and self.thread is threading.current_thread():
-            return level if level.task is None or level.task is _current_task() else None
-        return None
+        level, is_its_thread = self.innermost, self.thread is threading.current_thread()
+        if level is None or not is_its_thread or self.number not in HELD_LOCKS.get():
+            return None
+        if level.task is not None and level.task is not _current_task():
+            raise InvalidOperation(
+                "another task has a transaction open, and started this one within it, as "
+                "asyncio.gather and wait_for do; a transaction serves one task, so await the "
+                "call directly, or start the task after the transaction ends"
+            )
+        return level
 
     def begin(self) -> None:
         self.pool.check()
@@ -114,6 +119,11 @@ class Savepoint(Level):
         self.connection = outer.connection
 
     def begin(self) -> None:
+        if not self.outer.is_joinable:
+            raise InvalidOperation(
+                "this thread is in the middle of another write, whose failure would undo this one; "
+                "write after that call returns, not from a signal handler or a job's function"
+            )
         self.outer._check_it_can_commit()
         self.connection.execute(f"SAVEPOINT level_{self.depth}")
         self.is_open, self.transaction.innermost = True, self

@@ -51,13 +51,18 @@ class Turns(Generic[W]):
     def __init__(self, database: Path) -> None:
         self._database, self._path = database, f"{database}-lock"
         self._descriptor: int | None = None
-        self.forget_holders()
-
-    def forget_holders(self) -> None:
-        self._holders: dict[int, object] = {}
+        self._holders: dict[int, W] = {}
         self._guard = threading.RLock()
-        self.writer: W | None = None
+
+    def forget_the_parents(self) -> None:
+        """A child has none of its parent's locks, and a daemon will close every descriptor."""
+        self._holders, self._guard = {}, threading.RLock()
+        self._close_descriptor()
+
+    @property
+    def writer(self) -> W | None:
         """Whose turn it is, if that is someone in this process."""
+        return self._holders.get(_TURN)
 
     def take(self, writer: W, wait: Wait) -> None:
         if (holder := self.writer) and holder.thread is writer.thread:
@@ -73,15 +78,12 @@ class Turns(Generic[W]):
                     break
                 self._refuse_deadlock()
             wait.pause(self._holder())
-        self.writer = writer
         self._unlock(_NEXT, writer)
         self._try(writer.number, writer)
         self._sign()
 
     def release(self, writer: W) -> None:
         """It may be called for a writer that has no turn, or no longer has one."""
-        if self.writer is writer:
-            self.writer = None
         for byte in _NEXT, writer.number, _TURN:
             self._unlock(byte, writer)
 
@@ -127,18 +129,19 @@ class Turns(Generic[W]):
             return os.pread(self._opened(), _SIGNATURE_BYTES, 0)
 
     def _holder(self) -> str:
-        if writer := self.writer:
-            return f"thread {writer.thread.name!r} of this process"
+        with self._guard:  # Without it, a thread that is only trying might seem to hold the file.
+            if writer := self.writer:
+                return f"thread {writer.thread.name!r} of this process"
         return self._signature().decode(errors="replace").strip() or "another writer"
 
     def _try(self, byte: int, writer: W) -> bool:
         with self._guard:
             if self._holders.setdefault(byte, writer) is not writer:
                 return False
-            if not self._lock(byte):
-                del self._holders[byte]
-                return False
-            return True
+            if self._lock(byte):
+                return True
+            del self._holders[byte]
+            return False
 
     def _lock(self, byte: int) -> bool:
         while True:
@@ -161,6 +164,8 @@ class Turns(Generic[W]):
     def _opened(self) -> int:
         if self._descriptor is None:
             try:
+                if os.access(self._database, os.W_OK) and not os.access(self._path, os.W_OK):
+                    Path(self._path).unlink(missing_ok=True)  # The file's former owner left it.
                 self._descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
             except OSError as error:
                 cause = _CAUSES.get(error.errno, sqlite3.SQLITE_CANTOPEN)
@@ -186,9 +191,8 @@ def turns_for(database: Path) -> Turns[Any]:
 
 
 def _forget_the_parents_writers() -> None:
-    """A child inherits none of the locks."""
     for turns in _by_database.values():
-        turns.forget_holders()
+        turns.forget_the_parents()
 
 
 os.register_at_fork(after_in_child=_forget_the_parents_writers)

@@ -6,12 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import count, repeat
 
-from pymongo.errors import InvalidOperation, WriteError
+from pymongo.errors import WriteError
 
 from docstore.backends.embedded.index_upkeep import build_index, observe
 from docstore.backends.embedded.indexes import ID_INDEX, Index
 from docstore.backends.embedded.interrupts import contextmanager
-from docstore.backends.embedded.store import Store
 from docstore.backends.embedded.table import RowChange, Table
 from docstore.backends.embedded.transactions import Level
 from mapreduce.native import read_bson
@@ -75,13 +74,6 @@ class Writer:
 
 
 @contextmanager
-def changing(store: Store, name: str) -> Iterator[Writer]:
-    """Write to a collection, all or nothing."""
-    with store.writing() as level, writer_for(level, name) as writer:
-        yield writer
-
-
-@contextmanager
 def writer_for(level: Level, name: str, emptied: bool = False) -> Iterator[Writer]:
     """The collection is created if need be. If the block raises, `level` must be undone."""
     connection = level.connection
@@ -92,9 +84,9 @@ def writer_for(level: Level, name: str, emptied: bool = False) -> Iterator[Write
     for index in old.indexes if old and emptied else ():
         build_index(table, Index(index.number, index.spec))
     yield Writer(table)
-    saved = connection.execute(
+    connection.execute(
         "UPDATE collections SET version = ?, count = ?, size = ?, indexes = ?,"
-        " last_position = ?, revision = ? WHERE id = ? AND version = ?",
+        " last_position = ?, revision = ? WHERE id = ?",
         [
             secrets.randbits(63),
             table.count,
@@ -103,11 +95,5 @@ def writer_for(level: Level, name: str, emptied: bool = False) -> Iterator[Write
             table.last_position,
             table.revision,
             table.id,
-            table.version,
         ],
     )
-    if not saved.rowcount:  # A reduce that folds results in has itself written here.
-        raise InvalidOperation(
-            f"{name} changed in the middle of a write to it, and nothing was written; "
-            "keep writes to a job's target out of its functions"
-        )

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from docstore.backends.embedded.open_files import SUFFIXES, identity_of, is_open_database_file
+from docstore.backends.embedded.open_files import SUFFIXES, gate, identity_of, is_open_database_file
 from mapreduce.errors import BadInput, refusal
 
 # How a database, its log, the log's index and a journal start: sqlite.org/fileformat2.html.
@@ -32,10 +32,11 @@ def database_files(paths: Iterable[Path]) -> set[Path]:
 
     def is_one(path: Path) -> bool:
         real = os.path.realpath(path)
-        return any(
-            is_open_database_file(each) or _head(each, descriptors).startswith(_SIGNATURES)
-            for each in {Path(real.removesuffix(suffix)) for suffix in SUFFIXES}
-        )
+        with gate():  # No other thread may connect between the test and the read.
+            return any(
+                is_open_database_file(each) or _head(each, descriptors).startswith(_SIGNATURES)
+                for each in {Path(real.removesuffix(suffix)) for suffix in SUFFIXES}
+            )
 
     return set(filter(is_one, paths))
 
