@@ -231,6 +231,30 @@ def test_a_read_only_file_can_be_read(tmp_path, version, file_mode, folder_mode)
     assert list(tmp_path.iterdir()) == [path]
 
 
+def test_a_read_only_folder_gives_the_commits_that_are_still_in_the_log(script, tmp_path):
+    source = "import os; (db := docstore.connect('a.db')).c.insert_one({}); os._exit(0)"
+    output_of(script(source))
+    tmp_path.chmod(0o555)
+    command = [sys.executable, "-m", "docstore", "export", "--db", tmp_path / "a.db", "-c", "c"]
+    printed = subprocess.check_output(command, preexec_fn=obey_permissions)
+    tmp_path.chmod(0o755)
+    assert len(printed.splitlines()) == 1
+
+
+def test_the_log_shrinks_again_after_a_large_write(tmp_path):
+    with docstore.connect(tmp_path / "a.db") as db:
+        db.c.insert_many({"s": "x" * 2**20} for _ in range(50))
+        db.c.insert_one({})
+        assert (tmp_path / "a.db-wal").stat().st_size <= 32 * 2**20
+
+
+def test_documents_are_read_whole_without_sqlites_join(collection, monkeypatch):
+    """Before version 3.37, it stops at the first NUL."""
+    monkeypatch.setattr("docstore.backends.embedded.table._JOINS_BLOBS", False)
+    collection.insert_many(documents := numbers(5000))
+    assert list(collection.find()) == documents
+
+
 def test_an_old_file_that_becomes_writable_is_brought_up_to_date(tmp_path):
     path = Path(shutil.copy(FORMATS / "2.db", tmp_path))
     path.chmod(0o444)

@@ -87,6 +87,13 @@ def test_text_has_a_document_for_each_line(tmp_path):
     assert list(docstore.scan(path).find()) == expected
 
 
+def test_sparks_timestamps_reach_the_year_9999(tmp_path):
+    rows = [{"until": datetime(9999, 12, 31)}]
+    table, path = pyarrow.Table.from_pylist(rows), tmp_path / "a.parquet"
+    pyarrow.parquet.write_table(table, path, use_deprecated_int96_timestamps=True)
+    assert list(docstore.scan(path).find()) == rows
+
+
 def test_parquet_and_avro(tmp_path, how):
     rows = [
         {"k": n % 3, "v": n, "on": date(2020, 1, 2), "in": {"p": Decimal("1.5")}}

@@ -481,3 +481,11 @@ def test_on_a_standalone_the_read_write_role_is_enough_and_its_password_stays_hi
         ):
             shop.c.map_reduce(by_key, total, "out")
     assert secret not in f"{text_of(caught)} {caplog.text} {commands}"
+
+
+def test_a_pipeline_may_bypass_a_servers_validator(server):
+    server.create_collection("out", validator={"v": {"$gt": 5}})
+    with pytest.raises(OperationFailure, match="validation"):
+        docstore.scan(numbers(1)).aggregate([{"$out": "out"}], db=server)
+    docstore.scan(numbers(1)).aggregate([{"$out": "out"}], db=server, bypassDocumentValidation=True)
+    assert list(server.out.find()) == numbers(1)

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from itertools import islice
 from typing import Any, Self
 
 from pymongo.errors import OperationFailure
 
-from docstore.arguments import outermost_scope, refuse_others, specification
+from docstore.arguments import bypasses_validation, outermost_scope, refuse_others, specification
 from docstore.backends.seams import Source, refuse_emptying
 from docstore.language.expressions.scope import Scope
 from docstore.language.stages import OUTPUT_STAGES, compile_pipeline
@@ -75,7 +76,8 @@ def aggregate(
             return CommandCursor(documents_in(results, plain=True))
         if output.commit.mode == "replace" and not any(results):
             refuse_emptying(source, output.target)
-        output.target.write(stored_blocks(documents_in(results), output.commit), output.commit)
+        commit = replace(output.commit, bypass_validation=bypasses_validation(options))
+        output.target.write(stored_blocks(documents_in(results), commit), commit)
     return CommandCursor(iter(()))
 
 

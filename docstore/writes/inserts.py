@@ -21,11 +21,12 @@ class NewDocument(NamedTuple):
 
 def new_document(document: Mapping[str, Any]) -> NewDocument:
     """Check and encode a document. If it has no `_id`, one is added to it."""
-    if isinstance(document, RawBSONDocument):
-        read_bson(bytes(document.raw))  # Nothing has checked these bytes yet.
-        document = document if "_id" in document else dict(document)
-    elif not isinstance(document, MutableMapping):
-        raise TypeError(f"a document must be a dict, not {brief(document)}")
+    if type(document) is not dict:  # Testing for an abstract class is slow.
+        if isinstance(document, RawBSONDocument):
+            read_bson(bytes(document.raw))  # Nothing has checked these bytes yet.
+            document = document if "_id" in document else dict(document)
+        elif not isinstance(document, MutableMapping):
+            raise TypeError(f"a document must be a dict, not {brief(document)}")
     if "_id" not in document:
         document["_id"] = ObjectId()  # type: ignore[index]
     return NewDocument(document["_id"], encode(document, STRICT))

@@ -74,7 +74,10 @@ class RowGroup:
         parquet = _library("pyarrow.parquet")
         with _blaming(self.file), self.file.snapshot.open() as stream:
             # Reading ahead would call the stream from Arrow's own threads.
-            table = parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
+            # Spark's timestamps, read as nanoseconds, would wrap round after the year 2262.
+            table = parquet.ParquetFile(
+                stream, buffer_size=1 << 20, pre_buffer=False, coerce_int96_timestamp_unit="ms"
+            )
             names = table.schema_arrow.names
             columns = None if fields is None else [name for name in names if name in fields]
             for batch in table.iter_batches(_BATCH_ROWS, [self.number], columns, use_threads=False):
