@@ -19,6 +19,7 @@ import pytest
 
 import docstore
 from docstore import BadInput, emit
+from docstore.backends.files.snapshots import snapshots_of
 from tests.support import as_dict, first, listed, output_of
 
 ROWS = 3000
@@ -245,3 +246,34 @@ def test_an_import_into_a_server_needs_its_file_no_more_once_it_drops(
     assert (tmp_path / "a.jsonl").read_bytes() == b""
     with docstore.connect(database_uri) as database:
         assert [each["text"] for each in database.a.find()] == words("old")
+
+
+def test_a_row_that_a_buffered_writer_has_cut_is_left_out(script, tmp_path):
+    writer = script("""
+        import time
+        with open("a.csv", "w") as file:
+            print(file.write("n,amount\\n1,100\\n2,1"), file.flush(), flush=True)
+            time.sleep(1)
+            file.write("00\\n")
+    """)
+    writer.stdout.readline()
+    assert {each["amount"] for each in docstore.scan(tmp_path / "a.csv").find()} == {100}
+
+
+def test_a_change_of_permissions_is_no_change_of_contents(tmp_path):
+    (path := tmp_path / "a.log").write_bytes(lines(["x" * 999] * 6000))
+    next(cursor := docstore.scan(path).find())
+    path.chmod(0o600)
+    assert len(list(cursor)) == 5999
+
+
+def test_logs_that_rotate_as_a_scan_starts_are_all_read(tmp_path, monkeypatch):
+    def rotating(paths, folder):
+        if not (tmp_path / "app.log.1").exists():
+            (tmp_path / "app.log").rename(tmp_path / "app.log.1")
+            (tmp_path / "app.log").write_text("new\n")
+        return snapshots_of(paths, folder)
+
+    (tmp_path / "app.log").write_text("old\n")
+    monkeypatch.setattr("docstore.backends.files.source.snapshots_of", rotating)
+    assert docstore.scan(tmp_path / "app.log*").distinct("text") == ["new", "old"]

@@ -95,3 +95,11 @@ def test_a_command_refuses_a_database_for_a_file(command):
     assert (done.returncode, "is a SQLite database" in done.stderr) == (1, True)
     with docstore.connect("shop.json") as database:
         assert list(database.c.find()) == [{"_id": 1}]
+
+
+@pytest.mark.parametrize("pattern", ["*", "**"])
+def test_a_glob_passes_over_a_folder_that_holds_only_a_database(tmp_path, pattern):
+    (data := tmp_path / "data" / "db").mkdir(parents=True)
+    (data.parent / "a.jsonl").write_text("{}")
+    docstore.connect(data / "x.db").close()
+    assert docstore.scan(data.parent / pattern).count_documents({}) == 1

@@ -489,3 +489,20 @@ def test_a_pipeline_may_bypass_a_servers_validator(server):
         docstore.scan(numbers(1)).aggregate([{"$out": "out"}], db=server)
     docstore.scan(numbers(1)).aggregate([{"$out": "out"}], db=server, bypassDocumentValidation=True)
     assert list(server.out.find()) == numbers(1)
+
+
+def test_a_target_may_have_an_index_of_version_1(server):
+    server.command("createIndexes", "out", indexes=[{"name": "old", "key": {"value": 1}, "v": 1}])
+    docstore.scan(numbers(3)).map_reduce(by_key, total, {"merge": server.out})
+    assert server.out.count_documents({}) == 3
+
+
+@pytest.mark.parametrize("mode", ["replace", "reduce"])
+def test_dropping_a_target_gives_up_a_dead_jobs_results(server, database_uri, script, mode):
+    as_it_announces = "'cursor' in str(event.command.get('updates'))"
+    killed = KILLED_JOB.replace("self.writes == int(step)", as_it_announces)
+    server.c.insert_many(numbers(3))
+    assert script(killed, database_uri, mode, "", 0).wait() == -signal.SIGKILL
+    server.out.drop()
+    docstore.scan([{"k": 1, "v": 5}]).map_reduce(by_key, total, {"reduce": server.out})
+    assert as_dict(server.out.find()) == {1: 5}

@@ -27,26 +27,26 @@ def _files(pattern: Path, base: Path) -> Iterator[Path]:
     matches = [pattern] if (base / pattern).exists() else _matches(pattern, base)
     if not matches:
         raise refusal(f"no file matches {pattern}; {what_is_beside(base / pattern)}", _NO_SUCH_FILE)
-    for match in _without_databases(matches, base):
-        if (base / match).is_dir():
-            yield from _in_folder(match, base)
-        elif (base / match).is_file():
-            yield match
-        else:
-            raise refusal(f"{match} is not a file that can be read twice; save it to one first")
+    groups = [_files_at(match, base) for match in matches]
+    # A database that lies beside the data is left out. One that is all there is, is refused.
+    databases = database_files(base / file for files in groups for file in files)
+    if all(base / file in databases for files in groups for file in files):
+        raise not_data(groups[0][0])
+    for match, files in zip(matches, groups, strict=True):
+        yield from _of_one_kind([file for file in files if base / file not in databases], match)
+
+
+def _files_at(path: Path, base: Path) -> list[Path]:
+    if (base / path).is_dir():
+        return _in_folder(path, base)
+    if not (base / path).is_file():
+        raise refusal(f"{path} is not a file that can be read twice; save it to one first")
+    return [path]
 
 
 def _matches(pattern: Path, base: Path) -> list[Path]:
     names = sorted(glob.glob(str(pattern), root_dir=base, recursive=True))
     return [Path(name) for name in names if not name.endswith(_ABOUT_A_DUMP)]
-
-
-def _without_databases(paths: list[Path], base: Path) -> list[Path]:
-    """A database that lies beside the data is left out. One that is all there is, is refused."""
-    databases = database_files(base / path for path in paths)
-    if others := [path for path in paths if base / path not in databases]:
-        return others
-    raise not_data(paths[0])
 
 
 def _in_folder(folder: Path, base: Path) -> list[Path]:
@@ -60,7 +60,10 @@ def _in_folder(folder: Path, base: Path) -> list[Path]:
     )
     if not files:
         raise refusal(f"the folder {folder} has no file to read", _NO_SUCH_FILE)
-    files = _without_databases(files, base)
+    return files
+
+
+def _of_one_kind(files: list[Path], folder: Path) -> list[Path]:
     texts = [path for path in files if format_for(suffix_of(path)) == "text"]
     if 0 < len(texts) < len(files):
         raise refusal(

@@ -16,6 +16,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any, Self
 
+import psutil
+
 from docstore.backends.embedded.open_files import is_open_database_file
 from docstore.backends.files.databases import not_data
 from mapreduce.errors import BadInput
@@ -25,6 +27,7 @@ _SAMPLES = 256  # For all the files of a read. Up to 4 MiB, they leave out no by
 _SPOT_CHECKS = 16
 _WRITE_SECONDS = 1.0  # An append moves a file's time before its size.
 _PAUSE_SECONDS = 0.1  # Between the halves of a record.
+_BUFFERING_SECONDS = 5.0  # Between the blocks of a writer that flushes wherever its buffer fills.
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class Snapshot:
     """None for another machine, which numbers the file its own way or has a copy."""
     changed_at: float
     taken_at: float
+    labels: tuple[float, ...]
+    """When it was last written, and then its permissions, owners and number of names."""
     checksums: tuple[tuple[int, int], ...] = ()
     """Each sample's offset and CRC, the file's first and last bytes among them."""
 
@@ -54,7 +59,11 @@ class Snapshot:
     def is_growing(self) -> bool:
         """Whether it has been appended to. A writer who was at work just now gets a moment."""
         with self._opened() as file:
-            return self._grows(file.fileno(), _PAUSE_SECONDS)
+            if self._grows(file.fileno(), _PAUSE_SECONDS):
+                return True
+            is_recent = time.time() - self.changed_at < _BUFFERING_SECONDS
+            is_unfinished = is_recent and _is_open_to_a_writer(self.path)
+            return is_unfinished and self._grows(file.fileno(), _BUFFERING_SECONDS)
 
     def read_into(self, buffer: memoryview, descriptor: int, offset: int) -> None:
         with self._explained():
@@ -64,10 +73,7 @@ class Snapshot:
 
     def _is_intact(self, descriptor: int, start: int, end: int) -> bool:
         status = os.fstat(descriptor)
-        # A copy has a time of its own, which is before the read began.
-        is_touched = status.st_ctime != self.changed_at and (
-            self.inode is not None or status.st_ctime > self.taken_at
-        )
+        is_touched = self._is_touched(status)
         samples = [each for each in self.checksums if start - _SAMPLE_BYTES < each[0] < end]
         if is_touched or status.st_size != self.size:
             samples += self.checksums[:: len(self.checksums) // _SPOT_CHECKS + 1]
@@ -78,6 +84,15 @@ class Snapshot:
             return False
         has_gaps = len(self.checksums) * _SAMPLE_BYTES < self.size
         return not (is_touched and has_gaps) or self._grows(descriptor, _WRITE_SECONDS)
+
+    def _is_touched(self, status: os.stat_result) -> bool:
+        if status.st_ctime == self.changed_at:
+            return False
+        written, *others = _labels(status)
+        if written == self.labels[0] and tuple(others) != self.labels[1:]:
+            return False  # A chmod, a chown or a new link has moved the time.
+        # A copy has a time of its own, which is before the read began.
+        return self.inode is not None or status.st_ctime > self.taken_at
 
     def _grows(self, descriptor: int, seconds: float) -> bool:
         """Wait for it to grow, until it has been left alone for that long."""
@@ -132,6 +147,21 @@ class Snapshot:
         return BadInput(self.name, f"{cause} while it was being read; read it again, or a copy")
 
 
+def _labels(status: os.stat_result) -> tuple[float, ...]:
+    return status.st_mtime, status.st_mode, status.st_uid, status.st_gid, status.st_nlink
+
+
+def _is_open_to_a_writer(path: Path) -> bool:
+    """In another process. psutil gives a file's mode on Linux only."""
+    real = os.path.realpath(path)
+    return any(
+        each.path == real and getattr(each, "mode", None) != "r"
+        for process in psutil.process_iter(["open_files"])
+        for each in process.info["open_files"] or ()
+        if process.pid != os.getpid()
+    )
+
+
 def snapshots_of(paths: list[Path], folder: Path) -> list[Snapshot]:
     """Of all the files at once. A relative path starts from `folder`."""
     noted, now = [], time.time()
@@ -142,7 +172,15 @@ def snapshots_of(paths: list[Path], folder: Path) -> list[Snapshot]:
             raise BadInput(str(path), f"it cannot be read: {error.strerror}") from None
         inode = status.st_dev, status.st_ino
         noted.append(
-            Snapshot(folder / path, str(path), status.st_size, inode, status.st_ctime, now)
+            Snapshot(
+                folder / path,
+                str(path),
+                status.st_size,
+                inode,
+                status.st_ctime,
+                now,
+                _labels(status),
+            )
         )
     total = max(1, sum(each.size for each in noted))
     return [each.sampled(max(2, -(-_SAMPLES * each.size // total))) for each in noted]

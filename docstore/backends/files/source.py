@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pymongo.errors import OperationFailure
 
+from docstore.backends.embedded.open_files import identity_of
 from docstore.backends.files.file import File
 from docstore.backends.files.finding import files_named
 from docstore.backends.files.formats import FORMATS, format_for, suffix_of
@@ -16,6 +17,8 @@ from docstore.backends.files.snapshots import Snapshot, snapshots_of
 from docstore.backends.seams import Reading, Selection
 from mapreduce.errors import BadInput, refusal, suggestion
 from mapreduce.partitions import Partition, Stream
+
+_TRIES = 3
 
 
 class FileSource:
@@ -51,11 +54,19 @@ class FileSource:
         return self._partitions(self._files())
 
     def snapshots(self) -> list[Snapshot]:
-        try:
-            paths = files_named(self._patterns, self._folder)
-        except (OperationFailure, OSError) as error:
-            raise BadInput(self.name, f"the scan's files have changed: {error}") from None
-        return snapshots_of(paths, self._folder)
+        """The files are listed twice, since a rotation may rename them as they are being noted."""
+        for _ in range(_TRIES):
+            try:
+                noted = snapshots_of(files_named(self._patterns, self._folder), self._folder)
+                again = (self._folder / each for each in files_named(self._patterns, self._folder))
+                if [each.inode for each in noted] == list(map(identity_of, again)):
+                    return noted
+                failure = BadInput(self.name, "its files keep being renamed; read a copy of them")
+            except BadInput as error:
+                failure = error
+            except (OperationFailure, OSError) as error:
+                failure = BadInput(self.name, f"the scan's files have changed: {error}")
+        raise failure
 
     def _format(self, path: Path) -> str:
         return self._chosen or format_for(suffix_of(path))

@@ -12,8 +12,8 @@ Index = Mapping[str, Any]
 
 IDENTITY_RULES = ("collation", "clusteredIndex")
 VALIDATION_RULES = ("validator", "validationAction", "validationLevel")
-# These refuse no document, and an expiry would delete staged ones.
-_LEFT_OUT = ("expireAfterSeconds", "background", "storageEngine", "ns")
+# These refuse no document. An expiry would delete staged ones, and version 1 has no collation.
+_LEFT_OUT = ("expireAfterSeconds", "background", "storageEngine", "ns", "v")
 
 
 def create_like(collection: Any, model: Any, rules: Iterable[str]) -> None:

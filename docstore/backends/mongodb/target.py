@@ -65,8 +65,9 @@ class ServerTarget:
         """Finish the commit of a job that died, or forget it if it has nothing left to work on."""
         uuid = self._dialect.uuid(self._target)
         is_staged = self._dialect.exists(self._database[earlier["staging"]])
-        if earlier["mode"] == "merge" and earlier["uuid"] not in (None, uuid):
-            lease.record(None)  # Its target has been dropped since.
+        is_another = earlier["mode"] == "merge" and earlier["uuid"] not in (None, uuid)
+        if is_another or not self._dialect.exists(self._target):
+            lease.record(None)  # Its target has been dropped since, or it had written nothing.
         elif earlier.get("applied", not is_staged):  # Version 0.1 only dropped its staging.
             return
         elif not is_staged:
