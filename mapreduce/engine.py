@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from mapreduce.bytecode import fields_read
-from mapreduce.errors import JobError, brief, refusal
+from mapreduce.errors import JobError, brief, refusal, shared_state_changed
 from mapreduce.javascript import Script, with_scripts
 from mapreduce.job import Input, Job, Map, Reduce, Results
 from mapreduce.native import InlineResults, read_results, with_attributes
@@ -50,7 +50,7 @@ class MapReduce:
         given: list[tuple[str, object]] = [("map", each) for each in maps]
         given += [(role, each) for role, each in optional.items() if each is not None]
         entries, is_alone = _checked_scope(scope), self.settings.workers == 1
-        functions = with_scripts(given, entries, self.settings.memory_bytes, is_alone)
+        functions = with_scripts(given, entries, self.settings.memory_bytes)
         by_role = {}
         for (role, _), function in zip(given, functions, strict=True):
             by_role[role] = function
@@ -67,6 +67,7 @@ class MapReduce:
     @contextmanager
     def run(self, partitions: Iterable[Partition]) -> Iterator[Output]:
         with shuffle(self.parcel, partitions, self.settings) as output:
+            _refuse_hoarding(output.tally)
             _report_skipped(output.tally)
             yield output
 
@@ -76,6 +77,12 @@ class MapReduce:
             for block in output.blocks:
                 results += read_results(block, self.parcel.pickler)
         return results
+
+
+def _refuse_hoarding(tally: Tally) -> None:
+    """A map that only fills a variable is meant to hand its data back that way."""
+    if tally.filled and not tally.counts["emit"] and not tally.counters:
+        raise shared_state_changed("map", tally.filled)
 
 
 def _report_skipped(tally: Tally) -> None:

@@ -67,13 +67,11 @@ class Job:
             for batch in partition.batches(own.fields):
                 tally.present |= {each for each in unseen if is_present(each[1], batch.documents)}
                 unseen -= tally.present
-                if not tally.counts["input"] and len(batch.documents) > 1:
+                if not tally.counts["input"] and batch.documents:
                     first, batch = batch.parted(1)
                     self._map_batch(own, first, pairs, tally)
                     task.settle()
                 self._map_batch(own, batch, pairs, tally)
-        if isinstance(own.mapper, Script):
-            own.mapper.check_scope("map")
         tally.counts[f"input {number}"] = tally.counts["input"]
         tally.counts["emit"] += pairs.emitted
         runs = pairs.finish()

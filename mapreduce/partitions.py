@@ -26,6 +26,11 @@ class Batch(NamedTuple):
     origin: Callable[[int], Origin]
     """Finds the document at an index again, for an error message."""
 
+    @classmethod
+    def of(cls, documents: list[Document]) -> Self:
+        """For documents that have no other place."""
+        return cls(documents, lambda index: Origin(documents[index]))
+
     def parted(self, at: int) -> tuple["Batch", "Batch"]:
         rest = Batch(self.documents[at:], lambda index: self.origin(at + index))
         return Batch(self.documents[:at], self.origin), rest

@@ -10,6 +10,8 @@ import cloudpickle
 class ValuePickler:
     """Names the job's own classes by number, so each process gets back its own copy of them."""
 
+    shares_objects = True
+
     def __init__(self, classes: list[type]) -> None:
         self._classes = classes
         self._numbers = {id(kind): number for number, kind in enumerate(classes)}
@@ -39,10 +41,16 @@ class SameProcessPickler(ValuePickler):
         return self._numbers[id(kind)]
 
 
+class ComparablePickler(ValuePickler):
+    """Equal values give equal bytes, whichever of their parts are one object. None may loop."""
+
+    shares_objects = False
+
+
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO, owner: ValuePickler) -> None:
         super().__init__(file)
-        self._owner = owner
+        self._owner, self.fast = owner, not owner.shares_objects
 
     def persistent_id(self, value: object) -> int | None:
         return self._owner.number(value) if isinstance(value, type) else None

@@ -20,12 +20,17 @@ class Tally:
     """Why the first few skipped documents were skipped."""
     present: set[tuple[int, tuple[str, ...]]] = field(default_factory=set)
     """The paths that an input's map reads, and that some document of it has."""
+    unchecked: set[int] = field(default_factory=set)
+    """The processes that have put off their check on the functions' state."""
+    filled: str | None = None
+    """A variable that the functions have put data in, which the caller will never see."""
 
     def add(self, later: "Tally") -> None:
         self.counts.update(later.counts)
         self.counters.update(later.counters)
         self.faults = (self.faults + later.faults)[:REPORTED_FAULTS]
         self.present |= later.present
+        self.filled = self.filled or later.filled
 
     @property
     def wants_faults(self) -> bool:

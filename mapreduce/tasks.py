@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 from mapreduce.native import Collector, Groups
 from mapreduce.partitions import Interrupted, Partition
 from mapreduce.pickling import ValuePickler
+from mapreduce.reruns import Rerun
 from mapreduce.runs import Part, Run, Scratch
 from mapreduce.shipping.parcels import Parcel
 from mapreduce.spool import SpooledValues
@@ -66,20 +67,35 @@ Done = tuple[list[Run], Tally]
 
 
 def map_task(parcel: Parcel[Steps], scratch: Scratch, number: int, partition: Partition) -> Done:
-    with parcel.open("map") as (steps, pickler):
+    with parcel.open() as (steps, pickler):
         for _ in range(TRIES):
             task = Task(scratch, pickler, number, parcel.settle)
             try:
                 with counting(task.tally):
-                    return steps.map(partition, task), task.tally
+                    runs = steps.map(partition, task)
             except Interrupted as interruption:
                 cause = interruption.__cause__ or interruption
+            else:
+                parcel.check(task.tally, Rerun(partition, partial(_rerun_task, task)))
+                return runs, task.tally
     cause.add_note(f"Reading broke off {TRIES} times, and the job wrote nothing.")
     raise cause
 
 
 def reduce_task(parcel: Parcel[Steps], scratch: Scratch, number: int, part: Part) -> Done:
-    with parcel.open("reduce") as (steps, pickler):
+    with parcel.open() as (steps, pickler):
         task = Task(scratch, pickler, number, parcel.settle)
         with counting(task.tally):
-            return [scratch.store(steps.reduce(task.groups(part), task))], task.tally
+            run = scratch.store(steps.reduce(task.groups(part), task))
+    parcel.check(task.tally, Rerun(part, partial(_rerun_task, task)))
+    return [run], task.tally
+
+
+def finish_checks(parcel: Parcel[Steps]) -> Done:
+    """Each process that has run a phase's tasks ends the phase with this."""
+    parcel.check(tally := Tally(), None)
+    return [], tally
+
+
+def _rerun_task(task: Task, pickler: ValuePickler) -> Task:
+    return Task(task.scratch, pickler, task.number, settle=lambda: None)

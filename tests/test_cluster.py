@@ -38,6 +38,22 @@ def test_a_pipeline_gives_the_local_answer(cluster, file):
     assert list(there) == list(docstore.scan(file).aggregate(stages))
 
 
+def test_workers_with_different_seeds_hash_alike(cluster, file):
+    def map(this):
+        emit([*set("abcdefgh"), hash("a")], 1)
+
+    there = docstore.scan(file).map_reduce(map, total, executor=cluster.client)
+    assert there == docstore.scan(file).map_reduce(map, total, workers=2)
+
+
+def test_state_between_documents_is_refused(cluster, file):
+    seen = {}
+    with pytest.raises(JobError, match="changed seen"):
+        docstore.scan(file).map_reduce(
+            lambda d: emit(seen.setdefault(d.k, len(seen)), 1), total, executor=cluster.client
+        )
+
+
 def test_killing_a_worker_changes_neither_answer_nor_counters(cluster, file, tmp_path):
     def die_once(phase):
         counter(phase)

@@ -184,6 +184,7 @@ STUCK_JOB = """
         emit(this.k, this.v)
         if how == "raise": 1 / 0
         if how == "die": os.kill(os.getpid(), 9)
+        if how == "compute": sum(range(10**13))  # One C call, which keeps the interpreter's lock.
         time.sleep(99)
     how, db = sys.argv[1], docstore.connect("shop.db")
     try:
@@ -222,6 +223,22 @@ def test_workers_leave_with_a_killed_parent(db, script, tmp_path):
     process = script(STUCK_JOB, "wait")
     eventually(lambda: len(workers_in(tmp_path)) == 2)
     process.kill()
+    assert_nothing_left(db, tmp_path)
+
+
+def test_workers_leave_even_from_a_long_call_and_a_later_process_tidies_up(db, script, tmp_path):
+    bystander = script("import time; print(db := docstore.connect(), flush=True); time.sleep(99)")
+    bystander.stdout.readline()
+    in_use = list((tmp_path / "tmp").iterdir())
+    process = script(STUCK_JOB, "compute")
+    eventually(lambda: len(workers_in(tmp_path)) == 2)
+    process.kill()
+    eventually(lambda: all(map(has_ended, workers_in(tmp_path))))
+    output_of(script("docstore.connect().close()"))
+    assert list((tmp_path / "tmp").iterdir()) == in_use
+    bystander.kill()
+    bystander.wait()
+    output_of(script("docstore.scan([{}]).count_documents({})"))
     assert_nothing_left(db, tmp_path)
 
 

@@ -9,6 +9,7 @@ import random
 import subprocess
 import sys
 import threading
+import time
 import types
 from concurrent.futures import ThreadPoolExecutor
 
@@ -287,3 +288,81 @@ def test_state_that_starts_as_none_or_in_an_iterator_is_noticed(copied):
     for map, name in (first_of_each, "seen"), (lambda _: emit(next(tickets), 1), "tickets"):
         with pytest.raises(JobError, match=f"changed {name}"):
             documents.map_reduce(map, total, **copied)
+
+
+LAZY_RATES = """
+TABLE = None
+def load():
+    global TABLE
+    TABLE = TABLE or {0: 2}
+"""
+
+
+@pytest.mark.parametrize("imported", ["at the top", "in the function", "only in the function"])
+def test_a_module_and_its_functions_share_one_namespace(script, tmp_path, imported, copied):
+    (tmp_path / "shop").mkdir()
+    (tmp_path / "shop" / "rates.py").write_text(LAZY_RATES)
+    process = script(f"""
+        {"" if imported.startswith("only") else "import shop.rates"}
+        def map(this):
+            {"" if imported == "at the top" else "import shop.rates"}
+            shop.rates.load()
+            emit(0, shop.rates.TABLE[0])
+        print(docstore.scan([{{}}] * 3).map_reduce(map, lambda k, v: sum(v), **{copied}))
+    """)
+    assert output_of(process) == "[{'_id': 0, 'value': 6}]"
+
+
+@pytest.mark.parametrize("is_loaded", [True, False])
+def test_state_in_a_module_that_the_function_imports_is_refused(script, tmp_path, is_loaded):
+    (tmp_path / "tracker.py").write_text("seen = []")
+    process = script(f"""
+        {"import tracker" * is_loaded}
+        def map(this):
+            from tracker import seen
+            seen.append(1)
+            emit(0, len(seen))
+        docstore.scan([{{}}] * 99).map_reduce(map, None, workers=2)
+    """)
+    assert "map changed seen" in process.communicate()[1]
+
+
+def by_set_order(this):
+    time.sleep(this.pause or 0)
+    emit([*set("abcdefgh"), hash("a")], 1)
+
+
+@pytest.mark.parametrize(
+    "documents",
+    [[{"pause": 0.005}] * 100, [{"pause": 0, "pad": "x" * 1000}] * 3000],
+    ids=["small but slow", "of no known size"],
+)
+def test_every_task_of_a_job_hashes_alike(documents):
+    [result] = docstore.scan(iter(documents)).map_reduce(by_set_order, total)
+    assert result["value"] == len(documents)
+
+
+def test_a_reused_worker_follows_the_time_zone(script):
+    process = script("""
+        import datetime, os, time
+        for os.environ["TZ"] in "UTC0", "JST-9":
+            time.tzset()
+            map = lambda this: emit(datetime.datetime.fromtimestamp(0).hour, 1)
+            print(docstore.scan([{}] * 99).map_reduce(map, lambda k, v: len(v), workers=2))
+    """)
+    assert output_of(process).splitlines() == [str([{"_id": n, "value": 99}]) for n in (0, 9)]
+
+
+@pytest.mark.parametrize("method", ["spawn", "fork"])
+def test_a_child_process_that_ran_a_job_exits_at_once(script, method):
+    process = script(f"""
+        import multiprocessing
+        def job(): {JOB}
+        if __name__ == "__main__":
+            job()
+            (child := multiprocessing.get_context("{method}").Process(target=job)).start()
+            child.join(30)
+            print(child.exitcode)
+            child.kill()
+    """)
+    assert output_of(process).splitlines() == [ANSWER, ANSWER, "0"]

@@ -128,11 +128,11 @@ def _commit(
     elif out.mode == "reduce":
         with ExitStack() as opened:
             opened.enter_context(counting(output.tally))
-            functions, _ = opened.enter_context(job.parcel.open("reduce"))
+            functions, _ = opened.enter_context(job.parcel.open())
 
             def blocks() -> Iterator[bytes]:
                 yield from output.blocks
-                opened.close()  # Its check on shared state must come before the commit.
+                job.parcel.refuse_alterations("reduce")  # This must come before the commit.
 
             out.target.write(
                 blocks(), replace(commit, mode="merge", fold=partial(folded, functions))

@@ -15,7 +15,7 @@ from distributed import KilledWorker
 
 from mapreduce.errors import JobError
 from mapreduce.executors import cluster_tasks as tasks
-from mapreduce.executors.cluster_client import await_a_worker, connected
+from mapreduce.executors.cluster_client import await_a_worker, common_hashing, connected
 from mapreduce.partitions import Partition, total_size
 from mapreduce.progress import Progress, shown
 from mapreduce.runs import even_cuts
@@ -41,8 +41,11 @@ class ClusterExecutor:
         self, parcel: Parcel[Steps], partitions: Iterable[Partition], cuts: Sequence[bytes] | None
     ) -> Iterator[Output]:
         python, memory = sys.version_info[:2], self._settings.memory
-        order = tasks.Order(uuid4().hex, tasks.this_process(), python, pickle.dumps(parcel), memory)
         with connected(self._settings.executor) as (client, threads):
+            hashing = common_hashing(client) if parcel.has_functions else None
+            order = tasks.Order(
+                uuid4().hex, tasks.this_process(), python, pickle.dumps(parcel), memory, hashing
+            )
             job = _Shuffle(client, threads, order)
             try:
                 with shown(self._settings.progress) as progress:

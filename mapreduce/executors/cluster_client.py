@@ -9,6 +9,7 @@ from distributed import Client
 
 from mapreduce import __version__
 from mapreduce.errors import refusal
+from mapreduce.executors import hashing
 
 _PATIENCE_SECONDS = 5
 
@@ -32,6 +33,13 @@ def connected(executor: Any) -> Iterator[tuple[Any, int]]:
         for address, versions in client.run(eval, _VERSIONS, {}, on_error="ignore").items():
             _check(f"worker {address}", *versions)
         yield client, sum(client.nthreads().values()) or 1
+
+
+def common_hashing(client: Any) -> tuple[str, int]:
+    """A seed for a process that is to hash as the job does, and what the probe gives there."""
+    probes = set(client.run(eval, hashing.PROBE, {}, on_error="ignore").values())
+    seed = hashing.seed()
+    return seed, probes.pop() if len(probes) == 1 else hashing.probe_under(seed)
 
 
 def await_a_worker(client: Any, seconds: int) -> None:

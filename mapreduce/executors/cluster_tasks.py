@@ -1,25 +1,28 @@
 """What runs on a Dask worker. A job travels as bytes, and its runs stay in Dask's care."""
 
+import multiprocessing
 import os
 import pickle
 import socket
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import lru_cache
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from distributed import get_worker
 
 from mapreduce.errors import refusal
+from mapreduce.executors import hashing
+from mapreduce.executors.pool import worker_processes
 from mapreduce.executors.worker import collect_garbage_rarely
 from mapreduce.runs import Part, Run, Scratch, even_cuts
 from mapreduce.settings import Settings
 from mapreduce.shipping.modules import forget_users_modules
 from mapreduce.tally import Tally
-from mapreduce.tasks import Done, map_task, reduce_task
+from mapreduce.tasks import Done, finish_checks, map_task, reduce_task
 
 _SAMPLED_MARKS = 32
 
@@ -33,6 +36,8 @@ class Order(NamedTuple):
     python: tuple[int, int]
     parcel: bytes
     memory: int | str | None
+    hashing: tuple[str, int] | None
+    """A hash seed, and what the probe must give wherever the user's functions run."""
 
 
 class Summary(NamedTuple):
@@ -51,13 +56,12 @@ class Failed(Exception):
 
 
 def mapped(order: Order, partitions: list[bytes]) -> Done:
-    runs, tally = [], Tally()
-    with _at_work(order) as (parcel, scratch):
-        for number, partition in map(pickle.loads, partitions):
-            written, counted = map_task(parcel, scratch, number, partition)
-            runs += [run.held() for run in written]
-            tally.add(counted)
-    return runs, tally
+    return _at_work(order, _map_all, partitions)
+
+
+def _map_all(parcel: Any, scratch: Scratch, partitions: list[bytes]) -> Iterator[Done]:
+    for number, partition in map(pickle.loads, partitions):
+        yield map_task(parcel, scratch, number, partition)
 
 
 def summary(done: Done) -> Summary:
@@ -71,10 +75,12 @@ def share(done: Done, low: bytes, high: bytes | None) -> list[Run]:
 
 
 def reduced(order: Order, number: int, low: bytes, high: bytes | None, *shares: list[Run]) -> Done:
-    with _at_work(order) as (parcel, scratch):
-        part = Part([run for runs in shares for run in runs], low, high)
-        runs, tally = reduce_task(parcel, scratch, number, part)
-        return [run.held() for run in runs], tally
+    part = Part([run for runs in shares for run in runs], low, high)
+    return _at_work(order, _reduce_one, number, part)
+
+
+def _reduce_one(parcel: Any, scratch: Scratch, number: int, part: Part) -> Iterator[Done]:
+    yield reduce_task(parcel, scratch, number, part)
 
 
 def this_process() -> tuple[str, int]:
@@ -89,21 +95,52 @@ def _make_ready(client: tuple[str, int], job: str) -> None:
         forget_users_modules()
 
 
-@contextmanager
-def _at_work(order: Order) -> Iterator[tuple[Any, Scratch]]:
+def _at_work(order: Order, tasks: Callable[..., Iterator[Done]], *arguments: Any) -> Done:
     worker = get_worker()
+    limit, threads = worker.memory_manager.memory_limit, worker.state.nthreads
+    memory = order.memory or (limit and limit // 4 // threads) or None
+    if sys.version_info[:2] != tuple(order.python):  # It joined after the client looked.
+        raise _failed(refusal(f"worker {worker.address} has another Python; give it the client's"))
+    with tempfile.TemporaryDirectory(prefix="mapreduce-", dir=worker.local_directory) as folder:
+        call = (
+            order,
+            Scratch(Path(folder), Settings(memory=memory).memory_bytes),
+            tasks,
+            arguments,
+        )
+        if order.hashing is None or order.hashing[1] == hashing.probe():
+            return _run(*call)
+        seed, probe = order.hashing
+        if hashing.probe_under(seed) != probe or multiprocessing.current_process().daemon:
+            mend = "start every worker with the same PYTHONHASHSEED"
+            raise _failed(refusal(f"worker {worker.address} hashes unlike the others; {mend}"))
+        try:
+            done: Done = _helpers(threads, seed).submit(_run, *call).result()
+        except BrokenExecutor:
+            os._exit(1)  # As if the task had run here, so that Dask retries it by its own rules.
+        return done
+
+
+_helpers = cache(worker_processes)
+"""The processes that run tasks for a worker which was started with another hash seed."""
+
+
+def _run(
+    order: Order, scratch: Scratch, tasks: Callable[..., Iterator[Done]], arguments: tuple[Any, ...]
+) -> Done:
     _make_ready(order.client, order.id)
     try:
-        if sys.version_info[:2] != tuple(order.python):  # It joined after the client looked.
-            raise refusal(f"worker {worker.address} has another Python; give it the client's")
-        limit = worker.memory_manager.memory_limit
-        memory = order.memory or (limit and limit // 4 // worker.state.nthreads) or None
-        with tempfile.TemporaryDirectory(prefix="mapreduce-", dir=worker.local_directory) as folder:
-            scratch = Scratch(Path(folder), Settings(memory=memory).memory_bytes)
-            yield pickle.loads(order.parcel), scratch
+        parcel = pickle.loads(order.parcel)
+        runs, tally = [], Tally()
+        for written, counted in [*tasks(parcel, scratch, *arguments), finish_checks(parcel)]:
+            runs += [run.held() for run in written]
+            tally.add(counted)
+        return runs, tally
     except Exception as error:
-        failure = error
-    else:
-        return
-    failure.__cause__ = failure.__context__ = None
-    raise Failed(pickle.dumps(failure.with_traceback(None)))
+        failure = _failed(error)
+    raise failure
+
+
+def _failed(error: Exception) -> Failed:
+    error.__cause__ = error.__context__ = None
+    return Failed(pickle.dumps(error.with_traceback(None)))

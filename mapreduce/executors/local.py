@@ -1,28 +1,36 @@
-"""Run a shuffle on this machine: in this process while it is small, then on workers."""
+"""Run a shuffle on this machine: in this process if it is small, and otherwise on workers."""
 
 import multiprocessing
-import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from mapreduce.executors import worker
 from mapreduce.executors.pool import Pool, borrowed_pool
-from mapreduce.partitions import Partition, total_size
+from mapreduce.partitions import Partition, Stream, total_size
 from mapreduce.progress import Progress, shown
 from mapreduce.runs import Run, Scratch, cut_parts, even_cuts
 from mapreduce.settings import Settings
 from mapreduce.shipping.parcels import Parcel
 from mapreduce.tally import Tally
-from mapreduce.tasks import Done, Output, Steps, map_task, reduce_task
+from mapreduce.tasks import Done, Output, Steps, finish_checks, map_task, reduce_task
+from mapreduce.temporary import TemporaryFolder
 
 # Past either of these, a job is worth the workers' start.
 _SMALL_BYTES = 2 * 1024 * 1024
 _SMALL_SECONDS = 0.1
 _PARTS_PER_WORKER = 4
+
+_Runner = Callable[[str, Callable[..., Done], Iterable[Any]], Iterator[tuple[int, Done]]]
+"""Runs a phase's task on each input, and yields the size of each with its result."""
+
+
+class _Outgrown(Exception):
+    """A job that seemed small will end sooner if it starts again on workers."""
 
 
 class LocalExecutor:
@@ -33,65 +41,97 @@ class LocalExecutor:
     def shuffle(
         self, parcel: Parcel[Steps], partitions: Iterable[Partition], cuts: Sequence[bytes] | None
     ) -> Iterator[Output]:
-        with tempfile.TemporaryDirectory(prefix="mapreduce-") as folder:
-            scratch = Scratch(Path(folder), self._settings.memory_bytes)
-            with shown(self._settings.progress) as progress, ExitStack() as pools:
-                phases = _Phases(parcel, scratch, self._settings, progress, pools)
-                runs = phases.run("map", map_task, partitions)
-                if cuts is None:
-                    marks = (mark for run in runs for mark in run.marks)
-                    cuts = even_cuts(marks, self._settings.processes * _PARTS_PER_WORKER)
-                parts = list(cut_parts(runs, cuts))
-                results = phases.run("reduce", reduce_task, parts)
-            for run in runs:
-                run.delete()
-            yield Output(chain.from_iterable(results), phases.tally)
+        with TemporaryFolder() as folder:
+            scratch = Scratch(folder, self._settings.memory_bytes)
+            with shown(self._settings.progress) as progress:
+                phases = partial(self._phases, cuts, progress)
+                output = self._placed(phases, parcel, scratch, partitions)
+            yield output
 
-
-class _Phases:
-    def __init__(
+    def _placed(
         self,
+        phases: Callable[[_Runner, Iterable[Partition]], Output],
         parcel: Parcel[Steps],
         scratch: Scratch,
-        settings: Settings,
+        partitions: Iterable[Partition],
+    ) -> Output:
+        """Tasks run either all here or all on workers, since this process hashes unlike those."""
+        is_a_daemon = multiprocessing.current_process().daemon  # It may not have children.
+        if self._settings.processes == 1 or worker.is_worker() or is_a_daemon:
+            return phases(partial(_here, parcel, scratch, None), partitions)
+        if self._settings.workers is None:
+            partitions, is_small = _sized_up(partitions)
+            if is_small:
+                with suppress(_Outgrown):
+                    return phases(partial(_here, parcel, scratch, time.monotonic()), partitions)
+        with borrowed_pool(self._settings.processes) as pool:
+            return phases(partial(_on_workers, pool, worker.leave_job(parcel, scratch)), partitions)
+
+    def _phases(
+        self,
+        cuts: Sequence[bytes] | None,
         progress: Progress,
-        pools: ExitStack,
-    ) -> None:
-        self._parcel, self._scratch, self._settings = parcel, scratch, settings
-        self._progress, self._pools = progress, pools
-        self._pool: Pool | None = None
-        self._started = time.monotonic()
-        self.tally = Tally()
+        runner: _Runner,
+        partitions: Iterable[Partition],
+    ) -> Output:
+        tally = Tally()
 
-    def run(self, phase: str, task: Callable[..., Done], inputs: Iterable[Any]) -> list[Run]:
-        total = total_size(inputs)
-        self._progress.begin(phase, total)
-        runs: list[Run] = []
-        for each, (written, tally) in self._results(phase, task, iter(inputs), total or 0):
-            runs += written
-            self.tally.add(tally)
-            self._progress.advance(each.size)
-        return runs
+        def phase(name: str, task: Callable[..., Done], inputs: Iterable[Any]) -> list[Run]:
+            progress.begin(name, total_size(inputs))
+            runs: list[Run] = []
+            for size, (written, counted) in runner(name, task, inputs):
+                runs += written
+                tally.add(counted)
+                progress.advance(size)
+            return runs
 
-    def _results(
-        self, phase: str, task: Callable[..., Done], inputs: Iterator[Any], total: int
-    ) -> Iterator[tuple[Any, Done]]:
-        seen = 0
-        for number, each in enumerate(inputs):
-            seen += each.size
-            if self._pool is None and self._wants_workers(max(seen, total)):
-                self._pool = self._pools.enter_context(borrowed_pool(self._settings.processes))
-                self._job_file = worker.leave_job(self._parcel, self._scratch)
-            if self._pool is not None:
-                rest = enumerate(chain([each], inputs), number)
-                yield from self._pool.run(phase, self._job_file, task, rest)
-                return
-            yield each, task(self._parcel, self._scratch, number, each)
+        runs = phase("map", map_task, partitions)
+        if cuts is None:
+            marks = (mark for run in runs for mark in run.marks)
+            cuts = even_cuts(marks, self._settings.processes * _PARTS_PER_WORKER)
+        results = phase("reduce", reduce_task, list(cut_parts(runs, cuts)))
+        for run in runs:
+            run.delete()
+        return Output(chain.from_iterable(results), tally)
 
-    def _wants_workers(self, size: int) -> bool:
-        if self._settings.processes == 1 or worker.is_worker():
-            return False
-        if multiprocessing.current_process().daemon:  # It may not have children.
-            return False
-        is_small = size < _SMALL_BYTES and time.monotonic() - self._started < _SMALL_SECONDS
-        return self._settings.workers is not None or not is_small
+
+def _sized_up(partitions: Iterable[Partition]) -> tuple[Iterable[Partition], bool]:
+    """The same partitions, and whether they are small. If so, they are a list."""
+    total, rest = total_size(partitions), iter(partitions)
+    drawn: list[Partition] = []
+    size = 0
+    while max(size, total or 0) < _SMALL_BYTES:
+        if (each := next(rest, None)) is None:
+            return drawn, True
+        drawn.append(each)
+        size += each.size
+    return Stream(chain(drawn, rest), total), False
+
+
+def _here(
+    parcel: Parcel[Steps],
+    scratch: Scratch,
+    started: float | None,
+    phase: str,
+    task: Callable[..., Done],
+    inputs: Iterable[Any],
+) -> Iterator[tuple[int, Done]]:
+    """Given the time that the job `started`, give up once more work is left than has been done."""
+    for number, each in enumerate(inputs):
+        before = time.monotonic()
+        yield each.size, task(parcel, scratch, number, each)
+        if started is not None and isinstance(inputs, list):
+            now = time.monotonic()
+            if _SMALL_SECONDS < now - started < (now - before) * (len(inputs) - number - 1):
+                raise _Outgrown
+    yield 0, finish_checks(parcel)
+
+
+def _on_workers(
+    pool: Pool, job_file: Path, phase: str, task: Callable[..., Done], inputs: Iterable[Any]
+) -> Iterator[tuple[int, Done]]:
+    unchecked: set[int] = set()
+    for each, done in pool.run(phase, job_file, task, enumerate(inputs)):
+        unchecked |= done[1].unchecked
+        yield each.size, done
+    yield from ((0, done) for done in pool.finish_checks(job_file, unchecked))

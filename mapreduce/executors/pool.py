@@ -1,22 +1,27 @@
 """Worker processes, kept between jobs, and replaced when one dies."""
 
 import os
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager
+from functools import partial
+from multiprocessing import active_children
+from multiprocessing.util import Finalize
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from loky import ProcessPoolExecutor
 
 from mapreduce.errors import JobError
-from mapreduce.executors import worker
+from mapreduce.executors import hashing, worker
 from mapreduce.partitions import Unreachable
 from mapreduce.tasks import TRIES, Done
 
 _IDLE_SECONDS = 300
 _TASKS_AHEAD_PER_WORKER = 3
+_BEFORE_QUEUES_CLOSE = 100
 # Or glibc hands each task's buffers back, and the next task faults them in again.
 _KEEP_FREED_MEMORY = {
     "MALLOC_TRIM_THRESHOLD_": str(24 << 20),
@@ -30,20 +35,32 @@ class _Submitted(NamedTuple):
     future: Future[Done]
 
 
+def worker_processes(size: int, seed: str) -> ProcessPoolExecutor:
+    processes = ProcessPoolExecutor(
+        size,
+        timeout=_IDLE_SECONDS,
+        initializer=worker.start,
+        initargs=(os.getpid(),),
+        env={**_KEEP_FREED_MEMORY, "PYTHONHASHSEED": seed},
+    )
+    # A multiprocessing child would otherwise wait, as it exits, for its idle workers to end.
+    Finalize(processes, _end, args=[weakref.ref(processes)], exitpriority=_BEFORE_QUEUES_CLOSE)
+    return processes
+
+
+def _end(reference: "weakref.ref[ProcessPoolExecutor]") -> None:
+    if processes := reference():
+        processes.shutdown(kill_workers=True)
+
+
 class Pool:
     def __init__(self, size: int) -> None:
-        self.size = size
+        self.size, self.seed = size, hashing.seed()
         self.owner = os.getpid()
         self._start()
 
     def _start(self) -> None:
-        self._processes = ProcessPoolExecutor(
-            self.size,
-            timeout=_IDLE_SECONDS,
-            initializer=worker.start,
-            initargs=(self.owner,),
-            env=_KEEP_FREED_MEMORY,
-        )
+        self._processes = worker_processes(self.size, self.seed)
 
     def kill(self) -> None:
         self._processes.shutdown(kill_workers=True)
@@ -90,6 +107,15 @@ class Pool:
         while waiting:
             yield oldest()
 
+    def finish_checks(self, job_file: Path, unchecked: set[int]) -> Iterator[Done]:
+        """A call cannot be sent to one worker, so call until each that still lives has had one."""
+        while unchecked := unchecked & {each.pid for each in active_children()}:
+            submit = partial(self._processes.submit, worker.check, job_file, unchecked)
+            for process, done in [each.result() for each in [submit() for _ in range(self.size)]]:
+                unchecked = unchecked - {process}
+                if done:
+                    yield done
+
 
 def _workers_keep_dying(phase: str, error: BaseException) -> JobError:
     return JobError(
@@ -124,7 +150,7 @@ def _idle_pool(size: int) -> Pool | None:
         return None
     if pool.owner != os.getpid():  # Inherited through a fork.
         return None
-    if pool.size != size:
+    if (pool.size, pool.seed) != (size, hashing.seed()):
         pool.kill()
         return None
     return pool

@@ -1,6 +1,7 @@
 """What runs inside a worker process."""
 
 import gc
+import locale
 import os
 import pickle
 import shutil
@@ -12,10 +13,13 @@ from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 
+from mapreduce.native import exit_after_parent
 from mapreduce.runs import Scratch
 from mapreduce.shipping.modules import forget_users_modules
 from mapreduce.shipping.parcels import Parcel
-from mapreduce.tasks import Done, Steps
+from mapreduce.tasks import Done, Steps, finish_checks
+
+_GRACE_SECONDS = 2
 
 _parent: int | None = None
 _scratch_folder: Path | None = None
@@ -30,6 +34,8 @@ def start(parent: int) -> None:
     _parent = parent
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent gets Ctrl-C too, and kills us.
     threading.Thread(target=_leave_with_parent, daemon=True).start()
+    # For when a long C call keeps that thread from running.
+    threading.Thread(target=exit_after_parent, args=(parent, _GRACE_SECONDS), daemon=True).start()
     collect_garbage_rarely()
 
 
@@ -48,7 +54,8 @@ def _leave_with_parent() -> None:
 
 def leave_job(parcel: Parcel[Steps], scratch: Scratch) -> Path:
     """In the parent: write the job down once, with the surroundings that it should see."""
-    surroundings = os.getcwd(), sys.path, dict(os.environ)
+    settings = locale.setlocale(locale.LC_ALL), sys.getrecursionlimit()
+    surroundings = os.getcwd(), sys.path, dict(os.environ), settings
     job_file = scratch.store([pickle.dumps((surroundings, parcel, scratch))]).source
     assert isinstance(job_file, Path)
     return job_file
@@ -58,11 +65,15 @@ def leave_job(parcel: Parcel[Steps], scratch: Scratch) -> Path:
 def _take_up(job_file: Path) -> tuple[Parcel[Steps], Scratch]:
     global _scratch_folder
     _scratch_folder = job_file.parent
-    (folder, import_path, environment), parcel, scratch = pickle.loads(job_file.read_bytes())
+    surroundings, parcel, scratch = pickle.loads(job_file.read_bytes())
+    folder, import_path, environment, (language, recursion_limit) = surroundings
     os.chdir(folder)
     sys.path[:] = import_path
     os.environ.clear()
     os.environ.update(environment)
+    time.tzset()
+    locale.setlocale(locale.LC_ALL, language)
+    sys.setrecursionlimit(recursion_limit)
     forget_users_modules()
     return parcel, scratch
 
@@ -72,3 +83,11 @@ def run(job_file: Path, task: Callable[..., Done], number: int, each: object) ->
         return task(*_take_up(job_file), number, each)
     finally:
         sys.stdout.flush()  # What the user's functions printed.
+
+
+def check(job_file: Path, wanted: set[int]) -> tuple[int, Done | None]:
+    """End a phase, if this worker is among those wanted. Returns its process id."""
+    if os.getpid() in wanted:
+        return os.getpid(), finish_checks(_take_up(job_file)[0])
+    time.sleep(0.005)  # Leaves the next call to another worker.
+    return os.getpid(), None

@@ -10,16 +10,16 @@ from mapreduce.fields import Fields
 from mapreduce.javascript import wire
 from mapreduce.javascript.fields import fields_read
 from mapreduce.javascript.runtime import Progress, Runtime, Source
+from mapreduce.shipping.shared_state import Finding, Foreign
 from mapreduce.spool import SpooledValues
 
 _VALUES_AT_A_TIME = 2048
 
 
 @dataclass(frozen=True)
-class Script:
+class Script(Foreign):
     runtime: Runtime
     number: int
-    may_change_scope: bool
 
     @property
     def fields(self) -> Fields:
@@ -43,11 +43,12 @@ class Script:
                     start = position
             except (TypeError, ValueError) as error:
                 raise JobError(f"{phase} is JavaScript, and {error}", phase) from error
-        self.check_scope(phase)
 
-    def check_scope(self, phase: str) -> None:
-        if not self.may_change_scope:
-            self.runtime.check_scope(phase)
+    def findings(self) -> list[Finding]:
+        return [] if self.number else self.runtime.findings()  # The scripts share one runtime.
+
+    def numbers(self) -> list[str]:
+        return self.runtime.numbers()
 
 
 def _batches(pairs: Iterable[tuple[Any, Any]], phase: str) -> Iterator[list[tuple[Any, Any]]]:
@@ -64,7 +65,7 @@ def _batches(pairs: Iterable[tuple[Any, Any]], phase: str) -> Iterator[list[tupl
 
 
 def with_scripts(
-    functions: Sequence[tuple[str, Any]], scope: Mapping[str, Any], memory: int, is_alone: bool
+    functions: Sequence[tuple[str, Any]], scope: Mapping[str, Any], memory: int
 ) -> list[Any]:
     """The functions, given with their roles, with a checked `Script` for each that is text."""
     texts = {at: each for at, each in enumerate(functions) if isinstance(each[1], str | Source)}
@@ -74,7 +75,7 @@ def with_scripts(
     runtime, scripts = Runtime(sources, scope, memory), {}
     for number, (at, (role, _)) in enumerate(texts.items()):
         _check(role, runtime.text_of(number))
-        scripts[at] = Script(runtime, number, is_alone)
+        scripts[at] = Script(runtime, number)
     return [scripts.get(at, function) for at, (_, function) in enumerate(functions)]
 
 

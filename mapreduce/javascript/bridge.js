@@ -3,9 +3,10 @@
 (function (mark) {
   const { parse, stringify } = JSON, { isArray } = Array, { create, keys, getPrototypeOf } = Object;
   const { ObjectId, NumberLong, NumberInt, NumberDecimal, BinData, Timestamp, Date } = globalThis;
+  const { ownKeys, getOwnPropertyDescriptor } = Reflect;
   const now = Date.now, PLAIN = Object.prototype, SAFE = Number.MAX_SAFE_INTEGER;
   const originals = new WeakMap(); // For what must go back exactly as it came.
-  let emitted = null, printed = [], inputs = [], position = 0;
+  let emitted = null, printed = [], inputs = [], position = 0, watched = [];
 
   function kept(value, tagged) {
     originals.set(value, tagged);
@@ -131,11 +132,49 @@
     return stringify([results, position, failure, printed.splice(0)]);
   }
 
+  // Every object that can be reached from a global or from the job's functions, with what it holds.
+  function reached(functions) {
+    const records = new Map();
+    const note = (object, name) => {
+      if (Object(object) === object && !records.has(object)) {
+        records.set(object, { object, name, held: contents(object) });
+      }
+    };
+    note(globalThis, "");
+    for (const each of functions) note(each, "a property of its function");
+    for (const { name, held } of records.values()) {
+      for (let at = 0; at < held.length; at += 2) note(held[at + 1], name || String(held[at]));
+    }
+    return [...records.values()];
+  }
+
+  // The name of a global under which something differs from when `reached` saw it.
+  function changed() {
+    for (const { object, name, held } of watched) {
+      const now = contents(object), end = Math.max(held.length, now.length);
+      for (let at = 0; at < end; at++) {
+        if (!Object.is(held[at], now[at])) return name || String(now[at & ~1] ?? held[at & ~1]);
+      }
+    }
+    return "";
+  }
+
+  // Names and values in turn. No getter is called.
+  function contents(object) {
+    const held = [];
+    for (const name of ownKeys(object)) held.push(name, getOwnPropertyDescriptor(object, name).value);
+    if (object instanceof Map || object instanceof Set) object.forEach((value, key) => held.push(key, value));
+    return held;
+  }
+
   const tools = {
     run: $run,
     position: () => position,
     define: (name, text) => { globalThis[name] = read(text)[0]; },
-    globals: () => keys(globalThis).filter((name) => globalThis[name] !== undefined).join(" "),
+    watch: (...functions) => { watched = reached(functions); },
+    changed,
+    numbers: () => keys(globalThis).filter((name) => typeof globalThis[name] === "number")
+      .map((name) => `${name}=${globalThis[name]}`).join(" "),
     spell: (name) => {
       const value = globalThis[name];
       return stringify($copy(value instanceof Map || value instanceof Set ? [...value] : value, 0));

@@ -11,13 +11,15 @@ from typing import Any, Final, NamedTuple
 
 from bson import Code
 
-from mapreduce.errors import FUNCTION_FAILED, JavaScriptError, refusal, shared_state_changed
+from mapreduce.errors import FUNCTION_FAILED, JavaScriptError, refusal
 from mapreduce.javascript import wire
+from mapreduce.shipping.shared_state import Change, Finding
 
 SECONDS: Final = 15
 _LEAST_MEMORY, _MOST_MEMORY = 64 * 1024**2, 1024**3
 _STACK_BYTES: Final = 2 * 1024**2
 _SHOWN_FRAMES: Final = 10
+_HIDDEN: Final = "a variable of its JavaScript"
 _FUNCTION: Final = re.compile(r"(?:\s|//.*|/\*(?s:.*?)\*/)*+(?:function\b|(?:\([^()]*\)|\w+)\s*=>)")
 
 
@@ -84,10 +86,18 @@ class Runtime:
             failure = f"out of its {limit}; raise memory=, or pass combine=True\n{failure}"
         return JavaScriptError(_without_our_frames(failure))
 
-    def check_scope(self, phase: str) -> None:
-        for name, before in self._engine.spellings.items():
-            if self._engine.tool("spell")(name) != before:
-                raise shared_state_changed(phase, name)
+    def findings(self) -> list[Finding]:
+        """A name with no `var` is a global, so most changes are to a loop's harmless counter."""
+        engine = self._engine
+        spellings = engine.spellings.items()
+        altered = [name for name, before in spellings if engine.tool("spell")(name) != before]
+        findings = [Finding(name, Change.ALTERED) for name in altered]
+        if name := engine.tool("changed")() or engine.hidden_state:
+            findings.append(Finding(name, Change.INTERNAL))
+        return findings
+
+    def numbers(self) -> list[str]:
+        return list(set(self._engine.tool("numbers")().split()) - self._engine.first_numbers)
 
 
 class _Engine:
@@ -110,7 +120,10 @@ class _Engine:
         if re.search(r"RegExp\.(\$|lastMatch)", text):
             remember_matches()
         self.tool = self.context.eval((files(__package__) / "bridge.js").read_text())(wire.MARK)
-        given = self.tool("globals")().split()
+        self.hidden_state = (
+            _HIDDEN if any(x.file for _, x in sources) or any(_code_in(scope)) else ""
+        )
+        """Set if code has run that may have made a `const` or a closure, which cannot be listed."""
         for name, value in scope.items():
             if isinstance(value, Code):
                 self.context.set(name, self._function(f"scope's {name}", value))
@@ -118,12 +131,13 @@ class _Engine:
                 self._define(name, value)
         for file in {source.file for _, source in sources}:
             self._evaluate("the file", file)
-        shared = {*self.tool("globals")().split(), *_first_tested(text)}.difference(given)
-        self.spellings = {name: self.tool("spell")(name) for name in shared}
+        self.spellings = {name: self.tool("spell")(name) for name in scope}
         self.functions = [
             self._evaluate(role, each.text) if each.file else self._function(role, each.text)
             for role, each in sources
         ]
+        self.tool("watch")(*self.functions)
+        self.first_numbers = set(self.tool("numbers")().split())
 
     def _define(self, name: str, value: Any) -> None:
         try:
@@ -142,6 +156,7 @@ class _Engine:
         try:
             return self.context.eval(forms[0])
         except (self.exception, ValueError):
+            self.hidden_state = _HIDDEN if forms[1].startswith("0,") else self.hidden_state
             return self._evaluate(role, forms[1])
 
     def _evaluate(self, what: str, text: str) -> Any:
@@ -160,13 +175,6 @@ def _code_in(value: Any) -> Iterator[Code]:
     elif isinstance(value, dict | list):
         for each in value.values() if isinstance(value, dict) else value:
             yield from _code_in(each)
-
-
-def _first_tested(text: str) -> Iterator[str]:
-    """Names first met in `typeof name`, which is how a job keeps a global between documents."""
-    for match in re.finditer(r"\btypeof[ (]+(\w+)\)?\s*[!=]=", text):
-        if not re.search(rf"\b{match[1]}\b", text[: match.start()]):
-            yield match[1]
 
 
 def _without_our_frames(failure: str) -> str:

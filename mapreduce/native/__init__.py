@@ -3,13 +3,13 @@
 from .collector import Collector, emit
 from .copies import jsonable, plain, with_attributes
 from .document import Document
-from .fingerprints import fingerprint
 from .groups import Groups
 from .keys import key_bytes
 from .reader import nests_deeper, read_bson, split_bson
 from .results import InlineResults, read_results
 from .sieve import Sieve
 from .values import read_values, write_values
+from .watchdog import exit_after_parent
 
 __all__ = [
     "Collector",
@@ -18,7 +18,7 @@ __all__ = [
     "InlineResults",
     "Sieve",
     "emit",
-    "fingerprint",
+    "exit_after_parent",
     "jsonable",
     "key_bytes",
     "nests_deeper",

@@ -2,6 +2,7 @@
 
 import io
 import marshal
+import operator
 import pickle
 import pkgutil
 import sys
@@ -17,6 +18,7 @@ import cloudpickle
 
 from mapreduce.bytecode import imports_in, names_in
 from mapreduce.shipping.modules import is_users
+from mapreduce.shipping.namespaces import Blank, Imports, function_in
 from mapreduce.shipping.reducers import own_generator, reduce_decorated, with_all_members
 
 _GLOBALS_BY_TEXT = {"globals", "eval", "exec"}
@@ -30,8 +32,8 @@ class Copied:
     functions: list[FunctionType] = field(default_factory=list)
     classes: list[type] = field(default_factory=list)
     modules: list[ModuleType] = field(default_factory=list)
-    imported_late: dict[str, ModuleType] = field(default_factory=dict)
-    """Those of the modules that a function imports as it runs."""
+    """One for each namespace that the functions have as their globals, or name as a module."""
+    imports: Imports = field(default_factory=Imports)
 
 
 def dumps(value: object, also_by_value: Collection[str]) -> tuple[bytes, Copied]:
@@ -41,23 +43,35 @@ def dumps(value: object, also_by_value: Collection[str]) -> tuple[bytes, Copied]
     # A module goes with only the names that the code mentions: it may also hold a connection.
     while entries := pickler.unsent_entries():
         pickler.dump(entries)
-    pickler.dump(pickler.copied)
+    pickler.dump((pickler.imported_late, pickler.copied, pickler.blanks))
     return file.getvalue(), pickler.copied
 
 
 def loads(data: bytes) -> tuple[Any, Copied]:
     unpickler = pickle.Unpickler(io.BytesIO(data))
     value = unpickler.load()
-    while not isinstance(entries := unpickler.load(), Copied):
+    while isinstance(entries := unpickler.load(), list):
         for owner, name, entry in entries:
             _namespace(owner).setdefault(name, entry)
-    return value, entries
+    imported_late, copied, modules = entries
+    for name, module in imported_late.items():
+        copied.imports.add(name, module)
+    for function in copied.functions:  # For the functions within them, which are yet to be made.
+        if function.__builtins__ is copied.imports.builtins:
+            function.__globals__["__builtins__"] = copied.imports.builtins
+    copied.modules = list(modules.values())
+    return value, copied
 
 
 class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO, also_by_value: Collection[str]) -> None:
         super().__init__(file)
         self.copied = Copied()
+        self.blanks: dict[int, Blank] = {}
+        """By the address of the namespace that each stands for."""
+        self.imported_late: dict[str, ModuleType] = {}
+        """The user's modules that a function imports as it runs."""
+        self._named_modules: list[ModuleType] = []
         self._also_by_value = also_by_value
         self._mentioned: set[str] = set()
         self._seen: set[tuple[int, str]] = set()
@@ -68,9 +82,9 @@ class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
             return marshal.loads, (marshal.dumps(value),)  # cloudpickle drops the file's name.
         if isinstance(value, ModuleType) and is_users(value):
             self._note_module(value)
-            return ModuleType, (value.__name__,)
+            return operator.itemgetter(0), ([self._blank(vars(value))],)
         if (rebuilt := reduce_decorated(value)) and (
-            not callable(value) or self._by_value(value.__module__)
+            not callable(value) or self._by_value(value.__module__) or not _is_importable(value)
         ):
             return rebuilt
         if name := own_generator(value):
@@ -92,7 +106,9 @@ class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
             return reduced
         if isinstance(value, FunctionType):
             self._note_function(value)
-            return reduced
+            _, (code, *_, cells), *rest = reduced
+            imports = self.copied.imports if any(imports_in(code)) else None
+            return function_in, (self._blank(value.__globals__), code, cells, imports), *rest
         self.copied.classes.append(value)
         if issubclass(value, Enum):
             reduced = with_all_members(value, reduced)
@@ -105,17 +121,22 @@ class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         for relative in imports_in(function.__code__):
             with suppress(ImportError):
                 name = resolve_name(relative, function.__globals__.get("__package__"))
-                if is_users(sys.modules.get(name)):
-                    self.copied.imported_late[name] = sys.modules[name]
+                while is_users(sys.modules.get(name)):  # `import a.b` gives the package.
+                    self.imported_late[name] = sys.modules[name]
                     self._note_module(sys.modules[name])
+                    name = name.rpartition(".")[0]
+
+    def _blank(self, namespace: dict[str, Any]) -> Blank:
+        return self.blanks.setdefault(id(namespace), Blank(namespace))
 
     def _note_module(self, module: ModuleType) -> None:
-        if module not in self.copied.modules:
-            self.copied.modules.append(module)
+        if module not in self._named_modules:
+            self._named_modules.append(module)
+            self._blank(vars(module))
 
     def unsent_entries(self) -> list[tuple[ModuleType | FunctionType, str, object]]:
         by_text = not _LOOKUPS_BY_TEXT.isdisjoint(self._mentioned)
-        owners: list[ModuleType | FunctionType] = [*self.copied.modules]
+        owners: list[ModuleType | FunctionType] = [*self._named_modules]
         owners += (
             function
             for function in self.copied.functions
@@ -135,6 +156,13 @@ class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 def _namespace(owner: ModuleType | FunctionType) -> dict[str, Any]:
     return owner.__globals__ if isinstance(owner, FunctionType) else vars(owner)
+
+
+def _is_importable(value: Any) -> bool:
+    """`functools.cache(stemmer.stem)` has the name of a package's function, and is another."""
+    with suppress(AttributeError, ImportError, ValueError):
+        return pkgutil.resolve_name(f"{value.__module__}:{value.__qualname__}") is value
+    return False
 
 
 def _pickles(value: object) -> bool:

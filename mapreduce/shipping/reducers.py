@@ -7,12 +7,12 @@ from enum import Enum
 from types import FunctionType
 from typing import Any
 
-_CACHED_FUNCTION = type(functools.cache(len))
+CACHED_FUNCTION = type(functools.cache(len))
 
 
 def reduce_decorated(value: Any) -> tuple[Any, ...] | None:
     """Apply one of functools' decorators anew, with none of its caches or locks."""
-    if isinstance(value, _CACHED_FUNCTION):
+    if isinstance(value, CACHED_FUNCTION):
         return _cached, (value.__wrapped__, value.cache_parameters())
     if isinstance(value, functools.cached_property):
         return functools.cached_property, (value.func,), {"attrname": value.attrname}

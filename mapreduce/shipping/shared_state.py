@@ -1,82 +1,218 @@
-"""Catch a job that changes what its functions share. Each worker would see only its own copy."""
+"""Catch a job that carries state between documents. Each worker would see only its own copy.
 
-import pickle
-from collections.abc import Callable, Iterable, Iterator, Mapping
+Most changes to what the functions can reach are refused outright. A few are what a cache or a
+table loaded on first use would make too. For those, some input is run again, by the used copy of
+the job and by a fresh one, and the job goes on only if they agree.
+"""
+
+import time
+from abc import ABC, abstractmethod
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
-from numbers import Number
-from random import Random
-from types import CellType, FunctionType, MethodType, SimpleNamespace
-from typing import Any
+from enum import Enum, auto
+from typing import Any, Final, NamedTuple
 
-from mapreduce.native import fingerprint
+from mapreduce.errors import shared_state_changed
 from mapreduce.shipping.copying import Copied
-from mapreduce.shipping.reducers import own_generator
+from mapreduce.shipping.reach import Contents, Keeper, Reach, Record
 
-Variable = tuple[str, Callable[[], Any]]
+_ALWAYS_CHEAP_SECONDS: Final = 0.0005
+_WORK_PER_CHECK: Final = 100
+_QUICK_SECONDS: Final = 1
+
+
+class Outcome(NamedTuple):
+    digest: bytes
+    counts: Counter[str]
+    """Of emits, and the user's counters."""
+    numbers: frozenset[str] = frozenset()
+    """What `Foreign.numbers` gives afterwards."""
+
+    def agrees_with(self, fresh: "Outcome") -> bool:
+        return self[:2] == fresh[:2] and self.numbers >= fresh.numbers
+
+
+class Trial(NamedTuple):
+    """Ways to run one sample of a task's input again."""
+
+    phase: str
+    by_a_fresh_copy: Callable[[], Outcome]
+    by_the_used_copy: Callable[[bool], Outcome]
+    """Given True, it maps each document twice in a row."""
+
+
+class Change(Enum):
+    LOADED = auto()
+    """A variable that had no value has been given one."""
+    CACHED = auto()
+    """A `functools.cache` has been used."""
+    INTERNAL = auto()
+    """An installed package's object has changed within, or a variable of JavaScript's has."""
+    GREW = auto()
+    """A dict has more keys, and its others are as they were."""
+    ALTERED = auto()
+
+
+class Finding(NamedTuple):
+    name: str
+    change: Change
+
+
+class Foreign(ABC):
+    """A function in another language, whose variables only it can see."""
+
+    @abstractmethod
+    def findings(self) -> list[Finding]:
+        """What has changed, or may have, since the last call."""
+
+    @abstractmethod
+    def numbers(self) -> list[str]:
+        """Each global that has been given a number, with that number.
+
+        After the same input, a loop's counter is equal in two copies, and a running total is not.
+        """
+
+
+class _Budget:
+    """Keeps something costly to a small share of a worker's time."""
+
+    def __init__(self) -> None:
+        self._next = 0.0
+
+    @property
+    def allows(self) -> bool:
+        return time.monotonic() >= self._next
+
+    def spend(self, action: Callable[[], object]) -> None:
+        started = time.monotonic()
+        action()
+        cost = time.monotonic() - started
+        self._next = 0 if cost < _ALWAYS_CHEAP_SECONDS else started + cost * _WORK_PER_CHECK
 
 
 class SharedState:
-    def __init__(self, copied: Copied, callables: Iterable[object]) -> None:
-        self._variables = _variables(copied, callables)
-        self._fingerprints = [_fingerprint(read()) for _, read in self._variables]
+    def __init__(self, copied: Copied, callables: Sequence[object]) -> None:
+        self._copied = copied
+        self._foreign = [each for each in callables if isinstance(each, Foreign)]
+        self._callables = [each for each in callables if not isinstance(each, Foreign)]
+        self._reach = Reach(self._roots(), copied.classes)
+        self._looked_at = time.monotonic()
+        self._checks, self._trials = _Budget(), _Budget()
+        self._is_settled = False
+        self._doubted: set[str] = set()
+        """The names whose changes may be harmless."""
+        self._is_tried = True
+        """Whether a trial has followed the last such change."""
+        self._tried: defaultdict[str, set[str]] = defaultdict(set)
+        """The doubted names that each phase has had a trial for."""
+        self._last: Trial | None = None
+        self._is_checked = True
+        self.filled: str | None = None
+        """A name that the functions have put data in, which the caller will never see."""
 
     def settle(self) -> None:
-        """A table or model loaded on first use is fine, so long as it then stays put."""
-        for index, (_, read) in enumerate(self._variables):
-            if not self._fingerprints[index] and not isinstance(value := read(), Number | str):
-                self._fingerprints[index] = _fingerprint(value)
+        """Call this after a document. The very first may set up anything, if it then stays put."""
+        if not self._is_settled:
+            self._is_settled = True
+            self._note(self._findings())
 
-    def changed(self) -> str | None:
-        """The name of a variable that has changed, if one has."""
-        self.settle()
-        pairs = zip(self._variables, self._fingerprints, strict=True)
-        return next((name for (name, read), was in pairs if _fingerprint(read()) != was), None)
+    def after_task(self, trial: Trial) -> bool:
+        """Do what checking is cheap now. If that is not all of it, return False."""
+        self._last, self._is_checked = trial, self._checks.allows
+        if self._is_checked:
+            self._checks.spend(lambda: self.refuse_alterations(trial.phase))
+        if self._trials.allows or self._doubted - self._tried[trial.phase]:
+            self._trials.spend(lambda: self._try(trial))
+        return self._is_checked and self._is_tried
+
+    def end_phase(self) -> None:
+        trial, self._last = self._last, None
+        if trial is not None:
+            if not self._is_checked:
+                self.refuse_alterations(trial.phase)
+            self._try(trial)
+
+    def refuse_alterations(self, phase: str) -> None:
+        findings = self._findings()
+        for name, change in findings:
+            if change is Change.ALTERED:
+                raise shared_state_changed(phase, name)
+        self._note(findings)
+
+    def _try(self, trial: Trial) -> None:
+        untried = self._doubted - self._tried[trial.phase]
+        if self._is_tried and not untried:
+            return
+        fresh = trial.by_a_fresh_copy()
+        agrees = trial.by_the_used_copy(False).agrees_with(fresh)
+        if agrees and trial.phase == "map":
+            agrees = trial.by_the_used_copy(True).counts == fresh.counts + fresh.counts
+        # Two fresh copies differ too, where the functions draw random numbers or read the clock.
+        if not agrees and trial.by_a_fresh_copy() == fresh:
+            raise shared_state_changed(trial.phase, " or ".join(sorted(untried or self._doubted)))
+        self.refuse_alterations(trial.phase)  # A cache rewrites nothing for input that it has seen.
+        self._tried[trial.phase] |= self._doubted
+        self._is_tried = True
+
+    def _roots(self) -> list[Any]:
+        copied = self._copied
+        definitions = [*copied.modules, *copied.imports.originals, *copied.classes]
+        return [*definitions, *copied.functions, *self._callables]
+
+    def _findings(self) -> list[Finding]:
+        changed = self._reach.changed()
+        is_new = (id(each) not in self._reach.records for each in self._copied.imports.originals)
+        if changed or any(is_new):
+            self._reach = Reach(self._roots(), self._copied.classes, self._reach)
+        findings = [finding for record, now in changed for finding in _judged(record, now)]
+        return findings + [finding for each in self._foreign for finding in each.findings()]
+
+    def _note(self, findings: list[Finding]) -> None:
+        was_slow = time.monotonic() - self._looked_at > _QUICK_SECONDS
+        self._looked_at = time.monotonic()
+        for name, change in findings:
+            if change in (Change.GREW, Change.ALTERED):
+                self.filled = name
+            if change is Change.CACHED and not self._reach.gained:
+                continue  # It hands out nothing that could be changed.
+            if change is not Change.INTERNAL and was_slow and self._reach.has_gained_much:
+                continue  # A fresh copy would load a model a second time.
+            self._doubted.add(name)
+            self._is_tried = False
 
 
-def _fingerprint(value: Any) -> int:
-    """Copies of one iterator or random generator would give every worker the same values."""
-    is_random = type(value) is Random or type(value).__module__.startswith("numpy.random.")
-    if isinstance(value, Iterator) or (is_random and not own_generator(value)):
-        with suppress(Exception):  # One made in the worker, such as a file, need not pickle.
-            return fingerprint(pickle.dumps(value))
-    return fingerprint(value)
+def _judged(record: Record, now: Contents) -> Iterator[Finding]:
+    was = record.contents
+    if was.position != now.position:
+        yield Finding(record.name, Change.ALTERED)
+    elif record.keeper is not Keeper.USER:
+        is_cache = record.keeper is Keeper.CACHE
+        yield Finding(record.name, Change.CACHED if is_cache else Change.INTERNAL)
+    elif was.keys is None or now.keys is None or was.checksum != now.checksum:
+        yield Finding(record.name, Change.ALTERED)
+    else:
+        yield from set(_judged_entries(record, dict(zip(now.keys, now.values, strict=True))))
 
 
-def _variables(copied: Copied, callables: Iterable[object]) -> list[Variable]:
-    owners = [each.__self__ if isinstance(each, MethodType) else each for each in callables]
-    namespaces: list[Mapping[str, Any]] = [function.__globals__ for function in copied.functions]
-    namespaces += map(vars, [*copied.modules, *copied.classes])
-    namespaces += [each.keywords for each in owners if isinstance(each, partial)]
-    variables = [each for function in copied.functions for each in _own_variables(function)]
-    variables += _entries(namespaces)
-    records = {SimpleNamespace, *copied.classes}
-    shared = [*owners, *(read() for _, read in variables)]
-    return variables + _entries(
-        getattr(each, "__dict__", {}) for each in shared if type(each) in records
-    )
+def _judged_entries(record: Record, now: dict[Any, Any]) -> Iterator[Finding]:
+    before = dict(zip(record.contents.keys or (), record.contents.values, strict=True))
+    has_variables = record.has_variables
+    for key in before.keys() - now.keys():
+        yield Finding(key if has_variables else record.name, Change.ALTERED)
+    for key, value in now.items():
+        name, old = key if has_variables else record.name, before.get(key)
+        if key not in before and not has_variables:
+            yield Finding(name, Change.GREW)
+        elif value is old:
+            continue
+        elif old is None:
+            yield Finding(name, Change.LOADED)
+        elif not (has_variables and _is_equal(old, value)):
+            yield Finding(name, Change.ALTERED)
 
 
-def _entries(namespaces: Iterable[Mapping[str, Any]]) -> list[Variable]:
-    return [
-        (name, partial(names.get, name))
-        for names in {id(names): names for names in namespaces}.values()
-        for name in names
-        if not (name.startswith("_") and name.endswith("_"))  # Python's and Enum's own.
-    ]
-
-
-def _own_variables(function: FunctionType) -> Iterator[Variable]:
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        yield name, partial(_contents, cell)
-    yield (
-        f"a default argument or attribute of {function.__name__}",
-        lambda: (function.__defaults__, function.__kwdefaults__, vars(function)),
-    )
-
-
-def _contents(cell: CellType) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return None
+def _is_equal(old: Any, new: Any) -> bool:
+    with suppress(Exception):  # An array has no single answer.
+        return type(old) is type(new) and bool(old == new)
+    return False

@@ -1,7 +1,6 @@
 """One database file, as this process reads and writes it."""
 
 import os
-import shutil
 import sqlite3
 import tempfile
 import threading
@@ -28,6 +27,7 @@ from docstore.backends.embedded.transactions import Level, Savepoint, Transactio
 from docstore.backends.embedded.turns import Turns, turns_for
 from docstore.backends.embedded.waits import Wait
 from mapreduce.errors import refusal
+from mapreduce.temporary import TemporaryFolder
 
 _LOG_BYTES_KEPT = 32 * 1024 * 1024
 
@@ -36,8 +36,10 @@ class Store:
     """Lends each operation a connection of its own, since a connection is one transaction."""
 
     def __init__(self, path: Path | None, timeout: float | None = None) -> None:
-        folder = None if path else tempfile.mkdtemp(prefix="docstore-")
-        self.path = Path(os.path.realpath(path or Path(str(folder), "temporary.db")))
+        folder = None
+        if path is None:
+            path = (folder := TemporaryFolder()).path / "temporary.db"
+        self.path = Path(os.path.realpath(path))
         self._timeout = timeout
         self._before_use: dict[tuple[int, str], Callable[[], None]] = {}
         try:
@@ -49,10 +51,10 @@ class Store:
         self.identity = identity_of(self.path)
         self._is_frozen = is_frozen(self.path)
         expected = None if self._is_frozen else self.identity  # Its owner may yet replace it.
-        connect = partial(_connect, self.path, expected, timeout, is_durable=path is not None)
+        connect = partial(_connect, self.path, expected, timeout, is_durable=folder is None)
         self._pool = Pool(self.path, connect, keeps_connections=not self._is_frozen)
         self._turns: Turns[Transaction] = turns_for(self.path)
-        self.close = weakref.finalize(self, _close, self._pool, self._turns, folder, os.getpid())
+        self.close = weakref.finalize(self, _close, self._pool, self._turns, folder)
         if not version or is_writable(self.path):  # Every version can be read as it is.
             self._bring_up_to_date()
 
@@ -178,8 +180,8 @@ def _connect(
     return connection
 
 
-def _close(pool: Pool, turns: Turns[Transaction], folder: str | None, process: int) -> None:
+def _close(pool: Pool, turns: Turns[Transaction], folder: TemporaryFolder | None) -> None:
     pool.close()
     turns.close()
-    if folder and os.getpid() == process:
-        shutil.rmtree(folder, ignore_errors=True)
+    if folder:
+        folder.remove()
