@@ -3,9 +3,12 @@
 import dis
 import inspect
 import sys
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dis import Instruction
 from functools import lru_cache
+from itertools import pairwise
+from operator import attrgetter
 from types import CodeType, FunctionType
 
 from mapreduce.fields import EACH, Fields, along, union
@@ -25,7 +28,7 @@ _INTROSPECTION = frozenset(
 def attribute_reads(code: CodeType) -> dict[int, str]:
     """The fields that `code` reads as `x.name` without calling them, by instruction offset."""
     steps = list(dis.get_instructions(code))
-    called = _spread_callees(steps)
+    called = _plain_callees(steps)
     return {
         step.offset: step.argval for step in steps if _is_read(step) and step.offset not in called
     }
@@ -43,24 +46,35 @@ def _is_method(step: Instruction) -> bool:
     return step.opname == "LOAD_METHOD"
 
 
-def _spread_callees(steps: Sequence[Instruction]) -> set[int]:
-    """Find the `x.name` of `x.name(*args)`, which the compiler loads like a plain attribute.
+def _plain_callees(steps: Sequence[Instruction]) -> set[int]:
+    """Find what is called without being loaded as a method, such as `x.name` in `x.name(*args)`.
 
-    The same goes for a call on an imported name. Either way the attribute starts where the call
-    does in the source, and is the longest expression that does so.
+    Such a call has a NULL on the stack: above the callee from Python 3.13, and earlier below it.
     """
-    longest: dict[tuple[object, object], Instruction] = {}
-    callees = set()
-    for step in steps:
-        if step.positions is None or step.positions.col_offset is None:
-            continue
-        start = step.positions.lineno, step.positions.col_offset
-        before = longest.get(start)
-        if step.opname in _CALLS and before and before.positions != step.positions:
-            callees.add(before.offset)
-        if step.opname.startswith(("LOAD_ATTR", "LOAD_METHOD", "BINARY_", "CALL")):
-            longest[start] = step
-    return callees
+    steps = [step for step in steps if step.opname not in ("NOP", "EXTENDED_ARG")]
+    if sys.version_info >= (3, 13):
+        return {step.offset for step, after in pairwise(steps) if after.opname == "PUSH_NULL"}
+    return {
+        _callee_above(steps, index)
+        for index, step in enumerate(steps)
+        if step.opname == "PUSH_NULL" or (step.opname == "LOAD_GLOBAL" and (step.arg or 0) & 1)
+    }
+
+
+def _callee_above(steps: Sequence[Instruction], index: int) -> int:
+    """Follow one path from a NULL to its call, to the step that last put a value just above it."""
+    depth, callee = 0, -1
+    while index < len(steps):
+        step = steps[index]
+        is_jump = step.opcode in dis.hasjrel
+        jumps = step.opname in ("JUMP_FORWARD", "FOR_ITER", "SEND")  # Loops are stepped over.
+        depth += dis.stack_effect(step.opcode, step.arg, jump=jumps)
+        if step.opname in _CALLS and depth == 1:
+            break
+        if depth == 2 and not is_jump and step.opname not in ("POP_TOP", "KW_NAMES", "PRECALL"):
+            callee = step.offset
+        index = bisect_left(steps, step.argval, key=attrgetter("offset")) if jumps else index + 1
+    return callee
 
 
 def names_in(code: CodeType) -> Iterator[str]:
