@@ -241,6 +241,17 @@ def test_a_read_only_folder_gives_the_commits_that_are_still_in_the_log(script, 
     assert len(printed.splitlines()) == 1
 
 
+def test_a_read_only_file_that_changes_under_a_job_fails_it(tmp_path):
+    path = Path(shutil.copy(FORMATS / "3.db", tmp_path))
+    path.chmod(0o444)
+    job = "lambda this: os.utime(sys.argv[1]), None"  # As its owner's checkpoint would.
+    code = f"import docstore, os, sys; docstore.connect(sys.argv[1]).orders.map_reduce({job})"
+    done = subprocess.run(
+        [sys.executable, "-c", code, path], capture_output=True, preexec_fn=obey_permissions
+    )
+    assert b"its owner changed it" in done.stderr
+
+
 def test_the_log_shrinks_again_after_a_large_write(tmp_path):
     with docstore.connect(tmp_path / "a.db") as db:
         db.c.insert_many({"s": "x" * 2**20} for _ in range(50))

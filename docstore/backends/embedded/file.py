@@ -44,6 +44,19 @@ def is_frozen(path: Path) -> bool:
     return not may_write and path.exists() and not Path(f"{path}-wal").exists()
 
 
+@contextmanager
+def unchanged(path: Path) -> Iterator[None]:
+    """A frozen file is read with no lock, so nothing keeps its owner from writing to it."""
+    before = path.stat()
+    yield
+    after = path.stat()
+    if (before.st_ino, before.st_mtime_ns) != (after.st_ino, after.st_mtime_ns):
+        raise OperationFailure(
+            f"{path} is read-only here, and its owner changed it while it was read; read it again",
+            _INTERNAL_ERROR,
+        )
+
+
 def is_writable(path: Path) -> bool:
     return os.access(path, os.W_OK) and not is_frozen(path)
 

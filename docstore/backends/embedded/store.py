@@ -6,7 +6,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from docstore.backends.embedded.file import (
     failure,
     is_frozen,
     is_writable,
+    unchanged,
 )
 from docstore.backends.embedded.format import FORMAT_VERSION, migrate, version_of
 from docstore.backends.embedded.interrupts import contextmanager
@@ -102,7 +103,8 @@ class Store:
         if level := self.level():
             yield level.connection
             return
-        with self._borrowed() as connection:
+        watch = unchanged(self.path) if self._is_frozen else nullcontext()
+        with watch, self._borrowed() as connection:
             connection.execute("BEGIN")
             yield connection
 
