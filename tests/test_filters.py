@@ -37,12 +37,19 @@ def test_a_bad_filter_is_refused_with_its_mend_though_nothing_is_read(
         collection.count_documents(query)
 
 
-@pytest.mark.parametrize(
-    "pattern", [r"a\Kb", r"\X", r"\p{Greek}", "(a(?R)?b)", "(?|a|b)", "(*UCP)a", "(?<=a|bc)d"]
-)
-def test_a_regex_that_cannot_be_translated_is_refused(collection: Collection, pattern: str) -> None:
-    with pytest.raises(OperationFailure, match="unsupported"):
+@pytest.mark.parametrize("pattern", ["(", r"\u0041", r"\C", r"\xg"])
+def test_a_bad_regex_is_refused_with_the_servers_code(collection, pattern):
+    collection.insert_one({"a": "A"})
+    with pytest.raises(OperationFailure, match="invalid") as in_a_filter:
         collection.count_documents({"a": {"$regex": pattern}})
+    with pytest.raises(OperationFailure, match="invalid") as in_an_expression:
+        collection.count_documents({"$expr": {"$regexMatch": {"input": "$a", "regex": pattern}}})
+    assert (in_a_filter.value.code, in_an_expression.value.code) == (51091, 51111)
+
+
+def test_a_regex_searches_a_long_string_to_its_end(collection):
+    collection.insert_one({"a": "ab" * 100_000})
+    assert collection.count_documents({"a": re.compile("^(a|b)*$")}) == 1
 
 
 def test_a_filter_may_have_thousands_of_clauses(collection: Collection) -> None:

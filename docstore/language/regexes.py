@@ -1,15 +1,35 @@
-"""Regular expressions as BSON values: their options, and what they match."""
+"""Regular expressions as BSON values: their options, and what they match.
+
+They run as on a server, in PCRE2's interpreter. Its JIT compiler counts the match limit otherwise,
+and runs out of stack on a long string. Only the lowest layer of the `pcre2` package can turn off
+its Python spelling of escapes, and go on from a byte offset without counting characters again.
+"""
 
 import re
+from collections.abc import Iterator
 from typing import Any, Final
 
+import pcre2
 from bson import Regex
+from pcre2 import _cy
 
-from docstore.language.pcre import translate
-from docstore.language.values import Predicate
-from mapreduce.errors import refusal
+from docstore.language.regex_versions import as_a_server_reads
+from docstore.language.values import Doc, Predicate
+from mapreduce.errors import brief, refusal
 
-_OPTIONS: Final = {"i": re.I, "m": re.M, "s": re.S, "x": re.X, "u": re.U}
+_OPTIONS: Final = {
+    "i": (re.I, pcre2.I),
+    "m": (re.M, pcre2.M),
+    "s": (re.S, pcre2.S),
+    "x": (re.X, pcre2.X),
+    "u": (re.U, pcre2.U),
+}
+# These three are named as in pcre2.h.
+_ALT_BSUX: Final = 0x00000002
+_UCP: Final = 0x00020000
+_NO_UTF_CHECK: Final = 0x40000000
+
+_DEFAULT_LIMITS: Final = _cy.create_match_context()
 
 
 def with_options(pattern: Any, options: Any) -> Regex[str]:
@@ -25,31 +45,55 @@ def with_options(pattern: Any, options: Any) -> Regex[str]:
     return Regex(pattern, options)
 
 
-def compile_regex(regex: Regex[str]) -> re.Pattern[str]:
-    """Give a pattern that matches what MongoDB's PCRE would, or refuse."""
+def compile_regex(regex: Regex[str], code_if_invalid: int = 51091) -> _cy.PCRE2Code:
     if regex.flags & re.LOCALE:
         raise refusal(f"the regex {regex.pattern!r} has the locale flag; remove it", 51108)
     if "\0" in regex.pattern:
         raise refusal(rf"the regex {regex.pattern!r} holds a null character; write it as \x00")
-    options = {letter for letter, flag in _OPTIONS.items() if regex.flags & flag}
+    options = sum(theirs for ours, theirs in _OPTIONS.values() if regex.flags & ours)
+    pattern = as_a_server_reads(regex.pattern, bool(regex.flags & re.I))
     try:
-        return re.compile(translate(regex.pattern, options), re.ASCII)
-    except (re.error, OverflowError, RecursionError) as error:
-        # A position would be one in the translation, which the user never sees.
-        reason = error.msg if isinstance(error, re.error) else "it is too large"
-        raise refusal(
-            f"the regex {regex.pattern!r} is invalid or unsupported: {reason}; rewrite that part",
-            51091,
-        ) from None
+        return _cy.compile(pattern.encode(), options | pcre2.U, _ALT_BSUX | _UCP)
+    except pcre2.PatternError as error:
+        cause = f"the regex {brief(regex.pattern)} is invalid: {error}"
+        raise refusal(f"{cause}; write it as PCRE2 reads it", code_if_invalid) from None
 
 
 def regex_test(regex: Regex[str]) -> Predicate:
     """Match a string in which the pattern is found, or a stored copy of the regex itself."""
-    search = compile_regex(regex).search
+    code, search = compile_regex(regex), _cy.match
 
     def test(value: Any) -> bool:
-        if type(value) is str:
-            return search(value) is not None
-        return type(value) is Regex and value == regex
+        if type(value) is not str:
+            return type(value) is Regex and value == regex
+        data = value.encode("utf-8", "replace")
+        try:
+            return search(code, data, len(data), 0, _DEFAULT_LIMITS, _NO_UTF_CHECK)[0] is not None
+        except pcre2.LibraryError:  # A server's filter takes a search that gave up for no match.
+            return False
 
     return test
+
+
+def matches_in(text: str, code: _cy.PCRE2Code) -> Iterator[Doc]:
+    """Yield each match as `$regexFind` gives it, with its place in code points."""
+    data = text.encode("utf-8", "replace")
+    groups = range(_cy.pattern_capture_count(code) + 1)
+    start = counted = index = 0
+    while (match := _search(code, data, start)) is not None:
+        first, end = _cy.match_substring_span_bynumber(match, data, 0)
+        parts = [_cy.match_substring_bynumber(match, data, number) for number in groups]
+        whole, *captures = [None if part is None else part.decode() for part in parts]
+        index, counted = index + len(data[counted:first].decode()), first
+        yield {"match": whole, "idx": index, "captures": captures}
+        start = end if whole else end + len(text[index : index + 1].encode("utf-8", "replace"))
+        if start >= len(data):
+            return
+
+
+def _search(code: _cy.PCRE2Code, data: bytes, start: int) -> Any:
+    try:
+        return _cy.match(code, data, len(data), start, _DEFAULT_LIMITS, _NO_UTF_CHECK)[0]
+    except pcre2.LibraryError as error:
+        cause = f"a regex gave up on {brief(data.decode())}: {error}"
+        raise refusal(f"{cause}; avoid a repeat within a repeat, such as (a+)+", 51156) from None

@@ -1,6 +1,5 @@
 """Expressions that search a string with a regex."""
 
-import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from typing import Any, Final
@@ -9,22 +8,14 @@ from bson import Regex
 
 from docstore.language.expressions.scope import Operator
 from docstore.language.expressions.signatures import mismatch, named
-from docstore.language.regexes import compile_regex, with_options
+from docstore.language.regexes import compile_regex, matches_in, with_options
 from docstore.language.values import Doc, is_null
 
 
 @lru_cache(maxsize=256)
-def _compiled(pattern: str, flags: int, options: str) -> re.Pattern[str]:
+def _compiled(pattern: str, flags: int, options: str) -> Any:
     regex = Regex(pattern, flags)
-    return compile_regex(with_options(regex, options) if options else regex)
-
-
-def _matches(text: str, pattern: re.Pattern[str]) -> Iterator[Doc]:
-    start = 0
-    while match := pattern.search(text, start):
-        yield {"match": match[0], "idx": match.start(), "captures": list(match.groups())}
-        if (start := match.end() + (not match[0])) >= len(text):
-            return
+    return compile_regex(with_options(regex, options) if options else regex, 51111)
 
 
 def _search(
@@ -37,7 +28,7 @@ def _search(
         return answer(iter(()))
     text, flags = (regex.pattern, regex.flags) if isinstance(regex, Regex) else (regex, 0)
     pattern = _compiled(text, flags, "" if is_null(options) else options)
-    return answer(iter(()) if is_null(input) else _matches(input, pattern))
+    return answer(iter(()) if is_null(input) else matches_in(input, pattern))
 
 
 OPERATORS: Final[dict[str, Operator]] = {
