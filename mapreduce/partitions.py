@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, starmap
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 from bson.errors import InvalidBSON, InvalidDocument
 
@@ -13,6 +13,8 @@ from mapreduce.encoding import encode
 from mapreduce.errors import Origin, brief
 from mapreduce.fields import Fields
 from mapreduce.native import Document, plain, read_bson, split_bson
+
+T = TypeVar("T")
 
 # Bounds depend on the data alone, never on the machine, so that `combine` gives one answer.
 PARTITION_BYTES = 16 * 1024 * 1024
@@ -73,6 +75,23 @@ class Wrapper:
 
     def portable(self) -> Self:
         return replace(self, partition=self.partition.portable())
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """Small partitions as one, since each task has a cost of its own."""
+
+    parts: tuple[Any, ...]
+
+    @property
+    def size(self) -> int:
+        return sum(part.size for part in self.parts)
+
+    def batches(self, fields: Fields) -> Iterator[Batch]:
+        return chain.from_iterable(part.batches(fields) for part in self.parts)
+
+    def portable(self) -> Self:
+        return replace(self, parts=tuple(part.portable() for part in self.parts))
 
 
 @dataclass(frozen=True)
@@ -140,18 +159,25 @@ def partition_count(size: int) -> int:
     return max(FEWEST_PARTITIONS, size // PARTITION_BYTES)
 
 
-def gathered(pieces: Iterable[bytes], size: int) -> Iterator[list[bytes]]:
+def gathered(
+    pieces: Iterable[T], size: int, size_of: Callable[[Any], int] = len
+) -> Iterator[list[T]]:
     """Gather pieces until they make up `size` bytes."""
-    held: list[bytes] = []
+    held: list[T] = []
     total = 0
     for piece in pieces:
         held.append(piece)
-        total += len(piece)
+        total += size_of(piece)
         if total >= size:
             yield held
             held, total = [], 0
     if total:
         yield held
+
+
+def bundled(partitions: Iterable[Any], size: int) -> Iterator[Bundle]:
+    """Gather partitions until they make up `size` bytes. An empty one counts as a byte."""
+    return (Bundle(tuple(run)) for run in gathered(partitions, size, lambda each: each.size or 1))
 
 
 def joined(pieces: Iterable[bytes], size: int) -> Iterator[bytes]:

@@ -37,9 +37,12 @@ def as_bson_scalar(value: Any) -> Any:
     if type(value) in _AS_THEY_ARE:
         return value
     match value:
+        case Enum() if isinstance(value, (int, float, str)):
+            return as_bson_scalar(value.value)
         case datetime():
             utc = value.astimezone(UTC) if value.tzinfo else value
-            return datetime(*utc.timetuple()[:6], utc.microsecond // 1000 * 1000)
+            micros = utc.microsecond // 1000 * 1000
+            return datetime(utc.year, utc.month, utc.day, utc.hour, utc.minute, utc.second, micros)
         case date():
             return datetime(value.year, value.month, value.day)
         case Decimal():
@@ -52,8 +55,6 @@ def as_bson_scalar(value: Any) -> Any:
             return dict(value.as_doc())
         case Mapping():
             return dict(value)
-        case Enum() if isinstance(value, (int, float, str)):
-            return as_bson_scalar(value.value)
         case str():
             return "".join(value)
         case int():

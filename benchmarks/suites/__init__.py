@@ -20,6 +20,7 @@ SUITES = {
     "peers": Suite("peers:run"),
     "engine": Suite("engine:run"),
     "store": Suite("store:run"),
+    "growth": Suite("growth:run", repeat=2),
     "memory": Suite("memory:run", orders=10_000_000, repeat=1),
     "server": Suite("server:run"),
 }

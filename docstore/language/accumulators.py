@@ -9,7 +9,7 @@ from typing import Any, Final, NamedTuple
 from docstore.language import statistics
 from docstore.language.expressions.scope import Scope, options_of
 from docstore.language.expressions.signatures import mismatch
-from docstore.language.expressions.summaries import PICKS, checked_count, percentile_of
+from docstore.language.expressions.summaries import PICKS, OfAscending, checked_count, percentile_of
 from docstore.language.native import Cell
 from docstore.language.sorts import compile_sort
 from docstore.language.values import MISSING, Array, Doc, Expression, is_number, unique
@@ -23,6 +23,8 @@ class Accumulator(NamedTuple):
     result: Callable[[Array], Any]
     fold: Callable[[Array], Array]
     """Shortens some inputs to a list that stands for them. Such lists merge by joining."""
+    of_ascending: OfAscending | None = None
+    """For one whose `fold` must keep every number: its result, given them in order."""
 
 
 Builder = Callable[[str, Any, Scope], Accumulator]
@@ -105,8 +107,13 @@ def _ranked(name: str, operand: Any, scope: Scope) -> Accumulator:
 
 
 def _percentile(name: str, operand: Any, scope: Scope) -> Accumulator:
-    spec, result = percentile_of(name, operand, scope)
-    return Accumulator(scope.compile(spec), result, lambda values: list(filter(is_number, values)))
+    spec, of_ascending = percentile_of(name, operand, scope)
+    return Accumulator(
+        scope.compile(spec),
+        lambda values: of_ascending(statistics.ascending(values)),
+        lambda values: list(filter(is_number, values)),
+        of_ascending,
+    )
 
 
 ACCUMULATORS: Final[dict[str, Builder]] = {

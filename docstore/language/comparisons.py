@@ -5,6 +5,7 @@ BSON's order is that of `key_bytes`. Where Python's own comparison agrees with i
 
 import operator
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from typing import Any, Final
@@ -63,13 +64,13 @@ def comparison(relation: Relation, operand: Any) -> Some:
 
 
 def equal(operand: Any) -> Some:
-    return comparison(operator.eq, operand)
+    return replace(comparison(operator.eq, operand), keys=frozenset({key_bytes(operand)}))
 
 
 def one_of(members: list[Any]) -> Some:
     """Match a value that equals a member, or that a member which is a regex matches."""
     patterns = [regex_test(member) for member in members if isinstance(member, Regex)]
-    keys = {key_bytes(member) for member in members}
+    keys = frozenset(map(key_bytes, members))
     brackets = {key[0] for key in keys}
     plain = [member for member in members if type(member) in _HASHED and not is_nan(member)]
     quick = frozenset(plain).__contains__
@@ -86,4 +87,4 @@ def one_of(members: list[Any]) -> Some:
             return True
         return any(pattern(value) for pattern in patterns)
 
-    return Some(test, native=native, quick=quick)
+    return Some(test, native=native, quick=quick, keys=None if patterns else keys)

@@ -1,12 +1,14 @@
 """The shapes that operators compile to, and how each becomes a filter once it has a path."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Final, NamedTuple, Protocol
 
-from docstore.language.paths import NO_INDEX, Path, fields_of, get, locate
+from docstore.language.paths import NO_INDEX, Path, compared_values, fields_of, get, locate
 from docstore.language.values import MISSING, Doc, Predicate
 from mapreduce.fields import Fields, union
+from mapreduce.native import key_bytes
 
 Locator = Callable[[Any], int | None]
 
@@ -24,6 +26,9 @@ _PRECEDENCE: Final = (
 )
 """The order in which the server tries clauses; the operators not listed come after these."""
 
+_FEW: Final = 8
+"""Up to this many clauses are tried one by one. More are looked up by a document's values."""
+
 
 def nowhere(value: Any) -> None:
     return None
@@ -36,11 +41,24 @@ class Witness(NamedTuple):
     index_in: Locator
 
 
+class Equality(NamedTuple):
+    """Some value on the path has one of the keys."""
+
+    path: Path
+    keys: frozenset[bytes]
+
+
 @dataclass(frozen=True, slots=True)
 class Filter:
     matches: Callable[[Doc], bool]
     fields: Fields
     witnesses: Sequence[Witness] = ()
+    equalities: Sequence[Equality] = ()
+    """Each of these holds for every document that matches."""
+    is_equality: bool = False
+    """Whether it asks only that its one path holds its one key."""
+    opposite: "Filter | None" = None
+    """The filter that this one negates."""
 
     def position(self, document: Doc) -> int | None:
         """For a document that matches, give the array index that a positional `$` stands for.
@@ -74,6 +92,8 @@ class Some:
     index_in: Locator = nowhere
     """For a test of a whole array, which element passed."""
     operator: str = "$eq"
+    keys: frozenset[bytes] | None = None
+    """The keys of the values that pass, if that is all there is to `test`."""
 
     def on(self, path: Path) -> Filter:
         test, elements, native, quick = self.test, self.elements, self.native, self.quick
@@ -100,7 +120,11 @@ class Some:
 
         rank = (*_PRECEDENCE, self.operator).index(self.operator)
         matches = matches_field if len(path) == 1 else matches_path
-        return Filter(matches, fields_of(path), [Witness((rank, path), position)])
+        witnesses = [Witness((rank, path), position)]
+        if self.keys is None:
+            return Filter(matches, fields_of(path), witnesses)
+        equalities = [Equality(path, self.keys)]
+        return Filter(matches, fields_of(path), witnesses, equalities, len(self.keys) == 1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,19 +175,70 @@ def _between(name: str, low: Some, high: Some, general: Filter) -> Predicate:
 
 
 def all_of(filters: Sequence[Filter]) -> Filter:
+    if len(filters) == 1:
+        return filters[0]
     witnesses = [witness for each in filters for witness in each.witnesses]
-    return Filter(_conjunction([each.matches for each in filters]), _fields(filters), witnesses)
+    equalities = [equality for each in filters for equality in each.equalities]
+    tests = _merged(filters) if len(filters) > _FEW else [each.matches for each in filters]
+    return Filter(_conjunction(tests), _fields(filters), witnesses, equalities)
 
 
 def any_of(filters: Sequence[Filter]) -> Filter:
     if len(filters) == 1:
         return filters[0]
+    if sum(bool(each.equalities) for each in filters) > _FEW:
+        return Filter(_looked_up(filters), _fields(filters))
     return Filter(_disjunction([each.matches for each in filters]), _fields(filters))
 
 
 def none_of(filters: Sequence[Filter]) -> Filter:
-    matches = any_of(filters).matches
-    return Filter(lambda document: not matches(document), _fields(filters))
+    opposite = any_of(filters)
+    matches = opposite.matches
+    return Filter(lambda document: not matches(document), opposite.fields, opposite=opposite)
+
+
+def _keys_on(document: Doc, path: Path) -> set[bytes]:
+    return set(map(key_bytes, compared_values(document, path)))
+
+
+def _merged(filters: Sequence[Filter]) -> list[Predicate]:
+    """The tests of a conjunction: one for all its equalities, and one for all their negations."""
+    wanted: defaultdict[Path, set[bytes]] = defaultdict(set)
+    unwanted, others = [], []
+    for each in filters:
+        if each.is_equality:
+            [(path, keys)] = each.equalities
+            wanted[path] |= keys
+        elif each.opposite and each.opposite.equalities:
+            unwanted.append(each.opposite)
+        else:
+            others.append(each.matches)
+
+    def has_wanted(document: Doc) -> bool:
+        return all(keys <= _keys_on(document, path) for path, keys in wanted.items())
+
+    return [has_wanted, none_of(unwanted).matches, *others]
+
+
+def _looked_up(filters: Sequence[Filter]) -> Predicate:
+    """A disjunction that files each branch under its rarest equality, and tries those it finds."""
+    uses = Counter(equality for each in filters for equality in each.equalities)
+    filed: defaultdict[Path, dict[bytes, list[Predicate]]] = defaultdict(dict)
+    for each in filters:
+        if each.equalities:
+            path, keys = min(each.equalities, key=uses.__getitem__)
+            for key in keys:
+                filed[path].setdefault(key, []).append(each.matches)
+    others = _disjunction([each.matches for each in filters if not each.equalities])
+
+    def matches(document: Doc) -> bool:
+        for path, branches in filed.items():
+            for key in _keys_on(document, path):
+                if any(branch(document) for branch in branches.get(key, ())):
+                    return True
+        return others(document)
+
+    return matches
 
 
 def _fields(filters: Sequence[Filter]) -> Fields:

@@ -6,7 +6,7 @@ values to a list that stands for it, and the answer is the same wherever the inp
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from functools import reduce
@@ -114,9 +114,17 @@ def extremes(is_descending: bool, count: int, values: Array) -> Array:
     return sorted(present, key=key_bytes, reverse=is_descending)[:count]
 
 
-def percentiles(shares: list[float], values: Array) -> Array:
-    """For each share, the least of the numbers that at least that share do not exceed."""
-    numbers = sorted(float(value) for value in values if is_number(value) and not is_nan(value))
+def is_ranked(value: Any) -> bool:
+    """Whether a percentile counts the value."""
+    return is_number(value) and not is_nan(value)
+
+
+def ascending(values: Array) -> list[float]:
+    return sorted(map(float, filter(is_ranked, values)))
+
+
+def percentiles(shares: list[float], numbers: Sequence[float]) -> Array:
+    """For each share, the least of the ascending numbers that at least that share do not exceed."""
     ranks = (max(0, math.ceil(share * len(numbers)) - 1) for share in shares)
     return [numbers[rank] if numbers else None for rank in ranks]
 

@@ -1,13 +1,16 @@
 """The far side of a join: documents filed by value, in a database that spills by itself."""
 
+import heapq
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from docstore.language.values import Array, Doc
 from docstore.pipelines.blocks import blocks_of
 from mapreduce.native import key_bytes, read_values
 from mapreduce.pickling import PLAIN_PICKLER
+
+_FIRST_PAGE, _LONGEST_PAGE = 4, 1024
 
 
 class JoinIndex:
@@ -25,14 +28,24 @@ class JoinIndex:
                 run("INSERT INTO entries VALUES (?, ?)", [key, position])
         run("CREATE INDEX by_key ON entries (key, position)")
 
-    def find(self, values: Iterable[Any]) -> list[Doc]:
-        found: dict[int, bytes] = {}
-        for key in set(map(key_bytes, values)):
-            found.update(
-                self._connection.execute(
-                    "SELECT position, body FROM entries JOIN documents"
-                    " ON documents.rowid = position WHERE key = ?",
-                    [key],
-                )
-            )
-        return read_values(b"".join([found[each] for each in sorted(found)]), PLAIN_PICKLER)
+    def find(self, values: Iterable[Any]) -> Iterator[Doc]:
+        filed = [self._under(key) for key in set(map(key_bytes, values))]
+        last = 0
+        for position, body in filed[0] if len(filed) == 1 else heapq.merge(*filed):
+            if position != last:
+                yield from read_values(body, PLAIN_PICKLER)
+            last = position
+
+    def _under(self, key: bytes) -> Iterator[tuple[int, bytes]]:
+        """Pages grow, so that a reader who stops early has paid for little more than it took."""
+        after, size = 0, _FIRST_PAGE
+        while True:
+            page = self._connection.execute(
+                "SELECT position, body FROM entries JOIN documents ON documents.rowid = position"
+                " WHERE key = ? AND position > ? ORDER BY position LIMIT ?",
+                [key, after, size],
+            ).fetchall()
+            yield from page
+            if len(page) < size:
+                return
+            after, size = page[-1][0], min(4 * size, _LONGEST_PAGE)

@@ -7,7 +7,7 @@ from cpython.mem cimport PyMem_Free
 from .keys cimport put_key
 from .memory cimport Buffer, extend, put
 from .sorting cimport Entry, padded, sorted_blocks
-from .values cimport put_value
+from .values cimport put_spelling, put_value
 
 from collections.abc import Collection, Iterator
 
@@ -59,7 +59,7 @@ cdef class Collector:
         put_key(&self.log, key, 0)
         cdef Py_ssize_t key_end = self.log.size
         if type(key) is not str:
-            put_value(&self.log, key, self.pickler)
+            put_spelling(&self.log, key, self.pickler)
         return self.end_entry(key_end, value)
 
     def add_encoded(self, bytes key not None, value):

@@ -1,8 +1,8 @@
 """Between naive UTC datetimes and BSON's milliseconds since 1970."""
 
 from cpython.datetime cimport (
-    datetime_day, datetime_hour, datetime_microsecond, datetime_minute, datetime_month,
-    datetime_new, datetime_second, datetime_year,
+    date_day, date_month, date_year, datetime_hour, datetime_microsecond, datetime_minute,
+    datetime_new, datetime_second,
 )
 from libc.stdint cimport int64_t
 
@@ -21,12 +21,17 @@ cdef inline int64_t days_before(int64_t year) noexcept:
     return year * 365 + year // 4 - year // 100 + year // 400
 
 
+cdef inline int64_t millis_of_day(object day) noexcept:
+    """Of the midnight that starts a date, or a datetime's day."""
+    cdef int month = date_month(day)
+    cdef int64_t days = days_before(date_year(day) - (month < 3)) - DAYS_BEFORE_1970
+    return (days + (153 * ((month + 9) % 12) + 2) // 5 + date_day(day) - 1) * MILLIS_IN_DAY
+
+
 cdef inline int64_t millis_of(object moment) noexcept:
-    cdef int month = datetime_month(moment)
-    cdef int64_t days = days_before(datetime_year(moment) - (month < 3)) - DAYS_BEFORE_1970
-    days += (153 * ((month + 9) % 12) + 2) // 5 + datetime_day(moment) - 1
-    cdef int64_t minutes = (days * 24 + datetime_hour(moment)) * 60 + datetime_minute(moment)
-    return (minutes * 60 + datetime_second(moment)) * 1000 + datetime_microsecond(moment) // 1000
+    cdef int minutes = datetime_hour(moment) * 60 + datetime_minute(moment)
+    cdef int millis = (minutes * 60 + datetime_second(moment)) * 1000
+    return millis_of_day(moment) + millis + datetime_microsecond(moment) // 1000
 
 
 cdef inline object datetime_at(int64_t millis, int extra_micros):

@@ -4,7 +4,7 @@ A key is its type's rank, then a body. Stored indexes hold these bytes, so they 
 file format.
 """
 
-from cpython.datetime cimport datetime, datetime_tzinfo, import_datetime
+from cpython.datetime cimport date, datetime, datetime_tzinfo, import_datetime
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.mem cimport PyMem_Free
 from cpython.bytes cimport PyBytes_AS_STRING
@@ -13,9 +13,10 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
 from . cimport elements
-from .dates cimport millis_of
+from .dates cimport millis_of, millis_of_day
 from .memory cimport Buffer, Cursor, copy_of, drain, extend, put, put_byte, text_of, utf8_of
 
+from datetime import UTC
 from decimal import Decimal
 
 import bson
@@ -46,6 +47,7 @@ cdef enum:
 cdef enum:
     DEEPEST = 200
 
+cdef frozenset COMMON = frozenset({str, int, float, datetime})
 cdef uint64_t SIGN = 1ULL << 63
 cdef int64_t EXACT_IN_DOUBLE = 1LL << 53
 
@@ -87,8 +89,12 @@ cdef int put_body(Buffer* out, object value, int depth) except -1:
     if kind is bool:
         put_byte(out, value is True)
         return BOOLEAN
-    if kind is datetime and datetime_tzinfo(value) is None:
-        put_big_endian(out, <uint64_t>millis_of(value) ^ SIGN)
+    if kind is datetime:
+        utc = value if datetime_tzinfo(value) is None else value.astimezone(UTC)
+        put_big_endian(out, <uint64_t>millis_of(utc) ^ SIGN)
+        return DATE
+    if kind is date:
+        put_big_endian(out, <uint64_t>millis_of_day(value) ^ SIGN)
         return DATE
     if kind is ObjectId:
         put_bytes(out, value.binary)
@@ -150,6 +156,8 @@ cdef int put_fields(Buffer* out, object document, int depth) except -1:
 
 cdef int put_rare(Buffer* out, object original, int depth) except -1:
     value = as_bson_scalar(original)
+    if type(value) in COMMON:
+        return put_body(out, value, depth)
     if isinstance(value, Decimal):
         put_exact_number(out, value)
         return NUMBER

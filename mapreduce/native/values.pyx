@@ -6,7 +6,7 @@ They never outlive a job, so numbers keep the machine's byte order.
 
 from cpython.bytes cimport PyBytes_AS_STRING
 from cpython.datetime cimport (
-    datetime, datetime_fold, datetime_microsecond, datetime_tzinfo, import_datetime,
+    date, datetime, datetime_fold, datetime_microsecond, datetime_tzinfo, import_datetime,
 )
 from cpython.dict cimport PyDict_SetItem
 from cpython.float cimport PyFloat_AS_DOUBLE
@@ -15,24 +15,25 @@ from cpython.mem cimport PyMem_Free
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
-from .dates cimport datetime_at, fits_datetime, millis_of
+from .dates cimport datetime_at, fits_datetime, millis_of, millis_of_day
 from .document cimport Document, field_name, new_document
 from .memory cimport (
     Buffer, Cursor, copy_of, drain, over, put, put_byte, put_sized, put_varint, take, take_sized,
     take_varint, text_of, utf8_of,
 )
 
+from datetime import UTC
 from decimal import Decimal
 
 from bson import Decimal128, Int64, ObjectId
 
-from mapreduce.scalars import as_dbref, as_decimal128
+from mapreduce.scalars import as_bson_scalar, as_dbref, as_decimal128
 
 import_datetime()
 
 cdef enum:
     NONE, FALSE, TRUE, INTEGER, LONG, FLOAT, STRING, BYTES, DATETIME, OBJECT_ID, DECIMAL
-    LIST, TUPLE, DICT, PICKLE
+    LIST, TUPLE, DICT, PICKLE, DATE
 
 cdef enum:
     DEEPEST = 256
@@ -76,6 +77,36 @@ cdef int put_value(Buffer* out, object value, object pickler) except -1:
         return put_bytes(out, PICKLE, pickler.dumps(value))
 
 
+cdef int put_spelling(Buffer* out, object key, object pickler) except -1:
+    """Write a key that `put_key` has taken. A reader gets BSON's types, so no other is pickled."""
+    kind = type(key)
+    if kind is str or kind is int or kind is float or kind is Decimal:
+        return put_tagged(out, key, pickler, 0)
+    if kind is datetime and datetime_tzinfo(key) is not None:
+        key = key.astimezone(UTC)
+    if kind is datetime or kind is date:
+        put_integer(out, DATETIME, millis_of_day(key) if kind is date else millis_of(key))
+        return put_varint(out, 0)
+    if isinstance(key, (list, tuple)):
+        put_byte(out, LIST)
+        put_varint(out, len(key))
+        for item in key:
+            put_spelling(out, item, pickler)
+        return 0
+    if isinstance(key, dict):
+        put_byte(out, DICT)
+        put_varint(out, len(key))
+        for name in key:
+            put_text(out, STRING, name)
+            put_spelling(out, key[name], pickler)
+        return 0
+    if key is not None and kind is not bool and kind is not ObjectId:
+        key = as_bson_scalar(key)
+    if type(key) is dict:
+        return put_spelling(out, key, pickler)
+    return put_tagged(out, key, pickler, 0)
+
+
 cdef int put_tagged(Buffer* out, object value, object pickler, int depth) except -1:
     cdef int overflow
     cdef int64_t integer
@@ -100,6 +131,8 @@ cdef int put_tagged(Buffer* out, object value, object pickler, int depth) except
     elif kind is datetime and datetime_tzinfo(value) is None and not datetime_fold(value):
         put_integer(out, DATETIME, millis_of(value))
         return put_varint(out, datetime_microsecond(value) % 1000)
+    elif kind is date:
+        return put_integer(out, DATE, value.toordinal())
     elif kind is ObjectId:
         return put_bytes(out, OBJECT_ID, value.binary)
     elif kind is bytes:
@@ -170,6 +203,8 @@ cdef object take_value(Cursor* cursor, object pickler, bint plain, int depth):
         return Int64(take_integer(cursor))
     if tag == DATETIME:
         return take_datetime(cursor)
+    if tag == DATE:
+        return date.fromordinal(take_integer(cursor))
     take_sized(cursor, &span)
     if tag == STRING:
         return text_of(span)

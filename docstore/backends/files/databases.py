@@ -35,7 +35,7 @@ def database_files(paths: Iterable[Path]) -> set[Path]:
         with gate():  # No other thread may connect between the test and the read.
             return any(
                 is_open_database_file(each) or _head(each, descriptors).startswith(_SIGNATURES)
-                for each in {Path(real.removesuffix(suffix)) for suffix in SUFFIXES}
+                for each in map(Path, {real.removesuffix(suffix) for suffix in SUFFIXES})
             )
 
     return set(filter(is_one, paths))

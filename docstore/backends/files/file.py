@@ -25,6 +25,8 @@ class File:
     snapshot: Snapshot
     options: ReadOptions = field(default_factory=ReadOptions)
     is_text: bool = True
+    bytes_in_all: int = 0
+    """The size of all the files that are read with it, itself included."""
 
     @property
     def name(self) -> str:

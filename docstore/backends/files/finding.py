@@ -7,7 +7,7 @@ from pathlib import Path
 
 from docstore.backends.files.databases import database_files, not_data
 from docstore.backends.files.formats import format_for, suffix_of
-from mapreduce.errors import refusal
+from mapreduce.errors import BadInput, refusal
 
 # What mongodump writes beside the documents.
 _ABOUT_A_DUMP = (".metadata.json", ".metadata.json.gz", "prelude.json", "prelude.json.gz")
@@ -20,7 +20,7 @@ def files_named(patterns: Iterable[str | os.PathLike[str]], base: Path = Path())
     A relative pattern starts from `base`, and so do the paths that it gives.
     """
     found = [file for pattern in patterns for file in _files(Path(pattern).expanduser(), base)]
-    return list({os.path.realpath(base / file): file for file in found}.values())
+    return list({os.path.realpath(os.path.join(base, file)): file for file in found}.values())
 
 
 def _files(pattern: Path, base: Path) -> Iterator[Path]:
@@ -30,10 +30,11 @@ def _files(pattern: Path, base: Path) -> Iterator[Path]:
     groups = [_files_at(match, base) for match in matches]
     # A database that lies beside the data is left out. One that is all there is, is refused.
     databases = database_files(base / file for files in groups for file in files)
-    if all(base / file in databases for files in groups for file in files):
+    if databases and all(base / file in databases for files in groups for file in files):
         raise not_data(groups[0][0])
     for match, files in zip(matches, groups, strict=True):
-        yield from _of_one_kind([file for file in files if base / file not in databases], match)
+        kept = [file for file in files if base / file not in databases] if databases else files
+        yield from _of_one_kind(kept, match)
 
 
 def _files_at(path: Path, base: Path) -> list[Path]:
@@ -50,17 +51,22 @@ def _matches(pattern: Path, base: Path) -> list[Path]:
 
 
 def _in_folder(folder: Path, base: Path) -> list[Path]:
-    inside = (path.relative_to(base / folder) for path in (base / folder).rglob("*"))
-    files = sorted(
-        folder / path
-        for path in inside
-        if (base / folder / path).is_file()
-        and not path.name.endswith(_ABOUT_A_DUMP)
-        and not any(part.startswith((".", "_")) for part in path.parts)
-    )
+    files = sorted(_under(folder, base))
     if not files:
         raise refusal(f"the folder {folder} has no file to read", _NO_SUCH_FILE)
     return files
+
+
+def _under(folder: Path, base: Path) -> Iterator[Path]:
+    try:
+        entries = [each for each in os.scandir(base / folder) if each.name[0] not in "._"]
+    except OSError as error:
+        raise BadInput(str(folder), f"it cannot be read: {error.strerror}") from None
+    for entry in entries:
+        if entry.is_dir(follow_symlinks=False):
+            yield from _under(folder / entry.name, base)
+        elif entry.is_file() and not entry.name.endswith(_ABOUT_A_DUMP):
+            yield folder / entry.name
 
 
 def _of_one_kind(files: list[Path], folder: Path) -> list[Path]:

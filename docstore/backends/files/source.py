@@ -14,6 +14,7 @@ from docstore.backends.files.finding import files_named
 from docstore.backends.files.formats import FORMATS, format_for, suffix_of
 from docstore.backends.files.options import ReadOptions
 from docstore.backends.files.snapshots import Snapshot, snapshots_of
+from docstore.backends.files.stretches import in_bundles
 from docstore.backends.seams import Reading, Selection
 from mapreduce.errors import BadInput, refusal, suggestion
 from mapreduce.partitions import Partition, Stream
@@ -72,14 +73,17 @@ class FileSource:
         return self._chosen or format_for(suffix_of(path))
 
     def _files(self) -> list[File]:
+        snapshots = self.snapshots()
+        size = sum(each.size for each in snapshots)
         return [
-            File(each, self._options, FORMATS[self._format(each.path)].is_text)
-            for each in self.snapshots()
+            File(each, self._options, FORMATS[self._format(each.path)].is_text, size)
+            for each in snapshots
         ]
 
     def _partitions(self, files: list[File]) -> Iterator[Partition]:
         for kind, alike in groupby(files, key=lambda file: self._format(file.snapshot.path)):
-            yield from FORMATS[kind].read(list(alike))
+            for bundle in in_bundles(FORMATS[kind].read(list(alike)), files[0]):
+                yield bundle if len(bundle.parts) > 1 else bundle.parts[0]
 
 
 class FixedFiles(FileSource):

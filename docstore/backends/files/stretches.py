@@ -1,13 +1,13 @@
 """Cut a file between its records, so that workers can each take a stretch."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import IO, Self
+from typing import IO, Any, Self
 
 from docstore.backends.files.file import ENCODING_MEND, Cut, File
 from mapreduce.encoding import MAX_DOCUMENT_BYTES
 from mapreduce.errors import BadInput
-from mapreduce.partitions import FEWEST_PARTITIONS
+from mapreduce.partitions import FEWEST_PARTITIONS, Bundle, bundled
 
 Boundary = Callable[[IO[bytes], int, int], int]
 """Where a record ends, between one's start and a later offset; or that start, if it cannot tell."""
@@ -84,8 +84,17 @@ class StretchPartition:
         return replace(self, stretch=self.stretch.portable())
 
 
+def _share(file: File) -> int:
+    return max(file.bytes_in_all, file.snapshot.size) // FEWEST_PARTITIONS
+
+
 def _stretch_size(file: File) -> int:
-    return min(_STRETCH_BYTES, file.snapshot.size // FEWEST_PARTITIONS + 256)
+    return min(_STRETCH_BYTES, _share(file) + 256)
+
+
+def in_bundles(partitions: Iterable[Any], file: File) -> Iterator[Bundle]:
+    """Put together what is far smaller than a stretch of `file`, or of those read with it."""
+    return bundled(partitions, min(_STRETCH_BYTES, _share(file)) // 2)
 
 
 def skimmed(file: File, boundary: Boundary, cut: Cut, start: int = 0) -> Iterator[Stretch]:

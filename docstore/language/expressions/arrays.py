@@ -5,7 +5,7 @@ from itertools import chain
 from typing import Any, Final
 
 from docstore.language.expressions.scope import Operator, Scope, options_of
-from docstore.language.expressions.signatures import ABSENT, mismatch, positional
+from docstore.language.expressions.signatures import ABSENT, Members, mismatch, positional
 from docstore.language.expressions.variables import over_array
 from docstore.language.sorts import element_sorter
 from docstore.language.values import (
@@ -46,7 +46,8 @@ def _slice(array: Array, first: int, count: Any = ABSENT) -> Array | None:
     _int32("$slice", first)
     if count is ABSENT:
         return array[first:] if first < 0 else array[:first]
-    return None if is_null(count) else array[first:][: _int32("$slice", count, 1)]
+    start = max(0, len(array) + first) if first < 0 else first
+    return None if is_null(count) else array[start : start + _int32("$slice", count, 1)]
 
 
 def _concatenated(*arrays: Array) -> Array:
@@ -61,13 +62,14 @@ def _size(array: Array) -> int:
     return len(array)
 
 
-def _in(value: Any, array: Array) -> bool:
-    return order_of(value) in map(order_of, array)
+def _in(value: Any, members: Members) -> bool:
+    return order_of(value) in members
 
 
-def _index_of(array: Array, value: Any, start: Any = 0, end: Any = INT32[-1]) -> int:
-    wanted = order_of(value)
-    indexes = range(len(array))[slice(*search_bounds("$indexOfArray", start, end))]
+def _index_of(members: Members, value: Any, start: Any = 0, end: Any = INT32[-1]) -> int:
+    wanted, array = order_of(value), members.array
+    start, end = search_bounds("$indexOfArray", start, end)
+    indexes = range(max(start, members.places.get(wanted, end)), min(end, len(array)))
     return next((index for index in indexes if order_of(array[index]) == wanted), -1)
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import cache
 from typing import Any, Final
 
 from docstore.language.native import ArrayOf, Cell, DocumentOf, Field
@@ -61,10 +62,16 @@ class Scope:
     def compile(self, spec: Any) -> Expression:
         if type(spec) is str and spec.startswith("$"):
             return self._path(spec)
+        if not isinstance(spec, list | dict):
+            return Cell(spec)
+        reads, used = len(self.reads), len(self.used)
+        expression = self._compound(spec)
+        varies = len(self.reads) > reads or any(each in self.changing for each in self.used[used:])
+        return expression if varies or is_random(spec) else _once(expression)
+
+    def _compound(self, spec: Any) -> Expression:
         if isinstance(spec, list):
             return ArrayOf(map(self.compile, spec))
-        if not isinstance(spec, dict):
-            return Cell(spec)
         if is_call(spec):
             return self._call(spec)
         return DocumentOf({field_name(name): self.compile(spec[name]) for name in spec})
@@ -105,6 +112,19 @@ class Scope:
 def is_call(spec: Any) -> bool:
     first = next(iter(spec), "") if isinstance(spec, dict) else ""
     return first.startswith("$") and first not in DBREF_FIELDS
+
+
+def is_random(spec: Any) -> bool:
+    """Whether an expression or a pipeline may answer the same input in two ways."""
+    if isinstance(spec, dict):
+        return "$rand" in spec or "$sample" in spec or any(map(is_random, spec.values()))
+    return isinstance(spec, list) and any(map(is_random, spec))
+
+
+def _once(expression: Expression) -> Expression:
+    """Work a constant out when it is first wanted, since a branch that is never taken may fail."""
+    value = cache(lambda: expression({}))
+    return lambda document: value()
 
 
 def field_name(name: Any) -> str:

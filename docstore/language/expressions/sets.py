@@ -3,7 +3,7 @@
 from typing import Final
 
 from docstore.language.expressions.scope import Operator
-from docstore.language.expressions.signatures import positional
+from docstore.language.expressions.signatures import Members, positional
 from docstore.language.values import Array, is_true, unique
 
 
@@ -12,22 +12,21 @@ def _union(*arrays: Array) -> Array:
     return [found[key] for key in sorted(found)]
 
 
-def _intersection(*arrays: Array) -> Array:
-    first, *others = map(unique, arrays or [[]])
-    return [first[key] for key in sorted(first) if all(key in other for other in others)]
+def _intersection(*sets: Members) -> Array:
+    fewest = min(sets, key=len, default=())
+    return [sets[0][key] for key in sorted(fewest) if all(key in each for each in sets)]
 
 
-def _difference(left: Array, right: Array) -> Array:
-    unwanted = unique(right)
-    return [value for key, value in unique(left).items() if key not in unwanted]
+def _difference(left: Members, right: Members) -> Array:
+    return [value for key, value in left.items() if key not in right]
 
 
-def _equals(first: Array, second: Array, *others: Array) -> bool:
-    return all(unique(first).keys() == unique(other).keys() for other in (second, *others))
+def _equals(first: Members, second: Members, *others: Members) -> bool:
+    return all(first.keys() == other.keys() for other in (second, *others))
 
 
-def _is_subset(part: Array, whole: Array) -> bool:
-    return unique(part).keys() <= unique(whole).keys()
+def _is_subset(part: Members, whole: Members) -> bool:
+    return part.keys() <= whole.keys()
 
 
 def _all_true(array: Array) -> bool:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from datetime import datetime, tzinfo
 from decimal import Decimal
-from functools import cache
+from functools import cache, cached_property
 from inspect import Parameter
 from typing import Any, Final, NamedTuple
 
@@ -14,9 +14,9 @@ from bson import Int64
 from docstore.language.expressions.scope import Operator, Scope, options_of
 from docstore.language.moments import as_datetime, zone_named
 from docstore.language.native import Call, Cell
-from docstore.language.values import MISSING, Array, Doc, Expression, Number, is_null, whole
+from docstore.language.values import MISSING, Array, Doc, Expression, Number, is_null, unique, whole
 from mapreduce.errors import brief, refusal
-from mapreduce.native import Document
+from mapreduce.native import Document, key_bytes
 
 ABSENT: Final = object()
 """The default of an operand for which leaving it out differs from every value."""
@@ -24,10 +24,38 @@ ABSENT: Final = object()
 _TYPE_MISMATCH = 14
 
 
+class Members(dict[bytes, Any]):
+    """An array operand that is searched: the first of each set of equal elements, by its key."""
+
+    def __init__(self, array: Array) -> None:
+        super().__init__(unique(array))
+        self.array = array
+
+    @cached_property
+    def places(self) -> dict[bytes, int]:
+        return {key_bytes(self.array[at]): at for at in reversed(range(len(self.array)))}
+
+
+def _as_members(operand: Expression) -> Expression:
+    """A constant, a variable or a field in a loop gives one array many times. It is keyed once."""
+    last = Members([])
+
+    def evaluate(document: Doc) -> Any:
+        nonlocal last
+        if type(value := operand(document)) is not list:
+            return value
+        if value is not last.array:
+            last = Members(value)
+        return last
+
+    return evaluate
+
+
 class _Kind(NamedTuple):
     title: str
     types: frozenset[type]
     convert: Callable[[Any], Any] = lambda value: None
+    prepare: Callable[[Expression], Expression] = lambda operand: operand
 
 
 _KINDS: Final[dict[Any, _Kind]] = {
@@ -35,6 +63,7 @@ _KINDS: Final[dict[Any, _Kind]] = {
     int: _Kind("a whole number", frozenset({int}), whole),
     str: _Kind("a string", frozenset({str})),
     Array: _Kind("an array", frozenset({list})),
+    Members: _Kind("an array", frozenset({Members}), prepare=_as_members),
     Doc: _Kind("a document", frozenset({dict, Document})),
     datetime: _Kind("a date in the years 1 to 9999", frozenset({datetime}), as_datetime),
     tzinfo: _Kind(
@@ -123,4 +152,6 @@ def _call(
         return function(*converted)
 
     types = [kind.types if kind else None for kind in kinds]
-    return Call(function, operands, types, otherwise, nulls and is_variadic)
+    pairs = zip(operands, kinds, strict=True)
+    prepared = [kind.prepare(operand) if kind else operand for operand, kind in pairs]
+    return Call(function, prepared, types, otherwise, nulls and is_variadic)

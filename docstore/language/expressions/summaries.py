@@ -1,6 +1,6 @@
 """The accumulators that are also expressions, over an array or over their operands."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Final
 
@@ -8,6 +8,8 @@ from docstore.language import statistics
 from docstore.language.expressions.scope import Operator, Scope, options_of
 from docstore.language.expressions.signatures import mismatch, named, positional
 from docstore.language.values import Array, Expression, is_nan, is_number, whole
+
+OfAscending = Callable[[Sequence[float]], Any]
 
 PICKS: Final[dict[str, Callable[[int, Array], Array]]] = {
     "$firstN": lambda count, values: values[:count],
@@ -23,13 +25,13 @@ def checked_count(name: str, value: Any) -> int:
     return count
 
 
-def percentile_of(name: str, operand: Any, scope: Scope) -> tuple[Any, Callable[[Array], Any]]:
-    """The input of a `$median` or a `$percentile`, and the function of its values."""
+def percentile_of(name: str, operand: Any, scope: Scope) -> tuple[Any, OfAscending]:
+    """The input of a `$median` or a `$percentile`, and the function of its sorted numbers."""
     given = options_of(name, operand, "input method" + " p" * (name == "$percentile"))
     if given["method"] != "approximate":
         raise mismatch(name, "the method 'approximate'", given["method"])
     if name == "$median":
-        return given["input"], lambda values: statistics.percentiles([0.5], values)[0]
+        return given["input"], lambda numbers: statistics.percentiles([0.5], numbers)[0]
     shares = scope.constant("p", given["p"])
     are_numbers = type(shares) is list and all(is_number(p) and not is_nan(p) for p in shares)
     if not (are_numbers and shares and all(0 <= share <= 1 for share in shares)):
@@ -53,7 +55,7 @@ def _picking(name: str) -> Operator:
 
 def _percentile(name: str, operand: Any, scope: Scope) -> Expression:
     spec, summary = percentile_of(name, operand, scope)
-    return _of_operands(summary)(name, [spec], scope)
+    return _of_operands(lambda values: summary(statistics.ascending(values)))(name, [spec], scope)
 
 
 OPERATORS: Final[dict[str, Operator]] = {

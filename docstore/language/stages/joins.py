@@ -1,18 +1,17 @@
 """The stages that read another collection, or run pipelines of their own."""
 
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import count, takewhile
 from typing import Any, Final
 
 from bson import Int64
 
-from docstore.language.expressions.scope import field_name, options_of
+from docstore.language.expressions.scope import field_name, is_random, options_of
 from docstore.language.expressions.signatures import mismatch, operands_of
 from docstore.language.expressions.variables import bindings
 from docstore.language.filters import compile_filter
-from docstore.language.paths import Path, compared_values, fields_of, gather, replaced
+from docstore.language.paths import Path, compared_values, gather, replaced
+from docstore.language.stages.join_keys import by_fields, by_leading_match
 from docstore.language.stages.kinds import (
     Catalog,
     Context,
@@ -26,12 +25,14 @@ from docstore.language.stages.kinds import (
     run_in_memory,
 )
 from docstore.language.stages.reshaping import field_path
-from docstore.language.values import MISSING, Array, Doc, Expression, unique, whole
+from docstore.language.values import MISSING, Array, Doc, unique, whole
 from mapreduce.errors import refusal
 from mapreduce.fields import union
+from mapreduce.native import read_values, write_values
+from mapreduce.pickling import PLAIN_PICKLER
 
-Filing = tuple[Callable[[Doc], Array], Expression]
-"""How to file the foreign documents, and the values under which a document finds its own."""
+_REMEMBERED_BYTES: Final = 16 * 1024 * 1024
+_ENTRY_BYTES: Final = 128  # What Python spends on an entry of a dict, beyond its contents.
 
 
 def _collection(name: Any) -> str:
@@ -48,54 +49,70 @@ def _lookup(operand: Any, context: Context) -> list[Step]:
     scope, bind = bindings("let", given.get("let", {}), context.scope)
     mentions = len(scope.used)
     pipeline = context.compile(given.get("pipeline", []), scope)
-    own = [scope.variables[name] for name in given.get("let", {})]
-    filing: Filing | None = None
+    used = [variable for variable in scope.changing if variable in scope.used[mentions:]]
+    is_correlated = "localField" in given or not set(used) <= set(context.scope.changing)
     if "localField" in given:
-        local = field_path(given["localField"])
-        scope.reads.append(fields_of(local))
-        file = partial(compared_values, path=field_path(given["foreignField"]))
-        filing = file, partial(_local_values, local)
-    elif any(variable in own for variable in scope.used[mentions:]):
-        pairs = list(_equalities(pipeline.spec))
-        filing = (
-            scope.anew().compile([[field for field, _ in pairs]]),
-            scope.compile([[variable for _, variable in pairs]]),
-        )
+        join = by_fields(field_path(given["localField"]), field_path(given["foreignField"]), scope)
+    else:
+        join = by_leading_match(pipeline.spec, scope)
+    is_repeatable = bool(pipeline.steps) and not is_random(pipeline.spec)
 
-    def apply(documents: Documents, catalog: Catalog) -> Iterator[Doc]:
+    answers = _Answers()
+
+    def answer(values: Array | None, run: Callable[[], Documents]) -> Array:
+        question = [values, *(variable({}) for variable in used)]
+        return answers.to(question, run) if is_repeatable else list(run())
+
+    def apply_once(documents: Documents, catalog: Catalog) -> Iterator[Doc]:
         found = None
         for document in documents:
-            if filing:
-                file, values = filing
-                bind(document)
-                candidates = catalog.index(foreign, file)(values(document))
-                found = list(run_in_memory(pipeline, candidates, catalog))
-            elif found is None:
-                found = list(catalog.run(pipeline, foreign))
+            if found is None:
+                found = answer(None, partial(catalog.run, pipeline, foreign))
             yield replaced(document, target, found)
 
-    return [InOrder(apply, also(scope.fields))]
+    def apply(documents: Documents, catalog: Catalog) -> Iterator[Doc]:
+        def joined(values: Array | None) -> Documents:
+            return run_in_memory(pipeline, join.find(catalog, foreign, values), catalog)
+
+        for document in documents:
+            bind(document)
+            values = join.values(document)
+            yield replaced(document, target, answer(values, partial(joined, values)))
+
+    return [InOrder(apply if is_correlated else apply_once, also(scope.fields))]
 
 
-def _local_values(path: Path, document: Doc) -> Array:
-    return list(gather(document, path)) or [None]
+class _Answers:
+    """What a join's pipeline gave lately, so that documents which ask the same share one run."""
+
+    def __init__(self) -> None:
+        self._known: dict[bytes, bytes] = {}
+        self._size = 0
+
+    def to(self, question: Array, run: Callable[[], Documents]) -> Array:
+        if (key := _encoded(question)) in self._known:
+            return read_values(self._known[key], PLAIN_PICKLER)
+        if self._size > _REMEMBERED_BYTES:
+            self._known, self._size = {}, 0
+        self._known[key] = _encoded(answer := list(run()))
+        self._size += len(key) + len(self._known[key]) + _ENTRY_BYTES
+        return answer
 
 
-def _equalities(stages: Array) -> Iterator[tuple[str, str]]:
-    """Each field that the leading `$match` stages equate with a variable. They make the join."""
-    for stage in takewhile(lambda stage: "$match" in stage, stages):
-        test = stage["$match"].get("$expr")
-        for each in operands_of(test.get("$and", test) if isinstance(test, dict) else []):
-            match each:
-                case {"$eq": [str(left), str(right)]}:
-                    variable, field = sorted([left, right])
-                    if re.match(r"\$\$[a-z]", variable) and re.match(r"\$[^$]", field):
-                        yield field, variable
+def _encoded(values: Array) -> bytes:
+    return b"".join(write_values(values, PLAIN_PICKLER, _REMEMBERED_BYTES))
 
 
 def _present_values(document: Doc, path: Path) -> Array:
     """In a graph, null does not lead to a document that lacks the field."""
     return [each for each in compared_values(document, path, MISSING) if each is not MISSING]
+
+
+def _unseen(values: Iterable[Any], seen: set[bytes]) -> Array:
+    """Those whose keys are not in `seen`, each once. Their keys are added to it."""
+    fresh = {key: value for key, value in unique(values).items() if key not in seen}
+    seen.update(fresh)
+    return list(fresh.values())
 
 
 def _graph_lookup(operand: Any, context: Context) -> list[Step]:
@@ -114,14 +131,12 @@ def _graph_lookup(operand: Any, context: Context) -> list[Step]:
     file = partial(_present_values, path=sink)
 
     def reached(document: Doc, catalog: Catalog) -> Iterator[Doc]:
-        probe, seen = catalog.index(foreign, file), set[bytes]()
+        probe, seen, followed = catalog.index(foreign, file), set[bytes](), set[bytes]()
         frontier = [value for value in operands_of(start(document)) if value is not MISSING]
-        for depth in count():
-            found = filter(is_allowed, probe(frontier))
-            fresh = [each for key, each in unique(found).items() if key not in seen]
-            if not fresh or depth > deepest:
+        for depth in range(deepest + 1):
+            found = filter(is_allowed, probe(_unseen(frontier, followed)))
+            if not (fresh := _unseen(found, seen)):
                 return
-            seen.update(unique(fresh))
             frontier = [value for each in fresh for value in gather(each, source)]
             for each in fresh:
                 yield replaced(each, depth_field, Int64(depth)) if depth_field else each

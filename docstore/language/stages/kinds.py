@@ -15,8 +15,8 @@ from mapreduce.pickling import PLAIN_PICKLER
 Documents = Iterable[Doc]
 Needs = Callable[[Fields], Fields]
 """From the fields wanted of a step's output, those that it wants of its input."""
-Probe = Callable[[Iterable[Any]], list[Doc]]
-"""Gives the documents filed under any of some values, in their order."""
+Probe = Callable[[Iterable[Any]], Documents]
+"""Gives the documents filed under any of some values, in their order, as they are asked for."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -131,7 +131,8 @@ def _redact(operand: Any, context: Context) -> list[Step]:
     root = Cell()
     variables: dict[str, Any] = {**context.scope.variables, "ROOT": root}
     variables |= {name: Cell(verdict) for name, verdict in _VERDICTS.items()}
-    judge = replace(context.scope, variables=variables).compile(operand)
+    changing: Any = (*context.scope.changing, root)
+    judge = replace(context.scope, variables=variables, changing=changing).compile(operand)
 
     def redacted(value: Any) -> Any:
         if type(value) is list:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, Final
 
-from docstore.language.accumulators import ACCUMULATORS, Accumulator
+from docstore.language.accumulators import ACCUMULATORS
 from docstore.language.expressions.scope import Scope, options_of
 from docstore.language.expressions.signatures import mismatch
 from docstore.language.native import Cell
@@ -19,9 +19,10 @@ from docstore.language.stages.kinds import (
     also,
     document_operand,
 )
+from docstore.language.stages.sliding import accumulated
 from docstore.language.stages.window_functions import OVER_A_WINDOW, WITHOUT_A_WINDOW, Column, Use
 from docstore.language.trees import assign, tree_of
-from docstore.language.values import MISSING, Array, Doc
+from docstore.language.values import MISSING, Doc
 from mapreduce.errors import refusal, suggestion
 from mapreduce.native import Collector, Groups
 
@@ -71,30 +72,7 @@ def _column(spec: Any, order: Order, scope: Scope) -> Column:
         mend = suggestion(use.name, [*ACCUMULATORS, *OVER_A_WINDOW, *WITHOUT_A_WINDOW])
         raise refusal(f"unknown or unsupported window function {use.name}; {mend}", 9)
     frames = compile_frames(spec.get("window", {}), order)
-    return lambda documents: _accumulated(accumulator, documents, frames(documents))
-
-
-def _accumulated(accumulator: Accumulator, documents: list[Doc], frames: list[range]) -> Array:
-    """A frame that only grows, read from one end or the other, builds on the one before."""
-    inputs = [
-        None if (value := accumulator.input(each)) is MISSING else value for each in documents
-    ]
-    direction = -1 if frames[0].stop == len(documents) else 1
-    results: Array = []
-    held: Array = []
-    last = range(0)
-    for frame in frames[::direction]:
-        if results and frame == last:
-            results.append(results[-1])
-            continue
-        if last and frame.start <= last.start and last.stop <= frame.stop:
-            grown = inputs[frame.start : last.start] + held + inputs[last.stop : frame.stop]
-            held = accumulator.fold(grown)
-        else:
-            held = inputs[frame.start : frame.stop]
-        results.append(accumulator.result(held))
-        last = frame
-    return results[::direction]
+    return lambda documents: accumulated(accumulator, documents, frames(documents))
 
 
 STAGES: Final[dict[str, Stage]] = {"$setWindowFields": _set_window_fields}

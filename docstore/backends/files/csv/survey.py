@@ -8,10 +8,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from docstore.backends.files.csv.cells import FLOAT, INTEGER, shape_of
-from docstore.backends.files.csv.rows import Block, Rows
+from docstore.backends.files.csv.rows import Block
 from docstore.backends.files.options import ReadOptions
 from mapreduce.errors import BadInput, refusal, suggestion
 from mapreduce.native import Groups
+from mapreduce.partitions import Bundle
 from mapreduce.runs import Run
 from mapreduce.settings import Settings
 from mapreduce.shipping.parcels import Copies
@@ -81,12 +82,13 @@ class _Survey:
 
     def map(self, partition: Any, task: Task) -> list[Run]:
         columns: defaultdict[str, _Column] = defaultdict(_Column)
-        for block in partition.blocks(lambda fault: None):  # The job itself reports a bad row.
-            for name, cells in block.columns.items():
-                columns[name].add(block, cells, self.mark)
-                columns[name].has_decimal_point |= partition.layout.delimiter != ";" or not all(
-                    map(_MAY_GROUP_THOUSANDS.fullmatch, cells)
-                )
+        for rows in partition.parts:
+            for block in rows.blocks(lambda fault: None):  # The job itself reports a bad row.
+                for name, cells in block.columns.items():
+                    columns[name].add(block, cells, self.mark)
+                    columns[name].has_decimal_point |= rows.layout.delimiter != ";" or not all(
+                        map(_MAY_GROUP_THOUSANDS.fullmatch, cells)
+                    )
         pairs = task.collector()
         for name, column in columns.items():
             pairs.add(name, column)
@@ -100,9 +102,8 @@ class _Survey:
             yield pickle.dumps((name, whole))
 
 
-def column_types(tables: Iterable[Rows], options: ReadOptions) -> dict[str, ColumnType]:
-    parts: Any = tables
-    with shuffle(Copies(_Survey(options.decimal), [], {}), parts, Settings()) as output:
+def column_types(tables: Iterable[Bundle], options: ReadOptions) -> dict[str, ColumnType]:
+    with shuffle(Copies(_Survey(options.decimal), [], {}), tables, Settings()) as output:
         columns: dict[str, _Column] = dict(map(pickle.loads, output.blocks))
     for name in options.types:
         if columns and name not in columns:

@@ -11,7 +11,7 @@ from docstore.backends.files.csv.layout import layout_of
 from docstore.backends.files.csv.rows import Block, Rows
 from docstore.backends.files.csv.survey import ColumnType, column_types
 from docstore.backends.files.file import File
-from docstore.backends.files.stretches import stretches
+from docstore.backends.files.stretches import in_bundles, stretches
 from mapreduce import Document
 from mapreduce.errors import BadInput, Origin
 from mapreduce.fields import Fields
@@ -88,5 +88,5 @@ def _rows(files: Sequence[File]) -> Iterator[Rows]:
 
 def csv_partitions(files: Sequence[File]) -> Iterator[CsvStretch]:
     """A column has one type throughout all of the files."""
-    types = column_types(_rows(files), files[0].options)
+    types = column_types(in_bundles(_rows(files), files[0]), files[0].options)
     return (CsvStretch(rows, types) for rows in _rows(files))
