@@ -3,6 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import bson
+from bson.binary import UuidRepresentation
+from bson.codec_options import TypeRegistry
 from bson.errors import InvalidDocument
 from pymongo.errors import InvalidName
 
@@ -13,6 +16,7 @@ from docstore.language.values import Doc
 from mapreduce import Document
 from mapreduce.encoding import as_document
 from mapreduce.errors import brief, refusal, suggestion
+from mapreduce.native import read_bson
 
 Spec = Mapping[str, Any]
 SortSpec = str | Spec | Iterable[str | tuple[str, Any]]
@@ -22,6 +26,10 @@ _HINTS = frozenset({"comment", "batch_size", "batchSize", "allow_disk_use", "all
 # Only a server has validators, so only a call that can write to one needs to read these.
 _BYPASS = ("bypass_document_validation", "bypassDocumentValidation")
 _UNSUPPORTED = frozenset({"session", "collation", "max_time_ms", "maxTimeMS", "hint", "let"})
+_ANY_VALUE: bson.CodecOptions[Any] = bson.CodecOptions(
+    uuid_representation=UuidRepresentation.STANDARD,
+    type_registry=TypeRegistry(fallback_encoder=lambda value: repr(value).encode()),
+)
 
 
 def refuse_others(call: str, options: Spec, known: Iterable[str] = ()) -> None:
@@ -52,6 +60,15 @@ def specification(name: str, spec: object) -> Document:
         return as_document(given) if (given := mapping(name, spec)) else Document()
     except (InvalidDocument, OverflowError, UnicodeError) as error:
         raise refusal(f"bad {name}: {error}") from None
+
+
+def outline(spec: Spec) -> Document:
+    """A copy to look at and not to run, of what may hold values that only a client can encode."""
+    try:
+        document: Document = read_bson(bson.encode({"": spec}, codec_options=_ANY_VALUE))[0][""]
+    except (InvalidDocument, OverflowError, UnicodeError) as error:
+        raise refusal(f"bad query: {error}") from None
+    return document
 
 
 def outermost_scope(let: object) -> Scope:

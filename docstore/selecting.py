@@ -7,14 +7,19 @@ from functools import lru_cache
 from itertools import compress, islice
 from threading import get_ident
 
+from pymongo.errors import OperationFailure
+
 from docstore.arguments import specification
+from docstore.backends.job_ids import Place
 from docstore.backends.seams import EXAMPLES, Scannable, Selection
 from docstore.language.bounds import bounds_of
 from docstore.language.expressions import new_scope
 from docstore.language.expressions.scope import now
 from docstore.language.filters import Filter, compile_filter
 from docstore.language.sorts import compile_sort
+from docstore.language.stages.blame import blame
 from docstore.sorting import sorted_partitions
+from docstore.surveys import Batches, batches_of
 from mapreduce import Document
 from mapreduce.encoding import encode
 from mapreduce.errors import Origin, refusal
@@ -40,6 +45,7 @@ class Matching(Wrapper):
 
     query: bytes
     """Encoded with its variables, so that `$$NOW` is one moment in every worker."""
+    label: str
 
     def batches(self, fields: Fields) -> Iterator[Batch]:
         query, sieve = _compiled(self.query, get_ident())
@@ -49,11 +55,11 @@ class Matching(Wrapper):
             piece, all_match = sieve.sift(piece)
             if all_match:
                 return bson_batch(piece, fields)
-            return _kept(bson_batch(piece, for_query), query)
+            return _kept(bson_batch(piece, for_query), query, self.label)
 
         if isinstance(self.partition, BsonPartition):
             return self.partition.decoded(sifted)
-        return (_kept(batch, query) for batch in self.partition.batches(for_query))
+        return (_kept(batch, query, self.label) for batch in self.partition.batches(for_query))
 
 
 @lru_cache(maxsize=16)
@@ -68,8 +74,13 @@ def _encoded(query: Document) -> bytes:
     return encoded + encode({"NOW": now()} if b"$$NOW" in encoded else {})
 
 
-def _kept(batch: Batch, query: Filter) -> Batch:
-    matches = list(map(query.matches, batch.documents))
+def _kept(batch: Batch, query: Filter, label: str) -> Batch:
+    matches: list[object] = []
+    try:
+        matches.extend(map(query.matches, batch.documents))
+    except OperationFailure as error:
+        blame(error, label, batch.origin(len(matches)))
+        raise
 
     def origin(index: int) -> Origin:
         return batch.origin(list(compress(range(len(matches)), matches))[index])
@@ -92,11 +103,11 @@ class Head(Wrapper):
                 return
 
 
-def matching(partitions: Iterable[Partition], query: Document) -> Iterable[Partition]:
+def matching(partitions: Iterable[Partition], query: Document, label: str) -> Iterable[Partition]:
     if not query:
         return partitions
     encoded = _encoded(query)
-    return Stream((Matching(each, encoded) for each in partitions), total_size(partitions))
+    return Stream((Matching(each, encoded, label) for each in partitions), total_size(partitions))
 
 
 def limited(partitions: Iterable[Partition], limit: int) -> Iterator[Partition]:
@@ -121,6 +132,17 @@ class LocalSource:
     def name(self) -> str:
         return self.documents.name
 
+    @property
+    def place(self) -> Place:
+        return self.documents.place
+
+    @property
+    def batches(self) -> Batches | None:
+        return self._batches if self.documents.is_repeatable else None
+
+    def _batches(self, fields: Fields) -> Iterator[list[Document]]:
+        yield from batches_of(self.documents.glimpse(), fields)
+
     def exists(self) -> bool:
         return self.documents.exists()
 
@@ -137,13 +159,28 @@ class LocalSource:
             compile_sort(sort)
         with ExitStack() as snapshot, ExitStack() as sorting:
             reading = self.documents.snapshot(replace(selection, query=query, sort=sort))
-            partitions = matching(snapshot.enter_context(reading), query)
+            partitions = self._surveyed(snapshot.enter_context(reading), query, selection)
+            partitions = matching(partitions, query, selection.query_label)
             if sort:
                 partitions = sorting.enter_context(
-                    sorted_partitions(partitions, sort, limit, fields, settings)
+                    sorted_partitions(
+                        partitions, sort, limit, fields, settings, selection.sort_label
+                    )
                 )
                 snapshot.close()
             yield partitions if limit is None else limited(partitions, limit)
+
+    def _surveyed(
+        self, partitions: Iterable[Partition], query: Document, selection: Selection
+    ) -> Iterable[Partition]:
+        size = total_size(partitions)
+        for survey in selection.surveys:
+            if not self.documents.is_repeatable:
+                matches = compile_filter(query).matches
+                partitions = Stream(survey.watching(partitions, matches), size)
+            elif not survey.is_of_query:
+                partitions = Stream(survey.peeking(partitions), size)
+        return partitions
 
     def examples(self) -> list[Document]:
         with skipping(Tally()):
@@ -160,7 +197,8 @@ class LocalSource:
             yield from self.at_one_moment(selection, fields)
             return
         query = _query(selection)
-        partitions = matching(self.documents.walk(Selection(query, limit=selection.limit)), query)
+        walked = self.documents.walk(Selection(query, limit=selection.limit))
+        partitions = matching(walked, query, selection.query_label)
         yield from islice(documents_of(partitions, fields), selection.limit)
 
 

@@ -8,6 +8,7 @@ from docstore.backends.mongodb.source import ServerSource
 from docstore.backends.mongodb.target import ServerTarget
 from docstore.jobs.command import is_map_reduce, run_command
 from docstore.jobs.methods import JobMethods
+from docstore.pipelines.on_server import aggregate_on_server
 
 
 def kind_of(value: object) -> str | None:
@@ -92,6 +93,8 @@ class ServerDatabase(_Adapter):
 
 
 class ServerCollection(_Adapter, JobMethods):
+    as_source: ServerSource
+
     def __init__(self, adapted: Any, address: Address | None = None) -> None:
         super().__init__(adapted, address)
         self.as_source = ServerSource(adapted, address)
@@ -100,6 +103,12 @@ class ServerCollection(_Adapter, JobMethods):
     @cached_property
     def as_target(self) -> ServerTarget:  # type: ignore[override]
         return ServerTarget(self._adapted)
+
+    def aggregate(self, pipeline: Any, session: Any = None, *more: Any, **options: Any) -> Any:
+        """The server's own, with a check on a leading `$match` that matches nothing."""
+        if session is not None or more:  # A session may see documents that the check cannot.
+            return self._adapted.aggregate(pipeline, session, *more, **options)
+        return aggregate_on_server(self.as_source, self.database, pipeline, options)
 
     def __repr__(self) -> str:
         return f"ServerCollection({self._adapted.full_name!r})"

@@ -1,7 +1,6 @@
 """Check a job, run it over partitions, and read its results."""
 
 import gc
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -19,6 +18,7 @@ from mapreduce.shuffle import shuffle
 from mapreduce.signatures import check_signature
 from mapreduce.tally import Tally
 from mapreduce.tasks import Output
+from mapreduce.tracebacks import warn_caller
 
 
 class SkippedWarning(UserWarning):
@@ -45,6 +45,7 @@ class MapReduce:
             raise refusal(f"on_error must be 'raise' or 'skip', not {on_error!r}")
         if reduce is None and combine:
             raise refusal("a job with no reduce has nothing to combine; leave combine out")
+        rereduces = combine is True
         combine = reduce if combine is True else None if combine is False else combine
         optional = {"reduce": reduce, "finalize": finalize, "combine": combine}
         given: list[tuple[str, object]] = [("map", each) for each in maps]
@@ -61,7 +62,7 @@ class MapReduce:
             for each in functions[: len(maps)]
         ]
         reducer, finalizer, combiner = map(by_role.get, optional)
-        job = Job(self.inputs, reducer, finalizer, combiner, results, on_error == "skip")
+        job = Job(self.inputs, reducer, finalizer, combiner, results, on_error == "skip", rereduces)
         self.parcel: Parcel[Job] = (Originals if is_alone else Copies)(job, functions, entries)
 
     @contextmanager
@@ -92,7 +93,7 @@ def _report_skipped(tally: Tally) -> None:
         raise JobError(f"every document was bad. The first: {tally.faults[0]}", "map")
     faults = "\n".join(tally.faults)
     message = f"skipped {skipped:,} bad document{'s' * (skipped > 1)}, beginning with:\n{faults}"
-    warnings.warn(message, SkippedWarning, stacklevel=9)
+    warn_caller(message, SkippedWarning)
 
 
 def _checked_scope(scope: object) -> dict[str, Any]:

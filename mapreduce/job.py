@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from operator import length_hint
 from typing import Any, Protocol
 
+from mapreduce.associativity import Trial
 from mapreduce.errors import JobError, Unstorable
 from mapreduce.fields import Fields
 from mapreduce.javascript import Script
@@ -26,6 +27,7 @@ _Reducer = Callable[[Any, Any], Any] | Script
 _Pairs = Iterable[tuple[Any, Any]]
 
 _FAILURES = (Exception, SystemExit)
+_MAP_TASKS_TO_A_TRIAL = 8
 
 
 class Results(Protocol):
@@ -58,6 +60,8 @@ class Job:
     combiner: _Reducer | None
     results: Callable[[ValuePickler], Results]
     skips: bool
+    rereduces: bool
+    """Whether the combiner is the reducer, which must then be able to take its own output."""
 
     def map(self, partition: Partition, task: Task) -> list[Run]:
         number = partition.number if isinstance(partition, FromInput) else 0
@@ -75,7 +79,22 @@ class Job:
         tally.counts[f"input {number}"] = tally.counts["input"]
         tally.counts["emit"] += pairs.emitted
         runs = pairs.finish()
-        return _combined(self.combiner, runs, task) if self.combiner else runs
+        if self.combiner is None:
+            return runs
+        groups: _Pairs = task.groups(Part(runs))
+        if task.number % _MAP_TASKS_TO_A_TRIAL == 0:
+            groups = self._tried(groups, task)
+        return _combined(self.combiner, groups, runs, task)
+
+    def _tried(self, groups: _Pairs, task: Task) -> _Pairs:
+        """Both sides try, since a small input's values meet only after the shuffle."""
+        if not self.rereduces or (reducer := self.reducer) is None:
+            return groups
+        return Trial(
+            lambda key, values: _only_value(_applied(reducer, "reduce", [(key, values)])),
+            lambda key, value: _only_value(self._finalized([(key, value)])),
+            task.pickler,
+        ).over(groups)
 
     def _map_batch(self, own: Input, batch: Batch, pairs: Collector, tally: Tally) -> None:
         tally.counts["input"] += len(batch.documents)
@@ -93,7 +112,8 @@ class Job:
 
     def reduce(self, groups: Groups, task: Task) -> Iterator[bytes]:
         results, count = self.results(task.pickler), 0
-        pairs = _applied(self.reducer, "reduce", groups) if self.reducer else _each_pair(groups)
+        tried = self._tried(groups, task)
+        pairs = _applied(self.reducer, "reduce", tried) if self.reducer else _each_pair(groups)
         add = results.add
         for key, value in self._finalized(pairs):
             try:
@@ -113,8 +133,7 @@ class Job:
     def fold(self, key: Any, old: Any, new: Any) -> Any:
         """The value for a key that meets an earlier job's result."""
         assert self.reducer
-        [(_, value)] = self._finalized(_applied(self.reducer, "reduce", [(key, [old, new])]))
-        return value
+        return _only_value(self._finalized(_applied(self.reducer, "reduce", [(key, [old, new])])))
 
     def _finalized(self, pairs: _Pairs) -> _Pairs:
         if self.finalizer is None:
@@ -154,14 +173,19 @@ def _applied(function: _Reducer, phase: str, pairs: _Pairs) -> Iterator[tuple[An
         yield key, value
 
 
+def _only_value(pairs: _Pairs) -> Any:
+    [(_, value)] = pairs
+    return value
+
+
 def _each_pair(groups: Groups) -> _Pairs:
     return ((key, value) for key, values in groups for value in values)
 
 
-def _combined(combiner: _Reducer, runs: list[Run], task: Task) -> list[Run]:
+def _combined(combiner: _Reducer, groups: _Pairs, runs: list[Run], task: Task) -> list[Run]:
     """Combine over the whole partition, so that the result does not depend on where it spilled."""
     pairs = task.collector()
-    for key, value in _applied(combiner, "combine", task.groups(Part(runs))):
+    for key, value in _applied(combiner, "combine", groups):
         try:
             pairs.add(key, value)
         except _FAILURES as error:

@@ -10,7 +10,7 @@ Path = tuple[str, ...]
 
 
 class MissingFieldWarning(UserWarning):
-    """A job's map reads a field that none of its documents has."""
+    """A map, a query or a pipeline names a field or a collection that is not there."""
 
 
 def paths_in(fields: Fields, above: Path = ()) -> Iterator[Path]:
@@ -50,8 +50,12 @@ def absent(fields: Fields, present: set[Path]) -> list[Path]:
 
 def nearest(path: Path, examples: Iterable[Any]) -> str | None:
     parents = (each for each in _at(path[:-1], examples) if isinstance(each, dict))
-    names = {name.lower(): name for parent in parents for name in parent}
-    close = difflib.get_close_matches(path[-1].lower(), names, n=1)
+    return nearest_name(path[-1], (name for parent in parents for name in parent))
+
+
+def nearest_name(name: str, known: Iterable[str]) -> str | None:
+    names = {each.lower(): each for each in known}
+    close = difflib.get_close_matches(name.lower(), names, n=1)
     return names[close[0]] if close else None
 
 

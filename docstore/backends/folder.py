@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from docstore.backends.files.databases import refuse_writing_over
+from docstore.backends.job_ids import JobId, Place
 from docstore.backends.seams import Commit, MergeRule
 from docstore.extended_json import dumps
 from docstore.language.expressions.scope import options_of
@@ -54,6 +55,10 @@ class Folder:
     def name(self) -> str:
         return str(self.path)
 
+    @property
+    def place(self) -> Place:
+        return Place(None, self.name)
+
     def lines(self, pickler: ValuePickler) -> "_Lines":
         return _Lines(self)
 
@@ -72,7 +77,7 @@ class Folder:
     def is_empty(self) -> bool:
         return not self.path.exists()
 
-    def has_finished(self, job_id: str) -> bool:
+    def has_finished(self, job_id: JobId) -> bool:
         raise refusal("a folder remembers no job_id; leave it out")
 
     def write(self, blocks: Iterable[bytes], commit: Commit) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from pymongo.errors import InvalidOperation
 
+from docstore.backends.job_ids import Place
 from docstore.backends.seams import EXAMPLES, Reading, Selection
 from mapreduce.errors import brief
 from mapreduce.partitions import Partition, partition_documents
@@ -14,6 +15,8 @@ from mapreduce.partitions import Partition, partition_documents
 
 class IterableSource:
     name = "scan"
+    place = Place(None, "an iterable")  # Nothing tells one from another until it has been read.
+    is_repeatable = False
 
     def __init__(self, documents: Iterable[Mapping[str, Any]]) -> None:
         if isinstance(documents, Mapping | str | bytes) or not isinstance(documents, Iterable):
@@ -24,7 +27,7 @@ class IterableSource:
 
     def exists(self) -> bool:
         """An iterator that yields nothing has most likely been read by someone else."""
-        return not isinstance(self._documents, Iterator)
+        return bool(self._first) or not isinstance(self._documents, Iterator)
 
     def snapshot(self, selection: Selection) -> Reading:
         return nullcontext(self.walk(selection))

@@ -5,6 +5,8 @@ from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol, TypeVar, cast
 
+from docstore.backends.job_ids import JobId, Place
+from docstore.surveys import Batches, Survey
 from mapreduce import Document
 from mapreduce.errors import refusal
 from mapreduce.fields import Fields
@@ -41,11 +43,23 @@ class Selection:
     collation: Any = None
     moment: Moment | None = None
     """Reads that share one see an embedded database as it stood at the first of them."""
+    surveys: tuple[Survey, ...] = ()
+    """A source may show these its documents in passing, and must if it has no `batches`."""
+    query_label: str = "the query"
+    sort_label: str = "the sort"
+    """What an error calls each."""
 
 
 class Source(Protocol):
     @property
     def name(self) -> str: ...
+
+    @property
+    def place(self) -> Place: ...
+
+    @property
+    def batches(self) -> Batches | None:
+        """Reads every document in this process. None for a source that cannot be read again."""
 
     def exists(self) -> bool: ...
 
@@ -61,6 +75,13 @@ class Scannable(Protocol):
 
     @property
     def name(self) -> str: ...
+
+    @property
+    def place(self) -> Place: ...
+
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether `glimpse` goes on to the last document."""
 
     def exists(self) -> bool: ...
 
@@ -88,7 +109,7 @@ class Commit:
     mode: Literal["replace", "merge"]
     fold: Callable[[bytes, bytes], bytes] | None = None
     """In a merge, makes one document of an old and a new one. Without it the new one wins."""
-    job_id: str | None = None
+    job_id: JobId | None = None
     """A job that the target has seen finish changes nothing."""
     rule: MergeRule = field(default_factory=MergeRule)
     bypass_validation: bool = False
@@ -99,12 +120,16 @@ class Target(Protocol):
     @property
     def name(self) -> str: ...
 
+    @property
+    def place(self) -> Place: ...
+
     def check(self, rule: MergeRule | None = None) -> None:
         """Refuse a target that can take no results, before the job runs."""
 
     def is_empty(self) -> bool: ...
 
-    def has_finished(self, job_id: str) -> bool: ...
+    def has_finished(self, job_id: JobId) -> bool:
+        """Refuses an id that another job has finished under."""
 
     def write(self, blocks: Iterable[bytes], commit: Commit) -> None:
         """Store blocks of BSON documents."""

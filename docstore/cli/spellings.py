@@ -2,13 +2,13 @@
 
 import inspect
 import re
-import warnings
 from collections.abc import Callable, Iterator
 from functools import wraps
 from typing import Any
 
 from docstore.backends.files.finding import listing
 from mapreduce import Document
+from mapreduce.tracebacks import warn_caller
 
 # The few that are not a method's own name in camel case.
 _ALIASES = {
@@ -53,7 +53,7 @@ def _warn_if_absent(collection: Any) -> None:
     if (database := collection.database) is not None and not collection.as_source.exists():
         there = listing(database.list_collection_names())
         message = f"there is no collection {collection.name!r}; {database.name} has {there}"
-        warnings.warn(message, stacklevel=3)
+        warn_caller(message, UserWarning)
 
 
 class Spelt:

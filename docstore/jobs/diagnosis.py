@@ -1,11 +1,10 @@
 """What a user should hear about a job that ran to its end."""
 
-import warnings
-
 from docstore.backends.seams import Source
 from mapreduce.engine import MapReduce
 from mapreduce.misspellings import MissingFieldWarning, absent, nearest
 from mapreduce.tally import Tally
+from mapreduce.tracebacks import warn_caller
 
 
 def warn_of_absent_fields(job: MapReduce, number: int, tally: Tally, source: Source) -> None:
@@ -16,4 +15,4 @@ def warn_of_absent_fields(job: MapReduce, number: int, tally: Tally, source: Sou
         guess = nearest(path, examples)
         mend = f": did you mean {guess!r}?" if guess and guess != path[-1] else ""
         message = f"map reads {'.'.join(path)!r}, which no input document has{mend}"
-        warnings.warn(message, MissingFieldWarning, stacklevel=6)
+        warn_caller(message, MissingFieldWarning)

@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from docstore.backends.job_ids import Place
 from docstore.backends.seams import Source, Target
 from docstore.jobs.output import INLINE, STEP, as_ours, destination, is_collection
-from docstore.jobs.running import SELECTING, Feed, run_job
+from docstore.jobs.running import SELECTING, Feed, run_job, signature
 from mapreduce.errors import brief, refusal
 from mapreduce.job import Map, Reduce
 
@@ -102,5 +103,7 @@ def _answer(
             response["counts"],
             response["counters"],
         )
+        first = feeds[0].source.place  # For a job_id, a step is known by what it was made from.
+        output.collection.held.place = Place(first.database, str(signature(feeds, "step", first)))
         response["result"] = output.collection
     return response if full_response else output.collection

@@ -8,10 +8,13 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from docstore.arguments import bypasses_validation, mapping, refuse_others, sort_specification
+from docstore.backends.job_ids import JobId, Place, Signature
 from docstore.backends.seams import Commit, Moment, Selection, Source, refuse_emptying
 from docstore.jobs.diagnosis import warn_of_absent_fields
 from docstore.jobs.output import Destination
+from docstore.jobs.signing import signature_of
 from docstore.jobs.stored_results import folded
+from docstore.mistakes import report, survey_for, why_nothing_matched
 from mapreduce.engine import MapReduce
 from mapreduce.errors import refusal
 from mapreduce.job import FromInput, Map, Reduce
@@ -53,7 +56,7 @@ def run_job(
         results=InlineResults if out is None else out.results,
         **{name: options[name] for name in _ENGINE if name in options},
     )
-    job_id = _job_id(options.get("job_id"), out)
+    job_id = _job_id(options.get("job_id"), feeds, out)
     commit = Commit("replace", job_id=job_id, bypass_validation=bypasses_validation(options))
     response: dict[str, Any] = {} if out is None else {"result": out.reported}
     if out is not None:
@@ -63,10 +66,11 @@ def run_job(
             output = Output(iter(()), Tally())
         else:
             output = _run(job, feeds, selections, finished)
+            _diagnose(job, output.tally, feeds, selections, out)
             if out is None:
                 response["results"] = job.inline(output)
             else:
-                _commit(job, output, feeds, out, commit)
+                _commit(job, output, out, commit)
     counts = output.tally.counts
     if options.get("on_error") == "skip":
         response["skipped"] = {"count": counts["skipped"], "first": output.tally.faults}
@@ -91,10 +95,31 @@ def _run(
         sizes = list(map(total_size, inputs))
         marked = (FromInput(each, number) for number, own in enumerate(inputs) for each in own)
         partitions = Stream(marked, None if None in sizes else sum(filter(None, sizes)))
-        output = finished.enter_context(job.run(partitions))
-    for number, feed in enumerate(feeds):
-        warn_of_absent_fields(job, number, output.tally, feed.source)
-    return output
+        return finished.enter_context(job.run(partitions))
+
+
+def _diagnose(
+    job: MapReduce,
+    tally: Tally,
+    feeds: Sequence[Feed],
+    selections: list[Selection],
+    out: Destination | None,
+) -> None:
+    replaced = out.target if out is not None and out.mode == "replace" else None
+    for number, (feed, selection) in enumerate(zip(feeds, selections, strict=True)):
+        if tally.counts[f"input {number}"]:
+            warn_of_absent_fields(job, number, tally, feed.source)
+            continue
+        subject = f"the query on {feed.source.name!r}" if feeds[1:] else "the query"
+        for survey in selection.surveys:
+            report(why_nothing_matched(subject, survey, feed.source), replaced)
+        if replaced is not None:
+            refuse_emptying(feed.source, replaced)
+
+
+def signature(feeds: Sequence[Feed], mode: str, beside: Place) -> Signature:
+    selections = [_selection(feed.options) for feed in feeds]
+    return signature_of(mode, [feed.source for feed in feeds], selections, beside)
 
 
 def _selection(options: Mapping[str, Any]) -> Selection:
@@ -107,22 +132,24 @@ def _selection(options: Mapping[str, Any]) -> Selection:
             mapping("query", options.get("query")),
             sort_specification(options.get("sort")),
         )
-        return Selection(query, sort, limit and int(limit), options.get("collation"))
+        surveys = (survey_for(query),) if query else ()
+        collation = options.get("collation")
+        return Selection(query, sort, limit and int(limit), collation, surveys=surveys)
     except (TypeError, ValueError) as error:
         raise refusal(str(error)) from None
 
 
-def _job_id(job_id: object, out: Destination | None) -> str | None:
-    if job_id is not None and out is None:
+def _job_id(job_id: object, feeds: Sequence[Feed], out: Destination | None) -> JobId | None:
+    if job_id is None:
+        return None
+    if out is None:
         raise refusal("job_id is remembered by the output collection; pass out, or leave it out")
-    if job_id is not None and not (isinstance(job_id, str) and job_id):
+    if not (isinstance(job_id, str) and job_id):
         raise refusal(f"job_id must be a string such as '2020-03-01', not {job_id!r}")
-    return job_id
+    return JobId(job_id, signature(feeds, out.mode, out.target.place))
 
 
-def _commit(
-    job: MapReduce, output: Output, feeds: Sequence[Feed], out: Destination, commit: Commit
-) -> None:
+def _commit(job: MapReduce, output: Output, out: Destination, commit: Commit) -> None:
     if out.mode == "merge":
         out.target.write(output.blocks, replace(commit, mode="merge"))
     elif out.mode == "reduce":
@@ -138,7 +165,4 @@ def _commit(
                 blocks(), replace(commit, mode="merge", fold=partial(folded, functions))
             )
     else:
-        for number, feed in enumerate(feeds):
-            if not output.tally.counts[f"input {number}"]:
-                refuse_emptying(feed.source, out.target)
         out.target.write(output.blocks, commit)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from contextlib import nullcontext
 
+from docstore.backends.job_ids import JobId, Place
 from docstore.backends.seams import Commit, MergeRule, Reading, Selection
 from docstore.readable import ReadableCollection
 from docstore.spool import Spool
@@ -14,6 +15,8 @@ class _Held:
     """First a target, and then a source."""
 
     name = "step"
+    place = Place(None, name)
+    is_repeatable = True
     _blocks: Iterable[bytes] = ()
 
     def check(self, rule: MergeRule | None = None) -> None:
@@ -22,7 +25,7 @@ class _Held:
     def is_empty(self) -> bool:
         return True
 
-    def has_finished(self, job_id: str) -> bool:
+    def has_finished(self, job_id: JobId) -> bool:
         raise refusal("a step remembers no job_id; leave it out")
 
     def write(self, blocks: Iterable[bytes], commit: Commit) -> None:

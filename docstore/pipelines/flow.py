@@ -6,16 +6,20 @@ from dataclasses import replace
 
 from docstore.backends.seams import Moment, Selection, Source
 from docstore.language.filters import with_variables
+from docstore.language.stages.blame import Whence
 from docstore.language.stages.kinds import Documents, InOrder, Keyed, PerDocument, Pipeline, Probe
 from docstore.language.values import Array, Doc
+from docstore.mistakes import LEADING_MATCH
 from docstore.pipelines.blocks import blocks_of, documents_in, partition_blocks
 from docstore.pipelines.join_index import JoinIndex
-from docstore.pipelines.legs import Leg
+from docstore.pipelines.legs import Leg, Reader
 from docstore.spool import Spool
+from docstore.surveys import Survey
 from mapreduce.partitions import Partition, documents_of
 from mapreduce.settings import Settings
 from mapreduce.shipping.parcels import Copies
 from mapreduce.shuffle import shuffle
+from mapreduce.tally import Tally
 
 
 class Flow:
@@ -31,14 +35,19 @@ class Flow:
         for index in self._indexes.values():
             index.close()
 
-    def blocks(self, pipeline: Pipeline, source: Source) -> Iterator[bytes]:
+    def blocks(
+        self, pipeline: Pipeline, source: Source, tally: Tally, surveys: tuple[Survey, ...] = ()
+    ) -> Iterator[bytes]:
+        """`tally` counts as `read` the documents that pass a leading `$match`."""
         start, selection = _leading_selection(pipeline)
-        selection = replace(selection, moment=self._moment)
+        selection = replace(
+            selection, moment=self._moment, surveys=surveys, query_label=LEADING_MATCH
+        )
         with source.read(selection, pipeline.fields_at(start), self._settings) as partitions:
-            yield from self._from(pipeline, start, partitions)
+            yield from self._from(pipeline, start, partitions, tally)
 
     def _from(
-        self, pipeline: Pipeline, start: int, partitions: Iterable[Partition]
+        self, pipeline: Pipeline, start: int, partitions: Iterable[Partition], tally: Tally
     ) -> Iterator[bytes]:
         steps = pipeline.steps
         with ExitStack() as shuffles:
@@ -46,8 +55,8 @@ class Flow:
                 middle = stop = _next_barrier(pipeline, start)
                 barrier = steps[middle] if middle < len(steps) else None
                 if isinstance(barrier, InOrder) and barrier.may_stop_early:
-                    documents = documents_of(partitions, pipeline.fields_at(start))
-                    stop, results = self._in_order(pipeline, start, documents)
+                    reader = Reader(partitions, pipeline.fields_at(start), tally)
+                    stop, results = self._in_order(pipeline, start, reader, reader.whence)
                     blocks = blocks_of(results)
                 else:
                     if isinstance(barrier, Keyed):
@@ -55,33 +64,34 @@ class Flow:
                     leg = Copies(
                         Leg(pipeline.spec, pipeline.scope.values, start, middle, stop), [], {}
                     )
-                    blocks = shuffles.enter_context(shuffle(leg, partitions, self._settings)).blocks
+                    blocks, done = shuffles.enter_context(shuffle(leg, partitions, self._settings))
+                    tally.add(done)
                     if stop < len(steps) and isinstance(steps[stop], InOrder):
                         stop, results = self._in_order(pipeline, stop, documents_in(blocks))
                         blocks = blocks_of(results)
                 if stop == len(steps):
                     yield from blocks
                     return
-                start, partitions = stop, partition_blocks(blocks)
+                start, partitions, tally = stop, partition_blocks(blocks), Tally()
 
     def _in_order(
-        self, pipeline: Pipeline, start: int, documents: Documents
+        self, pipeline: Pipeline, start: int, documents: Documents, whence: Whence | None = None
     ) -> tuple[int, Documents]:
         """Apply steps in this process up to the next keyed one, and say where that is."""
         for index, step in enumerate(pipeline.steps[start:], start):
             if isinstance(step, Keyed):
                 return index, documents
-            documents = (
-                step.apply(documents, self) if isinstance(step, InOrder) else step.apply(documents)
-            )
+            documents = pipeline.applied(index, documents, self, whence)
         return len(pipeline.steps), documents
 
     def run(self, pipeline: Pipeline, collection: str) -> Documents:
-        return documents_in(self.blocks(pipeline, self._source_named(collection)))
+        return documents_in(self.blocks(pipeline, self._source_named(collection), Tally()))
 
     def keep(self, documents: Documents) -> Callable[[Pipeline], Documents]:
         spool = Spool(blocks_of(documents))
-        return lambda pipeline: documents_in(self._from(pipeline, 0, partition_blocks(spool)))
+        return lambda pipeline: documents_in(
+            self._from(pipeline, 0, partition_blocks(spool), Tally())
+        )
 
     def index(self, collection: str, file: Callable[[Doc], Array]) -> Probe:
         if (key := (collection, file)) not in self._indexes:
@@ -107,5 +117,5 @@ def _leading_selection(pipeline: Pipeline) -> tuple[int, Selection]:
             start, query = 0, {}
     match pipeline.spec[start:]:
         case [{"$sort": sort}, {"$limit": limit}, *_]:
-            return start + 2, Selection(query, sort, int(limit))
+            return start + 2, Selection(query, sort, int(limit), sort_label=pipeline.labels[start])
     return start, Selection(query)

@@ -1,22 +1,55 @@
 """A stretch of a pipeline, as the two sides of one shuffle."""
 
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
+from operator import length_hint
 from typing import Any
+
+from pymongo.errors import OperationFailure
 
 from docstore.language.expressions import new_scope
 from docstore.language.stages import compile_pipeline
+from docstore.language.stages.blame import Blaming
 from docstore.language.stages.kinds import Documents, Keyed, PerDocument, Pipeline, Step
 from docstore.language.values import Array, Doc
 from docstore.pipelines.blocks import blocks_of
+from mapreduce.errors import Origin
+from mapreduce.fields import Fields
 from mapreduce.native import Groups
-from mapreduce.partitions import Partition, documents_of
+from mapreduce.partitions import Batch, Partition
 from mapreduce.runs import Part, Run
+from mapreduce.tally import Tally
 from mapreduce.tasks import Task, in_input_order
 
 _GLIMPSED_KEYS = 64
 _ROWS_WORTH_A_FOLD = 16
+
+
+class Reader:
+    """Reads partitions, counts their documents, and can say where the latest came from."""
+
+    def __init__(self, partitions: Iterable[Partition], fields: Fields, tally: Tally) -> None:
+        self._partitions, self._fields, self._tally = partitions, fields, tally
+        self._batch: Batch | None = None
+        self._left: Iterator[Doc] = iter(())
+
+    def __iter__(self) -> Iterator[Doc]:
+        return chain.from_iterable(self._batches())
+
+    def _batches(self) -> Iterator[Iterator[Doc]]:
+        for partition in self._partitions:
+            for batch in partition.batches(self._fields):
+                self._tally.counts["read"] += len(batch.documents)
+                self._batch, self._left = batch, iter(batch.documents)
+                yield self._left
+        self._batch = None
+
+    def whence(self) -> Origin | None:
+        if self._batch is None:
+            return None
+        return self._batch.origin(len(self._batch.documents) - length_hint(self._left) - 1)
 
 
 @dataclass(frozen=True)
@@ -37,19 +70,43 @@ class Leg:
 
     def map(self, partition: Partition, task: Task) -> list[Run]:
         pipeline, keyed = self._compiled()
-        documents = documents_of([partition], pipeline.fields_at(self.start))
+        reader = Reader([partition], pipeline.fields_at(self.start), task.tally)
+        try:
+            return self._map(pipeline, keyed, iter(reader), task)
+        except OperationFailure as error:
+            failure = error
+        self._fail_again(pipeline, reader, task)
+        raise failure
+
+    def _fail_again(self, pipeline: Pipeline, reader: Reader, task: Task) -> None:
+        """Watching each step would slow it, so only a partition that has failed is watched."""
+        documents: Documents = reader
+        for index in range(self.start, self.middle):
+            documents = pipeline.applied(index, documents, whence=reader.whence)
+        if self.middle < self.stop:
+            pipeline.feed(self.middle, documents, task.collector(), reader.whence)
+        else:
+            deque(documents, 0)
+
+    def _map(
+        self, pipeline: Pipeline, keyed: Keyed | None, documents: Documents, task: Task
+    ) -> list[Run]:
         steps = pipeline.steps[self.start : self.middle]
         if keyed is None:
             return in_input_order(blocks_of(through(steps, documents)), task)
         pairs = task.collector()
         keyed.feed(through(steps, documents, is_borrowed=keyed.fold is not None), pairs)
-        return _folded(keyed, pairs.finish(), task)
+        with Blaming(pipeline.labels[self.middle]):
+            return _folded(keyed, pairs.finish(), task)
 
     def reduce(self, groups: Groups, task: Task) -> Iterator[bytes]:
         pipeline, keyed = self._compiled()
         if keyed is None:
             return chain.from_iterable(blocks for _, blocks in groups)
-        return blocks_of(through(pipeline.steps[self.middle + 1 : self.stop], keyed.finish(groups)))
+        documents = pipeline.finished(self.middle, groups)
+        for index in range(self.middle + 1, self.stop):
+            documents = pipeline.applied(index, documents)
+        return blocks_of(documents)
 
 
 def through(steps: Sequence[Step], documents: Documents, is_borrowed: bool = False) -> Documents:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from bson import ObjectId
 from bson.errors import BSONError
-from pymongo.errors import DuplicateKeyError
+from pymongo.errors import DuplicateKeyError, OperationFailure
 
 from docstore.backends.seams import Commit, MergeRule, Target
 from docstore.language.expressions.scope import Scope, options_of
@@ -13,9 +13,18 @@ from docstore.language.expressions.signatures import mismatch, operands_of
 from docstore.language.expressions.variables import bindings
 from docstore.language.ids import id_fault
 from docstore.language.stages import compile_reshaping
+from docstore.language.stages.blame import blame
 from docstore.language.values import Doc, order_of
 from mapreduce.encoding import encode
-from mapreduce.errors import BAD_VALUE, DUPLICATE_KEY, INVALID_ID, Unstorable, brief, refusal
+from mapreduce.errors import (
+    BAD_VALUE,
+    DUPLICATE_KEY,
+    INVALID_ID,
+    Origin,
+    Unstorable,
+    brief,
+    refusal,
+)
 from mapreduce.native import plain, read_bson
 from mapreduce.partitions import BATCH_BYTES, joined
 
@@ -89,8 +98,12 @@ def _meeting(given: Doc, scope: Scope) -> Meeting:
     reshape = compile_reshaping(matched, inner)
 
     def meet(old: Doc, new: Doc) -> Doc:
-        bind(new)
-        return reshape(old)
+        try:
+            bind(new)
+            return reshape(old)
+        except OperationFailure as error:
+            blame(error, "whenMatched", Origin(old))
+            raise
 
     return meet
 

@@ -12,13 +12,16 @@ from docstore.arguments import bypasses_validation, outermost_scope, refuse_othe
 from docstore.backends.seams import Source, refuse_emptying
 from docstore.language.expressions.scope import Scope
 from docstore.language.stages import OUTPUT_STAGES, compile_pipeline
+from docstore.language.stages.blame import Blaming
 from docstore.language.values import Array, Doc
 from docstore.pipelines.blocks import documents_in
+from docstore.pipelines.diagnosis import Diagnosis
 from docstore.pipelines.flow import Flow
 from docstore.pipelines.outputs import Output, compile_output, stored_blocks
 from docstore.spool import Spool
 from mapreduce.errors import brief, refusal
 from mapreduce.settings import SETTINGS, Settings
+from mapreduce.tally import Tally
 
 
 class CommandCursor:
@@ -69,15 +72,19 @@ def aggregate(
     output = _take_output(spec, scope, database)
     pipeline = compile_pipeline(spec, scope)
     flow = Flow(lambda name: _needed(database)[name].as_source, settings)
+    diagnosis, tally = Diagnosis(spec, source, database), Tally()
+    replaced = output.target if output and output.commit.mode == "replace" else None
     with _within_the_depth():
         with closing(flow):
-            results = Spool(flow.blocks(pipeline, source))
+            results = Spool(flow.blocks(pipeline, source, tally, diagnosis.surveys))
+        diagnosis.report(bool(tally.counts["read"]), any(results), replaced)
         if output is None:
             return CommandCursor(documents_in(results, plain=True))
-        if output.commit.mode == "replace" and not any(results):
-            refuse_emptying(source, output.target)
+        if replaced is not None and not any(results):
+            refuse_emptying(source, replaced)
         commit = replace(output.commit, bypass_validation=bypasses_validation(options))
-        output.target.write(stored_blocks(documents_in(results), commit), commit)
+        with Blaming(f"stage {len(spec) + 1} ({next(iter(stages[-1]))})"):
+            output.target.write(stored_blocks(documents_in(results), commit), commit)
     return CommandCursor(iter(()))
 
 

@@ -38,6 +38,7 @@ def _to_version_3(connection: sqlite3.Connection) -> None:
     number = "INTEGER NOT NULL DEFAULT 0"
     connection.execute(f"ALTER TABLE collections ADD COLUMN last_position {number}")
     connection.execute(f"ALTER TABLE collections ADD COLUMN revision {number}")
+    connection.execute("ALTER TABLE finished_jobs ADD COLUMN signature TEXT")
     for (collection,) in connection.execute("SELECT id FROM collections").fetchall():
         connection.execute(f"ALTER TABLE documents_{collection} ADD COLUMN revision {number}")
         last = f"SELECT coalesce(max(position), 0) FROM documents_{collection}"

@@ -14,6 +14,7 @@ from docstore.backends.embedded.store import Store
 from docstore.backends.embedded.table import Positions, Table
 from docstore.backends.embedded.transactions import Level
 from docstore.backends.embedded.writer import Writer, writer_for
+from docstore.backends.job_ids import JobId, Place
 from docstore.backends.seams import Commit, MergeRule, Selection
 from mapreduce.errors import refusal
 from mapreduce.partitions import BATCH_BYTES, BsonBytes, Partition
@@ -25,6 +26,11 @@ _QUERY_PLAN_KILLED = 175
 class Stored:
     store: Store
     name: str
+    is_repeatable = True
+
+    @property
+    def place(self) -> Place:
+        return Place(str(self.store.path), self.name)
 
     def reading(self) -> AbstractContextManager[Connection]:
         self.store.announce_use(self.name)
@@ -115,13 +121,14 @@ class Stored:
         with self.table() as table:
             index_for(table, rule or MergeRule())
 
-    def has_finished(self, job_id: str) -> bool:
+    def has_finished(self, job_id: JobId) -> bool:
+        # A read-only file of an earlier format has no third column, and so gives the NULL.
+        query = "SELECT *, NULL FROM finished_jobs WHERE target = ? AND id = ?"
         with self.reading() as connection:
-            return bool(
-                connection.execute(
-                    "SELECT 1 FROM finished_jobs WHERE target = ? AND id = ?", [self.name, job_id]
-                ).fetchall()
-            )
+            rows = connection.execute(query, [self.name, job_id.name]).fetchall()
+        for row in rows:
+            job_id.refuse_another(row[2], self.name)
+        return bool(rows)
 
     def write(self, blocks: Iterable[bytes], commit: Commit) -> None:
         with self.writing() as level:
@@ -129,7 +136,8 @@ class Stored:
                 if self.has_finished(commit.job_id):
                     return
                 level.connection.execute(
-                    "INSERT INTO finished_jobs VALUES (?, ?)", [self.name, commit.job_id]
+                    "INSERT INTO finished_jobs VALUES (?, ?, ?)",
+                    [self.name, commit.job_id.name, str(commit.job_id.signature)],
                 )
             with writer_for(level, self.name, emptied=commit.mode == "replace") as writer:
                 for block in blocks:

@@ -15,6 +15,7 @@ from docstore.backends.files.formats import FORMATS, format_for, suffix_of
 from docstore.backends.files.options import ReadOptions
 from docstore.backends.files.snapshots import Snapshot, snapshots_of
 from docstore.backends.files.stretches import in_bundles
+from docstore.backends.job_ids import Place
 from docstore.backends.seams import Reading, Selection
 from mapreduce.errors import BadInput, refusal, suggestion
 from mapreduce.partitions import Partition, Stream
@@ -24,6 +25,8 @@ _TRIES = 3
 
 class FileSource:
     """Each read finds the files anew, and takes them as they are at its start."""
+
+    is_repeatable = True
 
     def __init__(self, patterns: Iterable[str | os.PathLike[str]], options: ReadOptions) -> None:
         chosen = options.format and options.format.lower()
@@ -37,6 +40,12 @@ class FileSource:
         is_for_csv = options != ReadOptions(options.format, options.encoding)
         if is_for_csv and "csv" not in map(self._format, paths):
             raise refusal(f"those options are for CSV, and {self.name} is not; add --format csv")
+
+    @property
+    def place(self) -> Place:
+        """The paths and globs as given, so a folder that has gained files is the same source."""
+        paths = (os.path.realpath(self._folder / each.expanduser()) for each in self._patterns)
+        return Place(None, "\n".join(sorted(paths)))
 
     def exists(self) -> bool:
         """A file of no bytes is more likely a failed export than an empty collection."""

@@ -6,6 +6,7 @@ arrives after the next job's finds nothing to undo.
 
 from typing import Any
 
+from docstore.backends.job_ids import JobId
 from docstore.backends.mongodb.dialects import dialect_of
 from docstore.backends.mongodb.failures import retried
 from docstore.backends.mongodb.lease import Lease
@@ -17,12 +18,19 @@ class FinishedJobs:
         self._markers = target.database["docstore.jobs"]
         self._ours = {"_id.target": target.name}
 
-    def __contains__(self, job_id: str) -> bool:
-        marker = self._marker(job_id) | {"uuid": self._dialect.uuid(self._target)}
-        return self._dialect.exists(self._target) and bool(self._markers.find_one(marker))
+    def __contains__(self, job_id: JobId) -> bool:
+        """Refuses an id that another job has finished under."""
+        # A renamed target keeps its UUID. mongomock has none, and goes by the name.
+        uuid = self._dialect.uuid(self._target)
+        wanted = {"uuid": uuid} | ({"_id.job": job_id.name} if uuid else self._marker(job_id.name))
+        if not self._dialect.exists(self._target) or not (found := self._markers.find_one(wanted)):
+            return False
+        job_id.refuse_another(found.get("signature"), self._target.name)
+        return True
 
-    def add(self, job_id: str, lease: Lease) -> None:
-        marker, now = self._marker(job_id), {"uuid": self._dialect.uuid(self._target)}
+    def add(self, job_id: str, signature: str | None, lease: Lease) -> None:
+        marker = self._marker(job_id)
+        now = {"uuid": self._dialect.uuid(self._target), "signature": signature}
         while (seen := self._markers.find_one(marker)) != marker | now:
             lease.renew()
             if seen:
@@ -33,7 +41,7 @@ class FinishedJobs:
     def carry_over(self, old_uuid: Any) -> None:
         """`$out` gives the target a new UUID, and it must still know its finished jobs."""
         if old_uuid not in (None, uuid := self._dialect.uuid(self._target)):
-            self._markers.update_many(self._ours | {"uuid": old_uuid}, {"$set": {"uuid": uuid}})
+            self._markers.update_many({"uuid": old_uuid}, {"$set": {"uuid": uuid}})
 
     def forget_if_dropped(self, lease: Lease) -> None:
         if self._dialect.exists(self._target):

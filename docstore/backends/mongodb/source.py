@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from docstore.backends.job_ids import Place
 from docstore.backends.mongodb.address import Address
 from docstore.backends.mongodb.dialects import ask, dialect_of
 from docstore.backends.mongodb.failures import explained, retried
@@ -14,8 +15,8 @@ from docstore.backends.seams import EXAMPLES, Selection
 from docstore.spool import Spool
 from mapreduce import Document
 from mapreduce.fields import Fields
-from mapreduce.native import read_bson
-from mapreduce.partitions import Partition, partition_bson
+from mapreduce.native import read_bson, split_bson
+from mapreduce.partitions import BATCH_BYTES, Partition, partition_bson
 from mapreduce.settings import Settings
 
 
@@ -29,6 +30,17 @@ class ServerSource:
     def name(self) -> str:
         return str(self.collection.name)
 
+    @property
+    def place(self) -> Place:
+        """With no host, since one server answers to many addresses."""
+        return Place(self.collection.database.name, self.name)
+
+    def batches(self, fields: Fields) -> Iterator[list[Document]]:
+        yield self.examples()  # These mostly suffice, and a cursor's later batches are large.
+        read = dialect_of(self.collection).read
+        for piece in read(self.collection, {}, _projection(fields)):
+            yield from (read_bson(each, fields) for each in split_bson(piece, BATCH_BYTES))
+
     def exists(self) -> bool:
         return dialect_of(self.collection).exists(self.collection)
 
@@ -36,8 +48,7 @@ class ServerSource:
     def read(
         self, selection: Selection, fields: Fields, settings: Settings
     ) -> Iterator[Iterable[Partition]]:
-        # Only whole top-level fields: a dotted projection would drop an array's scalars.
-        projection = None if fields is None else dict.fromkeys(["_id", *fields], 1)
+        projection = _projection(fields)
         with explained():
             identity = Identity.of(self.collection)
             if self.address and self._suits_ranges(selection):
@@ -81,3 +92,8 @@ class ServerSource:
         held = retried(lambda: Spool(read(self.collection, selection.query, projection, **options)))
         identity.check(self.collection)
         yield from held
+
+
+def _projection(fields: Fields) -> dict[str, int] | None:
+    """Only whole top-level fields: a dotted projection would drop an array's scalars."""
+    return None if fields is None else dict.fromkeys(["_id", *fields], 1)

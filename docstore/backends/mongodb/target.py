@@ -11,6 +11,7 @@ from typing import Any
 
 from pymongo.errors import OperationFailure, PyMongoError
 
+from docstore.backends.job_ids import JobId, Place
 from docstore.backends.mongodb.dialects import dialect_of
 from docstore.backends.mongodb.failures import LOCK_BUSY, cause_of, explained
 from docstore.backends.mongodb.finished_jobs import FinishedJobs
@@ -26,6 +27,7 @@ _SHARDED = 28769
 class ServerTarget:
     def __init__(self, collection: Any) -> None:
         self.name = str(collection.name)
+        self.place = Place(collection.database.name, self.name)
         self._dialect = dialect_of(collection)
         self._target = self._dialect.for_writing(collection)
         self._database = self._target.database
@@ -45,7 +47,7 @@ class ServerTarget:
     def is_empty(self) -> bool:
         return self._target.find_one({}, {"_id": 1}) is None
 
-    def has_finished(self, job_id: str) -> bool:
+    def has_finished(self, job_id: JobId) -> bool:
         """A job that died before it tidied up is left for `write` to finish."""
         return job_id in self._finished and self._leases.find_one() is None
 
@@ -83,7 +85,9 @@ class ServerTarget:
 
     def _write(self, lease: Lease, blocks: Iterable[bytes], commit: Commit) -> None:
         staging = self._database[f"{self._prefix}.staging.{lease.owner}"]
-        job = {"mode": commit.mode, "folds": bool(commit.fold), "job_id": commit.job_id}
+        name, signature = commit.job_id or (None, None)
+        job = {"mode": commit.mode, "folds": bool(commit.fold), "job_id": name}
+        job["signature"] = str(signature) if signature else None
         job["results"] = Staging(staging, self._target, lease, commit).prepare(blocks)
         earlier = lease.pending
         if (
@@ -106,7 +110,7 @@ class ServerTarget:
         if not self._dialect.exists(self._target):
             self._dialect.create(self._target)  # However late, this cannot change one that exists.
         if job["job_id"] is not None:
-            self._finished.add(job["job_id"], lease)
+            self._finished.add(job["job_id"], job.get("signature"), lease)
         lease.record({**job, "uuid": self._dialect.uuid(self._target), "applied": True})
 
     def _merge(self, writer: Writer, staging: Any) -> None:

@@ -32,6 +32,7 @@ def compile_pipeline(spec: Any, scope: Scope) -> Pipeline:
     if len(spec) > MAX_STAGES:
         raise refusal(f"a pipeline has at most {MAX_STAGES} stages; split it with $out", 7749501)
     steps: list[Step] = []
+    labels: list[str] = []
     for number, stage in enumerate(spec, 1):
         if not isinstance(stage, dict) or len(stage) != 1:
             cause = f"must be a document with one field, such as $match, not {brief(stage)}"
@@ -41,7 +42,8 @@ def compile_pipeline(spec: Any, scope: Scope) -> Pipeline:
             steps += _steps(operand, Context(name, scope.anew(), spec[number:], compile_pipeline))
         except OperationFailure as error:
             raise OperationFailure(f"stage {number} ({name}): {error}", error.code) from None
-    return Pipeline(spec, scope, steps)
+        labels += [f"stage {number} ({name})"] * (len(steps) - len(labels))
+    return Pipeline(spec, scope, steps, labels)
 
 
 def _steps(operand: Any, context: Context) -> list[Step]:

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from docstore.language.expressions.scope import Scope
 from docstore.language.expressions.signatures import mismatch
+from docstore.language.stages.blame import Blaming, Whence
 from docstore.language.values import Array, Doc
 from mapreduce.fields import Fields, union
 from mapreduce.native import Collector, Groups
@@ -57,13 +58,45 @@ class Pipeline:
     spec: Array
     scope: Scope
     steps: Sequence[Step]
+    labels: Sequence[str]
+    """For each step, the number and the name of its stage."""
 
     def fields_at(self, start: int) -> Fields:
         """What must reach a step for the pipeline to give its answer."""
         fields: Fields = None
         for step in reversed(self.steps[start:]):
-            fields = step.needs(fields)
+            # Past a barrier only its _id can name a document in an error.
+            named: Fields = {} if isinstance(step, PerDocument) else {"_id": None}
+            fields = step.needs(union(fields, named))
+            fields = union(fields, named) if isinstance(step, InOrder) else fields
         return fields
+
+    def applied(
+        self,
+        index: int,
+        documents: Documents,
+        catalog: "Catalog | None" = None,
+        whence: Whence | None = None,
+    ) -> Documents:
+        """Apply a step that needs no shuffle, so that an error names the stage and the document."""
+        step = self.steps[index]
+        assert not isinstance(step, Keyed)
+        more = [catalog] if isinstance(step, InOrder) else []
+        return Blaming(self.labels[index], documents, whence).results(step.apply, *more)
+
+    def feed(
+        self, index: int, documents: Documents, pairs: Collector, whence: Whence | None = None
+    ) -> None:
+        step = self.steps[index]
+        assert isinstance(step, Keyed)
+        with Blaming(self.labels[index], documents, whence) as watched:
+            step.feed(iter(watched), pairs)
+
+    def finished(self, index: int, groups: Groups) -> Documents:
+        step = self.steps[index]
+        assert isinstance(step, Keyed)
+        with Blaming(self.labels[index]):
+            yield from step.finish(groups)
 
 
 class Catalog(Protocol):
@@ -108,20 +141,18 @@ def only(reads: Fields) -> Needs:
 
 def run_in_memory(pipeline: Pipeline, documents: Documents, catalog: Catalog) -> Documents:
     """For the few documents that a join finds, which are not worth a job."""
-    for step in pipeline.steps:
+    for index, step in enumerate(pipeline.steps):
         if isinstance(step, Keyed):
-            documents = step.finish(_grouped(step, documents))
-        elif isinstance(step, InOrder):
-            documents = step.apply(documents, catalog)
+            documents = pipeline.finished(index, _grouped(pipeline, index, documents))
         else:
-            documents = step.apply(documents)
+            documents = pipeline.applied(index, documents, catalog)
     return documents
 
 
-def _grouped(step: Keyed, documents: Documents) -> Groups:
+def _grouped(pipeline: Pipeline, index: int, documents: Documents) -> Groups:
     def hold(blocks: list[tuple[bytes, bytes]]) -> Any:
         return [block for _, block in blocks]
 
     pairs = Collector(hold, sys.maxsize, PLAIN_PICKLER)
-    step.feed(documents, pairs)
+    pipeline.feed(index, documents, pairs)
     return Groups(pairs.finish(), b"", None, sys.maxsize, PLAIN_PICKLER, None)
