@@ -39,7 +39,8 @@ def test_order_holds_across_partitions_and_shuffles(collection, how):
     assert list(collection.aggregate([{"$set": {"v": "$_id"}}], **how)) == documents
     stages = [{"$sort": {"k": -1}}, {"$skip": 10}, {"$sort": {"absent": 1}}]
     expected = sorted(documents, key=lambda each: -each["k"])[10:]
-    assert list(collection.aggregate(stages, **how)) == expected
+    with pytest.warns(UserWarning, match="'absent'"):
+        assert list(collection.aggregate(stages, **how)) == expected
 
 
 def test_a_sample_has_its_size_and_no_repeats(collection):

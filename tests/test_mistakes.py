@@ -195,6 +195,7 @@ def test_a_pipeline_names_what_is_not_there(shop, stages, message):
         [{"$match": {"_id": 0}}, {"$group": {"_id": "$status"}}],
         [{"$set": {"a.b": "$$REMOVE"}}, {"$project": {"a.b.c": 1}}, {"$sort": {"a.b.c": 1}}],
         [{"$set": {"ship.zip": 1}}, {"$project": {"z": "$ship.zip", "c": "$ship.city"}}],
+        [{"$project": {"_id": "$qty", "a": {"b": "$zip"}}}, {"$sort": {"_id": 1, "a.b": 1}}],
         [GROUP, {"$match": {"total": 0}}, {"$sort": {"_id.city": 1}}],
         [{"$unwind": {"path": "$items", "includeArrayIndex": "n"}}, {"$sort": {"n": 1}}],
         [join(), {"$unwind": "$who"}, {"$sortByCount": "$who.name"}, {"$sort": {"count": 1}}],

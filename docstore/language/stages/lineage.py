@@ -1,6 +1,6 @@
 """Trace each field that a pipeline reads to where it must come from: a collection, or a stage."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from docstore.language.expressions.scope import is_call
@@ -155,9 +155,10 @@ def _projected(shape: Shape, spec: Doc) -> Shape:
         return shape
     result: Shape = Built({})
     for dotted, flag in {"_id": True, **flags}.items():
-        kept = _within(shape, path := tuple(dotted.split("."))) if flag else None
+        path = tuple(dotted.split("."))
+        kept = _within(shape, path) if flag else None
         if flag is not False:
-            result = _put(result, list(path), None if isinstance(kept, Lacking) else kept)
+            result = _put(result, path, None if isinstance(kept, Lacking) else kept)
     return result
 
 
@@ -173,7 +174,7 @@ def _with(shape: Shape, names: Iterable[str]) -> Shape:
     return shape
 
 
-def _put(shape: Shape, path: list[str], value: Shape) -> Shape:
+def _put(shape: Shape, path: Sequence[str], value: Shape) -> Shape:
     if not path:
         return value
     if not isinstance(shape, Built):
