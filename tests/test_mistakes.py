@@ -259,8 +259,10 @@ def test_an_error_names_a_files_line(tmp_path):
             docstore.scan(path).aggregate(stages)
 
 
-def test_a_top_sort_and_a_merge_name_their_stage(db):
-    db.c.insert_one({"_id": 7, "a": [1], "b": [2]})
+def test_a_window_a_top_sort_and_a_merge_name_their_stage(db):
+    db.c.insert_many([{"_id": 7, "a": [1], "b": [2], "qty": 0}, {"_id": 8, "qty": 1}])
+    with pytest.raises(OperationFailure, match=r"^stage 1 \(\$setWindowFields\).*_id 7"):
+        db.c.aggregate([{"$setWindowFields": {"output": {"n": {"$sum": RATIO}}}}])
     with pytest.raises(OperationFailure, match=r"^stage 1 \(\$sort\).*_id 7"):
         db.c.aggregate([{"$sort": {"a": 1, "b": 1}}, {"$limit": 1}])
     with pytest.raises(DuplicateKeyError, match=r"^stage 1 \(\$merge\).*_id 7"):

@@ -118,7 +118,9 @@ def mapreduce(
     out_folder: Annotated[Text, _text("Write sorted part files into a new folder.", "DIR")] = None,
     parts: Annotated[int | None, _text("How many; by default, one.", "N")] = None,
     overwrite: Overwrite = False,
-    job_id: Annotated[Text, _text("Repeating a finished job changes nothing.", "ID")] = None,
+    job_id: Annotated[
+        Text, _text("A repeat changes nothing; another job is refused.", "ID")
+    ] = None,
     output: Output = None,
     plot: Plot = False,
     on_error: Annotated[Text, _text("raise (the default), or skip bad documents.", "WHAT")] = None,

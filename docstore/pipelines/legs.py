@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, filterfalse, islice
 from operator import length_hint
 from typing import Any
 
@@ -11,7 +11,7 @@ from pymongo.errors import OperationFailure
 
 from docstore.language.expressions import new_scope
 from docstore.language.stages import compile_pipeline
-from docstore.language.stages.blame import Blaming
+from docstore.language.stages.blame import Blaming, Whence, blame
 from docstore.language.stages.kinds import Documents, Keyed, PerDocument, Pipeline, Step
 from docstore.language.values import Array, Doc
 from docstore.pipelines.blocks import blocks_of
@@ -80,9 +80,7 @@ class Leg:
 
     def _fail_again(self, pipeline: Pipeline, reader: Reader, task: Task) -> None:
         """Watching each step would slow it, so only a partition that has failed is watched."""
-        documents: Documents = reader
-        for index in range(self.start, self.middle):
-            documents = pipeline.applied(index, documents, whence=reader.whence)
+        documents = _watched(pipeline, range(self.start, self.middle), reader, reader.whence)
         if self.middle < self.stop:
             pipeline.feed(self.middle, documents, task.collector(), reader.whence)
         else:
@@ -103,10 +101,51 @@ class Leg:
         pipeline, keyed = self._compiled()
         if keyed is None:
             return chain.from_iterable(blocks for _, blocks in groups)
-        documents = pipeline.finished(self.middle, groups)
-        for index in range(self.middle + 1, self.stop):
-            documents = pipeline.applied(index, documents)
-        return blocks_of(documents)
+        return self._reduce(pipeline, keyed, groups)
+
+    def _reduce(self, pipeline: Pipeline, keyed: Keyed, groups: Any) -> Iterator[bytes]:
+        """Groups come only once, so the latest group and result are kept to try again."""
+        last_group: deque[Any] = deque(maxlen=1)
+        last_result: deque[Doc] = deque(maxlen=1)
+        if keyed.fold is None:  # Only then are a group's values whole documents.
+            groups = _noting(groups, last_group)
+        documents = keyed.finish(groups)
+        if steps := pipeline.steps[self.middle + 1 : self.stop]:
+            documents = through(steps, _noting(documents, last_result))
+        try:
+            yield from blocks_of(documents)
+            return
+        except OperationFailure as error:
+            failure = error
+        deque(_watched(pipeline, range(self.middle + 1, self.stop), last_result), 0)
+        blame(failure, pipeline.labels[self.middle], _culprit(keyed, last_group, failure))
+        raise failure
+
+
+def _noting(items: Iterable[Any], latest: deque[Any]) -> Iterator[Any]:
+    """The same items, at a fraction of a generator's cost."""
+    return filterfalse(latest.append, items)
+
+
+def _watched(
+    pipeline: Pipeline, steps: range, documents: Documents, whence: Whence | None = None
+) -> Documents:
+    for index in steps:
+        documents = pipeline.applied(index, documents, whence=whence)
+    return documents
+
+
+def _culprit(keyed: Keyed, groups: Iterable[Any], failure: OperationFailure) -> Origin | None:
+    """The first document that fails in the same way when it is alone in its group."""
+    for key, members in groups:
+        for document in members if type(members) is list else ():
+            alone: Any = [(key, [document])]
+            try:
+                deque(keyed.finish(alone), 0)
+            except OperationFailure as error:
+                if error.code == failure.code:
+                    return Origin(document)
+    return None
 
 
 def through(steps: Sequence[Step], documents: Documents, is_borrowed: bool = False) -> Documents:

@@ -68,7 +68,8 @@ class Pipeline:
             # Past a barrier only its _id can name a document in an error.
             named: Fields = {} if isinstance(step, PerDocument) else {"_id": None}
             fields = step.needs(union(fields, named))
-            fields = union(fields, named) if isinstance(step, InOrder) else fields
+            if isinstance(step, InOrder):
+                fields = union(fields, named)
         return fields
 
     def applied(
@@ -91,12 +92,6 @@ class Pipeline:
         assert isinstance(step, Keyed)
         with Blaming(self.labels[index], documents, whence) as watched:
             step.feed(iter(watched), pairs)
-
-    def finished(self, index: int, groups: Groups) -> Documents:
-        step = self.steps[index]
-        assert isinstance(step, Keyed)
-        with Blaming(self.labels[index]):
-            yield from step.finish(groups)
 
 
 class Catalog(Protocol):
@@ -143,7 +138,9 @@ def run_in_memory(pipeline: Pipeline, documents: Documents, catalog: Catalog) ->
     """For the few documents that a join finds, which are not worth a job."""
     for index, step in enumerate(pipeline.steps):
         if isinstance(step, Keyed):
-            documents = pipeline.finished(index, _grouped(pipeline, index, documents))
+            groups = _grouped(pipeline, index, documents)
+            with Blaming(pipeline.labels[index]):
+                documents = list(step.finish(groups))
         else:
             documents = pipeline.applied(index, documents, catalog)
     return documents
