@@ -366,3 +366,37 @@ def test_a_child_process_that_ran_a_job_exits_at_once(script, method):
             child.kill()
     """)
     assert output_of(process).splitlines() == [ANSWER, ANSWER, "0"]
+
+
+@pytest.mark.parametrize(
+    "lookup",
+    [
+        "importlib.import_module('conf').RATE",
+        "getattr(sys.modules[__name__], 'RA' + 'te'.upper(), 0)",
+        "getattr(conf, '_' + 'rate'.upper(), 0)",
+        "len(Rule.__subclasses__())",
+    ],
+)
+def test_a_lookup_by_name_finds_what_the_caller_has(script, tmp_path, lookup):
+    (tmp_path / "conf.py").write_text("RATE = 1")
+    process = script(f"""
+        import importlib, sys, conf
+        RATE = conf.RATE = conf._RATE = 2
+        class Rule: pass
+        class Early(Rule): pass
+        class Late(Rule): pass
+        print(docstore.scan([{{}}]).map_reduce(lambda this: emit(0, {lookup}), None, workers=2))
+    """)
+    assert output_of(process) == "[{'_id': 0, 'value': 2}]"
+
+
+def test_a_daemon_threads_job_does_not_keep_the_program_alive(script, tmp_path):
+    process = script("""
+        import os, threading, time
+        map = lambda this: os.mkdir("begun") or time.sleep(600)
+        job = lambda: docstore.scan([{}]).map_reduce(map, None, workers=2)
+        threading.Thread(target=job, daemon=True).start()
+        while not os.path.exists("begun"):
+            time.sleep(0.05)
+    """)
+    assert process.wait(60) == 0

@@ -16,6 +16,7 @@ from pathlib import PurePath
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import docstore
@@ -210,6 +211,40 @@ def a_large_table_that_changes_in_the_last_task():
     return lambda this: emit(0, table[7].pop() if this.n == 1999 else 0)
 
 
+@carrying
+def first_visits_with_the_time():
+    seen = {}
+
+    def map(this):
+        if this.user not in seen:
+            seen[this.user] = True
+            emit("users", time.time())
+
+    return map
+
+
+@carrying
+def counts_in_a_series():
+    visits = pd.Series(0, [f"u{n}" for n in range(50)])
+
+    def map(this):
+        visits[this.user] += 1
+        emit("regulars", visits[this.user] == 1000)
+
+    return map
+
+
+@carrying
+def objects_in_a_large_table():
+    table = [SimpleNamespace(visits=0) for _ in range(20_000)]
+
+    def map(this):
+        table[0].visits += 1
+        emit("marks", table[0].visits == 10**6)
+
+    return map
+
+
 @pytest.mark.parametrize("name", CARRYING)
 def test_state_between_documents_is_refused(name, copied):
     with pytest.raises(JobError, match="workers=1"):
@@ -300,6 +335,25 @@ def a_map_that_changes_its_document():
     return lambda this: emit(known.setdefault(this.user, this.user), this.pop("n"))
 
 
+@harmless
+def a_flag_and_a_set_first_needed_late():
+    state = SimpleNamespace(is_loaded=False, known=set())
+
+    def map(this):
+        if this.n > 1500 and not state.is_loaded:
+            state.known.add("u1")
+            state.is_loaded = True
+        emit(this.n > 1500 and this.user in state.known, 1)
+
+    return map
+
+
+@harmless
+def a_cache_in_a_job_that_finds_nothing():
+    known = {}
+    return lambda this: emit(0, 1) if known.setdefault(this.user, False) else None
+
+
 @pytest.mark.parametrize("name", HARMLESS)
 def test_caches_and_tables_give_the_answer_of_one_process(name, copied):
     alone = VISITS.map_reduce(HARMLESS[name](), total, workers=1)
@@ -313,6 +367,16 @@ def test_a_cache_is_harmless_beside_values_that_differ_each_time(copied):
         emit(known.setdefault(this.user, this.user), time.time())
 
     assert len(VISITS.map_reduce(map, lambda key, times: max(times), **copied)) == 50
+
+
+def test_a_cache_is_harmless_beside_a_rare_random_event():
+    words = functools.cache(str.split)
+
+    def map(this):
+        if words(this.user) and random.random() < 0.01:
+            emit(0, 1)
+
+    assert all(len(VISITS.map_reduce(map, total)) == 1 for _ in range(5))
 
 
 ONCE = "if (!HELD[this.user]) { HELD[this.user] = 1; emit('users', 1); }"

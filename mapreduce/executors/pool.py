@@ -1,12 +1,13 @@
 """Worker processes, kept between jobs, and replaced when one dies."""
 
 import os
+import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from multiprocessing import active_children
 from multiprocessing.util import Finalize
 from pathlib import Path
@@ -102,6 +103,7 @@ class Pool:
 
         for number, each in inputs:
             waiting.append(submit(number, each))
+            _abandon_at_exit()
             if len(waiting) >= self.size * _TASKS_AHEAD_PER_WORKER:
                 yield oldest()
         while waiting:
@@ -126,6 +128,19 @@ def _workers_keep_dying(phase: str, error: BaseException) -> JobError:
 
 
 _idle: list[Pool] = []
+_lent_to_daemons: set[Pool] = set()
+
+
+def _abandon_daemons_jobs() -> None:
+    for pool in list(_lent_to_daemons):
+        if pool.owner == os.getpid():
+            pool.kill()
+
+
+@cache
+def _abandon_at_exit() -> None:
+    """Hooks run last first. loky's waits for running tasks, and is set by the first of them."""
+    threading._register_atexit(_abandon_daemons_jobs)  # type: ignore[attr-defined]
 
 
 @contextmanager
@@ -133,10 +148,14 @@ def borrowed_pool(size: int) -> Iterator[Pool]:
     """A job has its pool to itself, so that a failure or Ctrl-C can kill it at once."""
     pool = _idle_pool(size) or Pool(size)
     try:
+        if threading.current_thread().daemon:
+            _lent_to_daemons.add(pool)
         yield pool
     except BaseException:
         pool.kill()
         raise
+    finally:
+        _lent_to_daemons.discard(pool)
     if _idle:
         pool.kill()
     else:

@@ -3,6 +3,7 @@
 from .collector import Collector, emit
 from .copies import jsonable, plain, with_attributes
 from .document import Document
+from .fingerprints import fingerprints
 from .groups import Groups
 from .keys import key_bytes
 from .reader import nests_deeper, read_bson, split_bson
@@ -19,6 +20,7 @@ __all__ = [
     "Sieve",
     "emit",
     "exit_after_parent",
+    "fingerprints",
     "jsonable",
     "key_bytes",
     "nests_deeper",

@@ -21,6 +21,7 @@ from mapreduce.shipping.modules import is_users
 from mapreduce.shipping.namespaces import Blank, Imports, function_in
 from mapreduce.shipping.reducers import own_generator, reduce_decorated, with_all_members
 
+_MODULES_BY_TEXT = {"modules", "import_module"}
 _GLOBALS_BY_TEXT = {"globals", "eval", "exec"}
 _LOOKUPS_BY_TEXT = {"getattr", "vars", "__dict__"}
 
@@ -34,6 +35,8 @@ class Copied:
     modules: list[ModuleType] = field(default_factory=list)
     """One for each namespace that the functions have as their globals, or name as a module."""
     imports: Imports = field(default_factory=Imports)
+    looks_up_modules: bool = False
+    """Whether some code may find a module by name, in `sys.modules`."""
 
 
 def dumps(value: object, also_by_value: Collection[str]) -> tuple[bytes, Copied]:
@@ -41,8 +44,8 @@ def dumps(value: object, also_by_value: Collection[str]) -> tuple[bytes, Copied]
     pickler = _CodePickler(file, also_by_value)
     pickler.dump(value)
     # A module goes with only the names that the code mentions: it may also hold a connection.
-    while entries := pickler.unsent_entries():
-        pickler.dump(entries)
+    while any(more := [pickler.unsent_entries(), pickler.unsent_subclasses()]):
+        pickler.dump(more)
     pickler.dump((pickler.imported_late, pickler.copied, pickler.blanks))
     return file.getvalue(), pickler.copied
 
@@ -51,7 +54,7 @@ def loads(data: bytes) -> tuple[Any, Copied]:
     unpickler = pickle.Unpickler(io.BytesIO(data))
     value = unpickler.load()
     while isinstance(entries := unpickler.load(), list):
-        for owner, name, entry in entries:
+        for owner, name, entry in entries[0]:
             _namespace(owner).setdefault(name, entry)
     imported_late, copied, modules = entries
     for name, module in imported_late.items():
@@ -120,11 +123,13 @@ class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.copied.functions.append(function)
         for relative in imports_in(function.__code__):
             with suppress(ImportError):
-                name = resolve_name(relative, function.__globals__.get("__package__"))
-                while is_users(sys.modules.get(name)):  # `import a.b` gives the package.
-                    self.imported_late[name] = sys.modules[name]
-                    self._note_module(sys.modules[name])
-                    name = name.rpartition(".")[0]
+                self._note_import(resolve_name(relative, function.__globals__.get("__package__")))
+
+    def _note_import(self, name: str) -> None:
+        while is_users(sys.modules.get(name)):  # `import a.b` gives the package.
+            self.imported_late[name] = sys.modules[name]
+            self._note_module(sys.modules[name])
+            name = name.rpartition(".")[0]
 
     def _blank(self, namespace: dict[str, Any]) -> Blank:
         return self.blanks.setdefault(id(namespace), Blank(namespace))
@@ -134,7 +139,19 @@ class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
             self._named_modules.append(module)
             self._blank(vars(module))
 
+    def unsent_subclasses(self) -> list[type]:
+        bases = self.copied.classes if "__subclasses__" in self._mentioned else []
+        found = [each for base in bases for each in _subclasses(base)]
+        unsent = [each for each in found if (id(each), "") not in self._seen]
+        self._seen.update((id(each), "") for each in unsent)
+        return unsent
+
     def unsent_entries(self) -> list[tuple[ModuleType | FunctionType, str, object]]:
+        if _MODULES_BY_TEXT & self._mentioned:
+            homes = {each.__module__ for each in self.copied.functions}
+            for name in self._mentioned | (homes if "modules" in self._mentioned else set()):
+                self._note_import(name)
+            self.copied.looks_up_modules = True
         by_text = not _LOOKUPS_BY_TEXT.isdisjoint(self._mentioned)
         owners: list[ModuleType | FunctionType] = [*self._named_modules]
         owners += (
@@ -149,13 +166,17 @@ class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
                 is_named = name in self._mentioned
                 if (id(owner), name) not in self._seen and (is_named or any_name):
                     self._seen.add((id(owner), name))
-                    if is_named or (not name.startswith("_") and _pickles(entry)):
+                    if is_named or (not name.startswith("__") and _pickles(entry)):
                         entries.append((owner, name, entry))
         return entries
 
 
 def _namespace(owner: ModuleType | FunctionType) -> dict[str, Any]:
     return owner.__globals__ if isinstance(owner, FunctionType) else vars(owner)
+
+
+def _subclasses(base: type) -> list[type]:
+    return type.__subclasses__(base)  # A metaclass has a method of that name for its instances.
 
 
 def _is_importable(value: Any) -> bool:

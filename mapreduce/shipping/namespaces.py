@@ -45,6 +45,12 @@ class Imports:
         self.copies[name] = copy
         vars(copy)["__getattr__"] = partial(_from_the_original, name)
 
+    def install(self) -> None:
+        """Only in a worker, which forgets the user's modules before its next job."""
+        for name, copy in self.copies.items():
+            del vars(copy)["__getattr__"]  # It would now find the copy itself.
+            sys.modules[name] = copy
+
     def _import(
         self,
         name: str,

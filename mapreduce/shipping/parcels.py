@@ -101,11 +101,11 @@ class Copies(Generic[T_co]):
                 "function, or pass workers=1 to run in this process"
             ) from error
         self._decimals, self._held_locks = decimal.getcontext().copy(), HELD_LOCKS.get()
-        self.has_functions = bool(callables)
+        self.has_functions, self._home = bool(callables), os.getpid()
         self.pickler = ValuePickler(copied.classes)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: vars(self)[name] for name in ("_data", "_decimals", "_held_locks")}
+        return {name: vars(self)[name] for name in ("_data", "_decimals", "_held_locks", "_home")}
 
     def _new_copy(self) -> _Copy:
         (contents, callables, scope), copied = copying.loads(self._data)
@@ -116,6 +116,8 @@ class Copies(Generic[T_co]):
     @cached_property
     def _in_use(self) -> tuple[_Copy, SharedState]:
         copy = self._new_copy()
+        if copy.copied.looks_up_modules and os.getpid() != self._home:
+            copy.copied.imports.install()
         return copy, SharedState(copy.copied, copy.callables)
 
     @contextmanager

@@ -28,7 +28,7 @@ from typing import Any, Final, NamedTuple
 
 from bson import Int64, ObjectId
 
-from mapreduce.native import Document
+from mapreduce.native import Document, fingerprints
 from mapreduce.shipping.modules import is_users, is_users_file
 from mapreduce.shipping.reducers import CACHED_FUNCTION, own_generator
 
@@ -39,6 +39,7 @@ _FIXED: Final = frozenset(
 _SEQUENCES: Final = (list, tuple, set, frozenset, deque)
 _WRAPPERS: Final = (partial, MethodType, property, staticmethod, classmethod, type(len))
 _LARGE: Final = 10_000
+_MOST_RECORDS: Final = 5000
 
 
 class Keeper(Enum):
@@ -96,6 +97,8 @@ class Reach:
         self.gained: list[Record] = []
         """The objects that `earlier` did not have."""
         self._unopened: set[int] = set()
+        self._tables: list[tuple[str, list[Any], tuple[int, int]]] = []
+        """What there is too much of to record one by one: a name, values and their fingerprints."""
         known = earlier.records if earlier else None
         # The user's own come first, in case a library's object holds them too.
         waiting = deque((each, "its own arguments", Keeper.USER) for each in roots)
@@ -104,7 +107,7 @@ class Reach:
             if id(value) in self.records or (keeper := self._keeper(value, holder)) is None:
                 continue
             is_new = known is not None and id(value) not in known
-            contents = contents_of(value)
+            contents = contents_of(value, keeper)
             if type(value) in (tuple, frozenset) and _FIXED.issuperset(map(type, contents.values)):
                 continue
             # A package's object made in the worker may be a connection, with threads of its own.
@@ -115,16 +118,27 @@ class Reach:
             self.records[id(value)] = record = Record(value, name, keeper, contents)
             if is_new:
                 self.gained.append(record)
-            if keeper is Keeper.LIBRARY:
-                waiting.extend((inner, label, keeper) for label, inner in _inner(record))
+            inner = [each for each in contents.values if type(each) not in _FIXED]
+            is_too_many = len(inner) + len(waiting) + len(self.records) > _MOST_RECORDS
+            if inner and is_too_many and not record.has_variables:
+                if keeper is not Keeper.LIBRARY:
+                    self._tables.append((name, inner, fingerprints(inner)))
+            elif keeper is Keeper.LIBRARY:
+                waiting.extend((each, name, keeper) for each in inner)
             else:  # What a cache hands out is the user's to change.
-                waiting.extendleft((inner, label, Keeper.USER) for label, inner in _inner(record))
+                waiting.extendleft((each, label, Keeper.USER) for label, each in _named(record))
 
     def changed(self) -> list[tuple[Record, Contents]]:
         """Each record that is no longer true, with what its object holds now."""
         watched = (each for key, each in self.records.items() if key not in self._unopened)
-        pairs = ((each, contents_of(each.value)) for each in watched)
+        pairs = ((each, contents_of(each.value, each.keeper)) for each in watched)
         return [(each, now) for each, now in pairs if not each.contents.is_same_as(now)]
+
+    def changed_tables(self) -> Iterator[tuple[str, bool]]:
+        """The name of each that has changed, and whether it was only within objects."""
+        for name, values, before in self._tables:
+            if (now := fingerprints(values)) != before:
+                yield name, now[0] == before[0]
 
     @property
     def has_gained_much(self) -> bool:
@@ -159,7 +173,7 @@ class Reach:
         return isinstance(definition, type) and is_users(sys.modules.get(definition.__module__))
 
 
-def _inner(record: Record) -> Iterable[tuple[str, Any]]:
+def _named(record: Record) -> Iterable[tuple[str, Any]]:
     keys, values = record.contents[:2]
     if keys and record.has_variables and record.keeper is Keeper.USER:
         pairs = zip(keys, values, strict=True)
@@ -167,7 +181,7 @@ def _inner(record: Record) -> Iterable[tuple[str, Any]]:
     return [(record.name, each) for each in values if type(each) not in _FIXED]
 
 
-def contents_of(value: Any) -> Contents:
+def contents_of(value: Any, keeper: Keeper) -> Contents:
     kind = type(value)
     if kind is dict or kind is Document:
         return Contents(tuple(dict.keys(value)), tuple(dict.values(value)))
@@ -183,8 +197,11 @@ def contents_of(value: Any) -> Contents:
         return Contents((*keys, *dict.keys(value)), (*values, *dict.values(value)))
     if base := next((each for each in _SEQUENCES if issubclass(kind, each)), None):
         return Contents(None, (*values, *base.__iter__(value)))
-    if (position := _position(value)) is None and issubclass(kind, Iterator) and not keys:
-        return Contents(None, tuple(gc.get_referents(value)))  # A generator's own variables.
+    position = _position(value)
+    is_compiled = keeper is Keeper.LIBRARY or (issubclass(kind, Iterator) and not keys)
+    if position is None and is_compiled and kind is not FunctionType:
+        # What it keeps may be no attribute, as a generator's variables are not.
+        return Contents(None, tuple(gc.get_referents(value)), None, _checksum(value))
     return Contents(keys, values, position, _checksum(value))
 
 

@@ -11,8 +11,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from enum import Enum, auto
+from inspect import CO_GENERATOR
 from typing import Any, Final, NamedTuple
 
+from mapreduce.bytecode import names_in
 from mapreduce.errors import shared_state_changed
 from mapreduce.shipping.copying import Copied
 from mapreduce.shipping.reach import Contents, Keeper, Reach, Record
@@ -20,6 +22,8 @@ from mapreduce.shipping.reach import Contents, Keeper, Reach, Record
 _ALWAYS_CHEAP_SECONDS: Final = 0.0005
 _WORK_PER_CHECK: Final = 100
 _QUICK_SECONDS: Final = 1
+_ROUNDS: Final = 12
+_ROUNDS_SECONDS: Final = 5
 
 
 class Outcome(NamedTuple):
@@ -28,9 +32,6 @@ class Outcome(NamedTuple):
     """Of emits, and the user's counters."""
     numbers: frozenset[str] = frozenset()
     """What `Foreign.numbers` gives afterwards."""
-
-    def agrees_with(self, fresh: "Outcome") -> bool:
-        return self[:2] == fresh[:2] and self.numbers >= fresh.numbers
 
 
 class Trial(NamedTuple):
@@ -49,8 +50,10 @@ class Change(Enum):
     """A `functools.cache` has been used."""
     INTERNAL = auto()
     """An installed package's object has changed within, or a variable of JavaScript's has."""
+    OPAQUE = auto()
+    """Such an object's array has changed, or some object in a large table has."""
     GREW = auto()
-    """A dict has more keys, and its others are as they were."""
+    """A dict has more keys and its others are as they were, or an empty list or set is filled."""
     ALTERED = auto()
 
 
@@ -133,27 +136,33 @@ class SharedState:
                 self.refuse_alterations(trial.phase)
             self._try(trial)
 
-    def refuse_alterations(self, phase: str) -> None:
+    def refuse_alterations(self, phase: str) -> set[Change]:
+        """Return the kinds of the other changes."""
         findings = self._findings()
         for name, change in findings:
             if change is Change.ALTERED:
                 raise shared_state_changed(phase, name)
         self._note(findings)
+        return {change for _, change in findings}
 
     def _try(self, trial: Trial) -> None:
         untried = self._doubted - self._tried[trial.phase]
         if self._is_tried and not untried:
             return
-        fresh = trial.by_a_fresh_copy()
-        agrees = trial.by_the_used_copy(False).agrees_with(fresh)
-        if agrees and trial.phase == "map":
-            agrees = trial.by_the_used_copy(True).counts == fresh.counts + fresh.counts
-        # Two fresh copies differ too, where the functions draw random numbers or read the clock.
-        if not agrees and trial.by_a_fresh_copy() == fresh:
-            raise shared_state_changed(trial.phase, " or ".join(sorted(untried or self._doubted)))
-        self.refuse_alterations(trial.phase)  # A cache rewrites nothing for input that it has seen.
+        names = " or ".join(sorted(untried or self._doubted))
+        if _depends_on_history(trial):
+            raise shared_state_changed(trial.phase, names)
+        # For input that it has seen, a cache rewrites nothing, and scratch space ends as it did.
+        if Change.OPAQUE in self.refuse_alterations(trial.phase):
+            trial.by_the_used_copy(False)
+            if Change.OPAQUE in self.refuse_alterations(trial.phase):
+                raise shared_state_changed(trial.phase, names)
         self._tried[trial.phase] |= self._doubted
         self._is_tried = True
+
+    def _can_emit(self) -> bool:
+        codes = [each.__code__ for each in self._copied.functions]
+        return any("emit" in names_in(each) or each.co_flags & CO_GENERATOR for each in codes)
 
     def _roots(self) -> list[Any]:
         copied = self._copied
@@ -161,34 +170,72 @@ class SharedState:
         return [*definitions, *copied.functions, *self._callables]
 
     def _findings(self) -> list[Finding]:
-        changed = self._reach.changed()
+        changed, tables = self._reach.changed(), list(self._reach.changed_tables())
         is_new = (id(each) not in self._reach.records for each in self._copied.imports.originals)
-        if changed or any(is_new):
+        if changed or tables or any(is_new):
             self._reach = Reach(self._roots(), self._copied.classes, self._reach)
         findings = [finding for record, now in changed for finding in _judged(record, now)]
+        for name, is_within_objects in tables:
+            findings.append(Finding(name, Change.OPAQUE if is_within_objects else Change.ALTERED))
         return findings + [finding for each in self._foreign for finding in each.findings()]
 
     def _note(self, findings: list[Finding]) -> None:
         was_slow = time.monotonic() - self._looked_at > _QUICK_SECONDS
         self._looked_at = time.monotonic()
         for name, change in findings:
-            if change in (Change.GREW, Change.ALTERED):
+            if change in (Change.GREW, Change.ALTERED) and not self._can_emit():
                 self.filled = name
             if change is Change.CACHED and not self._reach.gained:
                 continue  # It hands out nothing that could be changed.
-            if change is not Change.INTERNAL and was_slow and self._reach.has_gained_much:
+            if (
+                change not in (Change.INTERNAL, Change.OPAQUE)
+                and was_slow
+                and self._reach.has_gained_much
+            ):
                 continue  # A fresh copy would load a model a second time.
             self._doubted.add(name)
             self._is_tried = False
+
+
+def _depends_on_history(trial: Trial) -> bool:
+    """Whether in some respect fresh copies always agree, and the used one never agrees with them.
+
+    Functions that draw random numbers or read the clock soon fail one half of that or the other.
+    """
+    deadline, fresh = time.monotonic() + _ROUNDS_SECONDS, trial.by_a_fresh_copy()
+    suspects = {"digest", "counts", "numbers", *["doubled"] * (trial.phase == "map")}
+    for number in range(_ROUNDS):
+        used = trial.by_the_used_copy(False)
+        agreements = {
+            "digest": used.digest == fresh.digest,
+            "counts": used.counts == fresh.counts,
+            "numbers": used.numbers >= fresh.numbers,
+        }
+        if "doubled" in suspects:
+            agreements["doubled"] = (
+                trial.by_the_used_copy(True).counts == fresh.counts + fresh.counts
+            )
+        if suspects := {each for each in suspects if not agreements[each]}:
+            other = trial.by_a_fresh_copy()
+            suspects -= {"digest"} if other.digest != fresh.digest else set()
+            suspects -= {"counts", "doubled"} if other.counts != fresh.counts else set()
+            suspects -= {"numbers"} if other.numbers != fresh.numbers else set()
+        if not suspects or (number and time.monotonic() > deadline):
+            break
+    return bool(suspects)
 
 
 def _judged(record: Record, now: Contents) -> Iterator[Finding]:
     was = record.contents
     if was.position != now.position:
         yield Finding(record.name, Change.ALTERED)
+    elif record.keeper is Keeper.LIBRARY and was.checksum != now.checksum:
+        yield Finding(record.name, Change.OPAQUE)
     elif record.keeper is not Keeper.USER:
         is_cache = record.keeper is Keeper.CACHE
         yield Finding(record.name, Change.CACHED if is_cache else Change.INTERNAL)
+    elif was.keys is None and not was.values:
+        yield Finding(record.name, Change.GREW)
     elif was.keys is None or now.keys is None or was.checksum != now.checksum:
         yield Finding(record.name, Change.ALTERED)
     else:
@@ -206,7 +253,7 @@ def _judged_entries(record: Record, now: dict[Any, Any]) -> Iterator[Finding]:
             yield Finding(name, Change.GREW)
         elif value is old:
             continue
-        elif old is None:
+        elif old is None or old is False or (type(old) in (dict, list, set, tuple) and not old):
             yield Finding(name, Change.LOADED)
         elif not (has_variables and _is_equal(old, value)):
             yield Finding(name, Change.ALTERED)
