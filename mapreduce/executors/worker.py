@@ -37,6 +37,7 @@ def start(parent: int) -> None:
     # For when a long C call keeps that thread from running.
     threading.Thread(target=exit_after_parent, args=(parent, _GRACE_SECONDS), daemon=True).start()
     collect_garbage_rarely()
+    gc.freeze()  # What has been imported stays for good, so no collection need look through it.
 
 
 def collect_garbage_rarely() -> None:
@@ -75,6 +76,8 @@ def _take_up(job_file: Path) -> tuple[Parcel[Steps], Scratch]:
     locale.setlocale(locale.LC_ALL, language)
     sys.setrecursionlimit(recursion_limit)
     forget_users_modules()
+    _take_up.cache_clear()
+    gc.collect()  # The last job's functions and globals hold each other, and perhaps a large table.
     return parcel, scratch
 
 
