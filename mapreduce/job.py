@@ -71,7 +71,7 @@ class Job:
             for batch in partition.batches(own.fields):
                 tally.present |= {each for each in unseen if is_present(each[1], batch.documents)}
                 unseen -= tally.present
-                if not tally.counts["input"] and batch.documents:
+                if task.settle and not tally.counts["input"] and batch.documents:
                     first, batch = batch.parted(1)
                     self._map_batch(own, first, pairs, tally)
                     task.settle()

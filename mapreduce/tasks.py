@@ -26,7 +26,8 @@ class Task:
     pickler: ValuePickler
     number: int
     """Its place among the tasks of its phase."""
-    settle: Callable[[], None]
+    settle: Callable[[], None] | None
+    """To be called after the first document, if this copy of the functions has mapped none."""
     tally: Tally = field(default_factory=Tally)
 
     def collector(self) -> Collector:
@@ -69,7 +70,7 @@ Done = tuple[list[Run], Tally]
 def map_task(parcel: Parcel[Steps], scratch: Scratch, number: int, partition: Partition) -> Done:
     with parcel.open() as (steps, pickler):
         for _ in range(TRIES):
-            task = Task(scratch, pickler, number, parcel.settle)
+            task = Task(scratch, pickler, number, parcel.first_document_hook())
             try:
                 with counting(task.tally):
                     runs = steps.map(partition, task)
@@ -84,7 +85,7 @@ def map_task(parcel: Parcel[Steps], scratch: Scratch, number: int, partition: Pa
 
 def reduce_task(parcel: Parcel[Steps], scratch: Scratch, number: int, part: Part) -> Done:
     with parcel.open() as (steps, pickler):
-        task = Task(scratch, pickler, number, parcel.settle)
+        task = Task(scratch, pickler, number, None)
         with counting(task.tally):
             run = scratch.store(steps.reduce(task.groups(part), task))
     parcel.check(task.tally, Rerun(part, partial(_rerun_task, task)))
@@ -98,4 +99,4 @@ def finish_checks(parcel: Parcel[Steps]) -> Done:
 
 
 def _rerun_task(task: Task, pickler: ValuePickler) -> Task:
-    return Task(task.scratch, pickler, task.number, settle=lambda: None)
+    return Task(task.scratch, pickler, task.number, settle=None)

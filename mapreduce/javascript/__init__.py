@@ -44,6 +44,10 @@ class Script(Foreign):
             except (TypeError, ValueError) as error:
                 raise JobError(f"{phase} is JavaScript, and {error}", phase) from error
 
+    def watch(self) -> None:
+        if not self.number:
+            self.runtime.watch()
+
     def findings(self) -> list[Finding]:
         return [] if self.number else self.runtime.findings()  # The scripts share one runtime.
 

@@ -86,6 +86,9 @@ class Runtime:
             failure = f"out of its {limit}; raise memory=, or pass combine=True\n{failure}"
         return JavaScriptError(_without_our_frames(failure))
 
+    def watch(self) -> None:
+        self._engine.tool("watch")(*self._engine.functions)
+
     def findings(self) -> list[Finding]:
         """A name with no `var` is a global, so most changes are to a loop's harmless counter."""
         engine = self._engine
@@ -136,7 +139,6 @@ class _Engine:
             self._evaluate(role, each.text) if each.file else self._function(role, each.text)
             for role, each in sources
         ]
-        self.tool("watch")(*self.functions)
         self.first_numbers = set(self.tool("numbers")().split())
 
     def _define(self, name: str, value: Any) -> None:

@@ -2,7 +2,7 @@
 
 import decimal
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property, partial
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
@@ -34,8 +34,8 @@ class Parcel(Protocol[T_co]):
     def open(self) -> AbstractContextManager[tuple[T_co, ValuePickler]]:
         """The contents, ready to run, and the pickler for their values."""
 
-    def settle(self) -> None:
-        """While it is open: what the functions have set up by now may not change again."""
+    def first_document_hook(self) -> Callable[[], None] | None:
+        """What to call once the functions have had their one chance to set anything up."""
 
     def check(self, tally: Tally, last_task: Rerun | None) -> None:
         """Refuse functions that carry state from one call to the next.
@@ -65,7 +65,7 @@ class Originals(Generic[T_co]):
         with lent(self._scope, self._callables), decimal.localcontext(prec=DECIMAL128.prec):
             yield self._contents, self.pickler
 
-    def settle(self) -> None:
+    def first_document_hook(self) -> None:
         """They may share what they like."""
 
     def check(self, tally: Tally, last_task: Rerun | None) -> None:
@@ -141,8 +141,9 @@ class Copies(Generic[T_co]):
         finally:
             HELD_LOCKS.reset(held)
 
-    def settle(self) -> None:
-        self._in_use[1].settle()
+    def first_document_hook(self) -> Callable[[], None] | None:
+        state = self._in_use[1]
+        return None if state.is_settled else state.settle
 
     def check(self, tally: Tally, last_task: Rerun | None) -> None:
         if "_in_use" not in vars(self):

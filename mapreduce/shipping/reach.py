@@ -70,7 +70,7 @@ class Contents(NamedTuple):
             self[2:] == other[2:]
             and len(self.values) == len(other.values)
             and all(map(is_, self.values, other.values))
-            and all(map(is_, self.keys or (), other.keys or ()))
+            and self.keys == other.keys
         )
 
 

@@ -66,8 +66,12 @@ class Foreign(ABC):
     """A function in another language, whose variables only it can see."""
 
     @abstractmethod
+    def watch(self) -> None:
+        """Note how its variables stand."""
+
+    @abstractmethod
     def findings(self) -> list[Finding]:
-        """What has changed, or may have, since the last call."""
+        """What has changed, or may have, since `watch`."""
 
     @abstractmethod
     def numbers(self) -> list[str]:
@@ -99,10 +103,12 @@ class SharedState:
         self._copied = copied
         self._foreign = [each for each in callables if isinstance(each, Foreign)]
         self._callables = [each for each in callables if not isinstance(each, Foreign)]
+        for each in self._foreign:
+            each.watch()
         self._reach = Reach(self._roots(), copied.classes)
         self._looked_at = time.monotonic()
         self._checks, self._trials = _Budget(), _Budget()
-        self._is_settled = False
+        self.is_settled = False
         self._doubted: set[str] = set()
         """The names whose changes may be harmless."""
         self._is_tried = True
@@ -116,9 +122,8 @@ class SharedState:
 
     def settle(self) -> None:
         """Call this after a document. The very first may set up anything, if it then stays put."""
-        if not self._is_settled:
-            self._is_settled = True
-            self._note(self._findings())
+        self.is_settled = True
+        self._note(self._findings())
 
     def after_task(self, trial: Trial) -> bool:
         """Do what checking is cheap now. If that is not all of it, return False."""
@@ -138,7 +143,7 @@ class SharedState:
 
     def refuse_alterations(self, phase: str) -> set[Change]:
         """Return the kinds of the other changes."""
-        findings = self._findings()
+        findings = self._findings() + [x for each in self._foreign for x in each.findings()]
         for name, change in findings:
             if change is Change.ALTERED:
                 raise shared_state_changed(phase, name)
@@ -177,7 +182,7 @@ class SharedState:
         findings = [finding for record, now in changed for finding in _judged(record, now)]
         for name, is_within_objects in tables:
             findings.append(Finding(name, Change.OPAQUE if is_within_objects else Change.ALTERED))
-        return findings + [finding for each in self._foreign for finding in each.findings()]
+        return findings
 
     def _note(self, findings: list[Finding]) -> None:
         was_slow = time.monotonic() - self._looked_at > _QUICK_SECONDS
