@@ -16,10 +16,9 @@ from bson.errors import InvalidBSON
 from pymongo.errors import OperationFailure
 
 import docstore
-from docstore import loose_json
 from docstore.backends.files.native import after_last_bson, after_last_json
 from docstore.language.bounds import bounds_of
-from mapreduce.fields import EACH
+from docstore.syntax import loose_json
 from mapreduce.native import (
     Collector,
     Groups,
@@ -32,6 +31,7 @@ from mapreduce.native import (
     split_bson,
     write_values,
 )
+from mapreduce.native.fields import EACH
 from tests.conformance import CASES, load
 
 FIELDS = [None, {}, {"a": None, "_id": None}, {"a": {"b": None}, "v": {EACH: {"x": None}}}]

@@ -20,8 +20,8 @@ from benchmarks.report import print_machine, print_table
 from benchmarks.settings import Settings
 from benchmarks.timing import best_of, timed
 from docstore import emit
+from mapreduce.data.partitions import BATCH_BYTES
 from mapreduce.native import split_bson
-from mapreduce.partitions import BATCH_BYTES
 
 Row = tuple[str, str]
 

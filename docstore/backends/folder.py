@@ -15,13 +15,13 @@ from typing import Any, Self
 from docstore.backends.files.databases import refuse_writing_over
 from docstore.backends.job_ids import JobId, Place
 from docstore.backends.seams import Commit, MergeRule
-from docstore.extended_json import dumps
 from docstore.language.expressions.scope import options_of
+from docstore.syntax.extended_json import dumps
+from mapreduce.data.pickling import ValuePickler
 from mapreduce.errors import brief, refusal
+from mapreduce.functions.python import check_signature
+from mapreduce.functions.streaming.protocol import MOST_PARTS, part_for
 from mapreduce.native import key_bytes
-from mapreduce.pickling import ValuePickler
-from mapreduce.signatures import check_signature
-from mapreduce.streaming import MOST_PARTS, part_for
 
 _SUCCESS = "_SUCCESS"
 _OURS = re.compile(rf"part-[mr]-\d+|{_SUCCESS}")

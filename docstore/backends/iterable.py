@@ -9,8 +9,8 @@ from pymongo.errors import InvalidOperation
 
 from docstore.backends.job_ids import Place
 from docstore.backends.seams import EXAMPLES, Reading, Selection
+from mapreduce.data.partitions import Partition, partition_documents
 from mapreduce.errors import brief
-from mapreduce.partitions import Partition, partition_documents
 
 
 class IterableSource:

@@ -6,14 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol, TypeVar, cast
 
 from docstore.backends.job_ids import JobId, Place
-from docstore.surveys import Batches, Survey
-from mapreduce import Document
-from mapreduce.errors import refusal
-from mapreduce.fields import Fields
-from mapreduce.partitions import Partition
-from mapreduce.settings import Settings
+from docstore.execution.surveys import Batches, Survey
+from mapreduce.data.partitions import Partition
+from mapreduce.errors import codes, refusal
+from mapreduce.executors.settings import Settings
+from mapreduce.native import Document
+from mapreduce.native.fields import Fields
 
-_NAMESPACE_NOT_FOUND = 26
 EXAMPLES = 100
 T = TypeVar("T")
 Reading = AbstractContextManager[Iterable[Partition]]
@@ -141,5 +140,5 @@ def refuse_emptying(source: Source, target: Target) -> None:
         raise refusal(
             f"the source {source.name!r} is missing or used up, so this job would empty "
             f"{target.name!r}; check the source, or drop the target if that is meant",
-            _NAMESPACE_NOT_FOUND,
+            codes.NAMESPACE_NOT_FOUND,
         )

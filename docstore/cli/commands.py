@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from docstore.cli.reporting import reported
+from docstore.cli.messages import reported
 
 app = typer.Typer(
     help="MongoDB-style mapReduce in Python, over files, an embedded database or a server.",
@@ -81,7 +81,7 @@ def import_(
     missing: Missing = None,
 ) -> None:
     """Load files into a collection, by default one named after each file."""
-    _run("importing:import_files", locals())
+    _run("import_command:import_files", locals())
 
 
 @app.command()
@@ -95,7 +95,7 @@ def export(
     format: Annotated[Text, _text("jsonl, json, csv or bson, if no name says.", "FORMAT")] = None,
 ) -> None:
     """Write a collection to a file, or as JSON Lines to standard output."""
-    _run("exporting:export", locals())
+    _run("export_command:export", locals())
 
 
 @app.command()
@@ -140,7 +140,7 @@ def mapreduce(
     missing: Missing = None,
 ) -> None:
     """Run a job over files or a collection."""
-    _run("jobs:map_reduce", locals())
+    _run("mapreduce_command:map_reduce", locals())
 
 
 @app.command()
@@ -170,7 +170,7 @@ def aggregate(
     missing: Missing = None,
 ) -> None:
     """Run a pipeline over files or a collection."""
-    _run("pipelines:aggregate", locals())
+    _run("aggregate_command:aggregate", locals())
 
 
 @app.command()
@@ -200,7 +200,7 @@ def streaming(
     progress: Progress = None,
 ) -> None:
     """Run Hadoop Streaming's mapper and reducer commands."""
-    _run("streaming:stream", locals())
+    _run("streaming_command:stream", locals())
 
 
 @app.command()

@@ -15,8 +15,8 @@ from rich.table import Table
 from rich.text import Text
 
 from docstore.cli.inputs import Flags
-from docstore.cli.reporting import harmless, say
-from docstore.cli.writers import flattened, text_of, writing
+from docstore.cli.messages import harmless, say
+from docstore.cli.output_files import flattened, text_of, writing
 from docstore.language.values import Doc
 
 _SHOWN_ROWS = 100

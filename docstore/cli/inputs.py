@@ -6,10 +6,11 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from docstore import connect, loose_json, scan
-from docstore.backends.files.finding import files_named, listing, what_is_beside
+from docstore import connect, scan
+from docstore.backends.files.names import files_named, listing, what_is_beside
 from docstore.backends.mongodb.address import is_uri
 from docstore.backends.mongodb.failures import explained
+from docstore.syntax import loose_json
 from mapreduce.errors import refusal
 
 Flags = SimpleNamespace

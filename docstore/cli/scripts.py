@@ -7,12 +7,13 @@ from typing import Any
 
 from pymongo.errors import OperationFailure
 
-from docstore import connect, counter, emit, extended_json, scan
+from docstore import connect, counter, emit, scan
 from docstore.backends.files.databases import checked
 from docstore.cli.inputs import Flags
-from docstore.cli.reporting import harmless
+from docstore.cli.messages import harmless
 from docstore.cli.spellings import spelt
-from docstore.shell_types import CONSTANTS, CONSTRUCTORS
+from docstore.syntax import extended_json
+from docstore.syntax.shell_types import CONSTANTS, CONSTRUCTORS
 from mapreduce.errors import refusal
 
 

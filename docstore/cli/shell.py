@@ -12,7 +12,7 @@ from typing import Any
 
 from docstore import connect
 from docstore.cli.inputs import Flags
-from docstore.cli.reporting import describe, say
+from docstore.cli.messages import describe, say
 from docstore.cli.scripts import shell_names, shown
 from docstore.cli.spellings import SpeltCursor
 

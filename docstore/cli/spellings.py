@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from functools import wraps
 from typing import Any
 
-from docstore.backends.files.finding import listing
-from mapreduce import Document
-from mapreduce.tracebacks import warn_caller
+from docstore.backends.files.names import listing
+from mapreduce.errors.tracebacks import warn_caller
+from mapreduce.native import Document
 
 # The few that are not a method's own name in camel case.
 _ALIASES = {

@@ -13,7 +13,7 @@ from docstore.language.expressions.summaries import PICKS, OfAscending, checked_
 from docstore.language.native import Cell
 from docstore.language.sorts import compile_sort
 from docstore.language.values import MISSING, Array, Doc, Expression, is_number, unique
-from mapreduce.errors import brief, refusal, suggestion
+from mapreduce.errors import brief, codes, refusal, suggestion
 
 
 class Accumulator(NamedTuple):
@@ -33,12 +33,15 @@ Builder = Callable[[str, Any, Scope], Accumulator]
 def compile_accumulator(field: str, spec: Any, scope: Scope) -> Accumulator:
     if not isinstance(spec, dict) or len(spec) != 1:
         raise refusal(
-            f"{field!r} needs one accumulator, such as {{'$first': ...}}, not {brief(spec)}", 40234
+            f"{field!r} needs one accumulator, such as {{'$first': ...}}, not {brief(spec)}",
+            codes.NOT_AN_ACCUMULATOR,
         )
     [(name, operand)] = spec.items()
     if name not in ACCUMULATORS:
         mend = suggestion(name, ACCUMULATORS)
-        raise refusal(f"unknown or unsupported accumulator {name}; {mend}", 15952)
+        raise refusal(
+            f"unknown or unsupported accumulator {name}; {mend}", codes.UNKNOWN_ACCUMULATOR
+        )
     return ACCUMULATORS[name](name, operand, scope)
 
 

@@ -7,8 +7,8 @@ from typing import Any, Final, NamedTuple, Protocol
 
 from docstore.language.paths import NO_INDEX, Path, compared_values, fields_of, get, locate
 from docstore.language.values import MISSING, Doc, Predicate
-from mapreduce.fields import Fields, union
 from mapreduce.native import key_bytes
+from mapreduce.native.fields import Fields, union
 
 Locator = Callable[[Any], int | None]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from docstore.language.paths import fields_of, gather, split
 from docstore.language.values import Doc
-from mapreduce.fields import Fields
+from mapreduce.native.fields import Fields
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from bson import DatetimeMS, ObjectId, Timestamp
 
 from docstore.language.values import INT64
-from mapreduce.errors import refusal, suggestion
+from mapreduce.errors import codes, refusal, suggestion
 
 Date = datetime | DatetimeMS
 
@@ -44,7 +44,7 @@ def millis_of(date: Date) -> int:
 
 def date_at(millis: int) -> Date:
     if int(millis) not in INT64:
-        raise refusal("the date overflows 64 bits of milliseconds", 15)
+        raise refusal("the date overflows 64 bits of milliseconds", codes.OVERFLOW)
     try:
         return EPOCH + millis * MILLISECOND
     except OverflowError:
@@ -69,7 +69,8 @@ def zone_named(name: str) -> tzinfo:
         return UTC if name in ("UTC", "GMT", "Z") else ZoneInfo(name)
     except (KeyError, ValueError, OSError):
         raise refusal(
-            f"there is no time zone {name!r}; write one like 'Europe/Oslo' or '+01:00'", 40485
+            f"there is no time zone {name!r}; write one like 'Europe/Oslo' or '+01:00'",
+            codes.UNKNOWN_TIME_ZONE,
         ) from None
 
 
@@ -87,7 +88,8 @@ def from_the_wall(shown: datetime, zone: tzinfo) -> datetime:
 def checked_unit(unit: object) -> str:
     if not isinstance(unit, str) or (unit not in UNIT_MILLIS and unit not in UNIT_MONTHS):
         raise refusal(
-            f"there is no unit {unit!r}; {suggestion(unit, UNIT_MILLIS | UNIT_MONTHS)}", 9
+            f"there is no unit {unit!r}; {suggestion(unit, UNIT_MILLIS | UNIT_MONTHS)}",
+            codes.FAILED_TO_PARSE,
         )
     return unit
 

@@ -10,7 +10,7 @@ from typing import Any
 from bson import Int64
 
 from docstore.language.values import INT32, INT64, Number
-from mapreduce.scalars import DECIMAL128
+from mapreduce.native.scalars import DECIMAL128
 
 EXACT = decimal.Context(prec=13_000, traps=[])  # Spans every exponent of a Decimal128.
 _DOUBLE_DIGITS = decimal.Context(prec=15, traps=[])

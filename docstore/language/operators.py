@@ -13,7 +13,7 @@ from docstore.language.values import (
     type_name,
     whole,
 )
-from mapreduce.errors import refusal, suggestion
+from mapreduce.errors import codes, refusal, suggestion
 
 _NAMES_BY_CODE: Final[dict[int | None, str]] = {code: name for name, code in TYPE_CODES.items()}
 _ALIASES: Final = {name: [name] for name in TYPE_CODES} | {
@@ -29,7 +29,7 @@ def exists(operand: Any) -> Condition:
 def of_type(operand: Any) -> Condition:
     types = operand if isinstance(operand, list) else [operand]
     if not types:
-        raise refusal("$type needs at least one type, such as 'string'", 9)
+        raise refusal("$type needs at least one type, such as 'string'", codes.FAILED_TO_PARSE)
     names = {name for each in types for name in _type_names(each)}
     return Some(lambda value: type_name(value) in names)
 

@@ -10,8 +10,8 @@ from itertools import takewhile
 from typing import Any, Final
 
 from docstore.language.values import MISSING, Predicate
-from mapreduce.errors import refusal
-from mapreduce.fields import Fields, along
+from mapreduce.errors import codes, refusal
+from mapreduce.native.fields import Fields, along
 
 Path = tuple[str, ...]
 Stop = tuple[Any, Path]
@@ -33,7 +33,9 @@ get: Final = dict.get
 def split(dotted: str) -> Path:
     path = tuple(dotted.split("."))
     if len(path) > MAX_PARTS:
-        raise refusal(f"the path {dotted[:40]!r}... has over {MAX_PARTS} parts; shorten it", 15)
+        raise refusal(
+            f"the path {dotted[:40]!r}... has over {MAX_PARTS} parts; shorten it", codes.OVERFLOW
+        )
     return path
 
 
@@ -41,9 +43,13 @@ def split_strictly(dotted: str) -> Path:
     """Split a path of a sort or a projection, where names that a filter allows are refused."""
     path = split(dotted)
     if "" in path:
-        raise refusal(f"the path {dotted!r} has an empty part; name a field in each", 15998)
+        raise refusal(
+            f"the path {dotted!r} has an empty part; name a field in each", codes.EMPTY_PATH_PART
+        )
     if any(part.startswith("$") and part not in DBREF_FIELDS for part in path):
-        raise refusal(f"a field name in the path {dotted!r} starts with $; remove the $", 16410)
+        raise refusal(
+            f"a field name in the path {dotted!r} starts with $; remove the $", codes.DOLLAR_IN_PATH
+        )
     return path
 
 
@@ -176,7 +182,8 @@ def _enter(array: list[Any], element: Any, path: Path) -> Stop:
         return descend(element, path) if isinstance(element, dict) else (MISSING, ())
     if isinstance(element, dict) and path[0] in element:
         raise refusal(
-            f"{path[0]!r} is both an array index and a field in that array; rename the field", 16746
+            f"{path[0]!r} is both an array index and a field in that array; rename the field",
+            codes.AMBIGUOUS_ARRAY_INDEX,
         )
     if len(path) == 1 and indexed:
         return (indexed,), ()

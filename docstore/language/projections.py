@@ -11,8 +11,8 @@ from docstore.language.native import DocumentOf
 from docstore.language.paths import Path, descend, fields_of, replaced, split, split_strictly
 from docstore.language.trees import KEEPS_SCALARS, assign, exclude, flatten, include, tree_of
 from docstore.language.values import INT32, Doc, Expression, is_nan, is_number, is_true
-from mapreduce.errors import refusal
-from mapreduce.fields import Fields, along, union
+from mapreduce.errors import codes, refusal
+from mapreduce.native.fields import Fields, along, union
 
 Step = Callable[[Doc, Doc], Doc]
 """Takes the result so far and the original document, and gives the next result."""
@@ -82,7 +82,8 @@ def _is_inclusion(entries: list[_Entry]) -> bool:
     kinds = [entry.kind for entry in entries]
     if "$" in kinds and kinds.count("$") + kinds.count("$elemMatch") > 1:
         raise refusal(
-            "a positional $ cannot be used with another or with $elemMatch; keep one", 31276
+            "a positional $ cannot be used with another or with $elemMatch; keep one",
+            codes.SECOND_POSITIONAL,
         )
     # `_id` may go against the rest, so it decides only when nothing else does.
     deciding = {
@@ -90,7 +91,10 @@ def _is_inclusion(entries: list[_Entry]) -> bool:
     }
     if deciding & {"include", "computed", "$"}:
         if "exclude" in deciding:
-            raise refusal("a projection cannot both include and exclude, except _id; do one", 31254)
+            raise refusal(
+                "a projection cannot both include and exclude, except _id; do one",
+                codes.MIXED_PROJECTION,
+            )
         return True
     if "exclude" in deciding:
         return False
@@ -101,15 +105,23 @@ def _entry(dotted: str, value: Any, query: Doc | None, scope: Scope) -> _Entry:
     is_flag = isinstance(value, bool) or is_number(value)
     if dotted.endswith(".$") and query is not None:
         if not (is_flag and is_true(value)):
-            raise refusal(f"the positional projection {dotted!r} can only include; use 1", 31395)
+            raise refusal(
+                f"the positional projection {dotted!r} can only include; use 1",
+                codes.POSITIONAL_EXCLUSION,
+            )
         return _positional(split_strictly(dotted.removesuffix(".$")), query)
     if "$" in split(dotted)[1:]:
-        raise refusal(f"the positional $ in {dotted!r} must come last; end the path there", 31394)
+        raise refusal(
+            f"the positional $ in {dotted!r} must come last; end the path there",
+            codes.POSITIONAL_NOT_LAST,
+        )
     path = split_strictly(dotted)
     if is_flag:
         return _Entry(path, "include" if is_true(value) else "exclude")
     if value == {}:
-        raise refusal(f"the projection of {dotted!r} is empty; use 1 or 0", 51270)
+        raise refusal(
+            f"the projection of {dotted!r} is empty; use 1 or 0", codes.EMPTY_SUB_PROJECTION
+        )
     match value:
         case {"$slice": [str() | dict() | list(), *_]}:
             pass  # The expression of that name.
@@ -128,7 +140,9 @@ def _slice(path: Path, operand: Any) -> _Entry:
         case _, [int(count)] if given is not operand:
             skip, count = min(count, 0), abs(count)
         case _:
-            raise refusal(f"$slice needs a count or [skip, count above 0], not {operand!r}", 28667)
+            raise refusal(
+                f"$slice needs a count or [skip, count above 0], not {operand!r}", codes.BAD_SLICE
+            )
 
     def trim(value: Any, rest: Path) -> Any:
         if not rest:
@@ -150,7 +164,10 @@ def _clamped(value: Any) -> int | None:
 
 def _first_match(path: Path, operand: Any) -> _Entry:
     if len(path) > 1:
-        raise refusal(f"$elemMatch cannot project the nested {'.'.join(path)!r}; use .$", 31275)
+        raise refusal(
+            f"$elemMatch cannot project the nested {'.'.join(path)!r}; use .$",
+            codes.NESTED_ELEM_MATCH,
+        )
     name, index_in = path[0], element_match(operand).index_in
 
     def step(result: Doc, original: Doc) -> Doc:
@@ -175,7 +192,7 @@ def _positional(path: Path, query: Doc) -> _Entry:
             raise refusal(
                 f"the filter matched no element for '{'.'.join(path)}.$'; "
                 "give it a condition on that array, outside $or and $not",
-                51246,
+                codes.POSITIONAL_UNMATCHED,
             )
         return replaced(result, path[: len(path) - len(rest)], [array[index]])
 

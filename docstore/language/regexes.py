@@ -15,7 +15,7 @@ from pcre2 import _cy
 
 from docstore.language.regex_versions import as_a_server_reads
 from docstore.language.values import Doc, Predicate
-from mapreduce.errors import brief, refusal
+from mapreduce.errors import brief, codes, refusal
 
 _OPTIONS: Final = {
     "i": (re.I, pcre2.I),
@@ -35,10 +35,16 @@ _DEFAULT_LIMITS: Final = _cy.create_match_context()
 def with_options(pattern: Any, options: Any) -> Regex[str]:
     """Join the operands of `$regex` and `$options`."""
     if type(options) is not str or not set(options) <= set(_OPTIONS):
-        raise refusal(f"$options takes letters from {''.join(_OPTIONS)!r}, not {options!r}", 51108)
+        raise refusal(
+            f"$options takes letters from {''.join(_OPTIONS)!r}, not {options!r}",
+            codes.BAD_REGEX_OPTION,
+        )
     if isinstance(pattern, Regex):
         if pattern.flags:
-            raise refusal("options are set in both $regex and $options; keep one of them", 51075)
+            raise refusal(
+                "options are set in both $regex and $options; keep one of them",
+                codes.REGEX_OPTIONS_TWICE,
+            )
         return Regex(pattern.pattern, options)
     if type(pattern) is not str:
         raise refusal(f"$regex needs a string or a regex, not {pattern!r}")
@@ -47,7 +53,9 @@ def with_options(pattern: Any, options: Any) -> Regex[str]:
 
 def compile_regex(regex: Regex[str], code_if_invalid: int = 51091) -> _cy.PCRE2Code:
     if regex.flags & re.LOCALE:
-        raise refusal(f"the regex {regex.pattern!r} has the locale flag; remove it", 51108)
+        raise refusal(
+            f"the regex {regex.pattern!r} has the locale flag; remove it", codes.BAD_REGEX_OPTION
+        )
     if "\0" in regex.pattern:
         raise refusal(rf"the regex {regex.pattern!r} holds a null character; write it as \x00")
     options = sum(theirs for ours, theirs in _OPTIONS.values() if regex.flags & ours)
@@ -96,4 +104,6 @@ def _search(code: _cy.PCRE2Code, data: bytes, start: int) -> Any:
         return _cy.match(code, data, len(data), start, _DEFAULT_LIMITS, _NO_UTF_CHECK)[0]
     except pcre2.LibraryError as error:
         cause = f"a regex gave up on {brief(data.decode())}: {error}"
-        raise refusal(f"{cause}; avoid a repeat within a repeat, such as (a+)+", 51156) from None
+        raise refusal(
+            f"{cause}; avoid a repeat within a repeat, such as (a+)+", codes.REGEX_LIMIT
+        ) from None

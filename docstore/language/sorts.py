@@ -14,9 +14,9 @@ from docstore.language.paths import (
     value_at,
 )
 from docstore.language.values import MISSING, Array, Doc, truncated
-from mapreduce.errors import refusal
-from mapreduce.fields import Fields, union
+from mapreduce.errors import codes, refusal
 from mapreduce.native import key_bytes
+from mapreduce.native.fields import Fields, union
 
 _EMPTY_ARRAY: Final = bytes([15])  # Above MinKey and below null.
 _LONGEST_HEAP: Final = 10_000
@@ -80,7 +80,8 @@ def _encoder(dotted: str, direction: Any) -> Callable[[Any], bytes]:
         raise refusal(f"$meta is not supported; sort {dotted!r} by 1 or -1")
     if truncated(direction) not in (1, -1):
         raise refusal(
-            f"sort {dotted!r} by 1 (ascending) or -1 (descending), not {direction!r}", 15975
+            f"sort {dotted!r} by 1 (ascending) or -1 (descending), not {direction!r}",
+            codes.BAD_SORT_DIRECTION,
         )
     return ascending_key if direction > 0 else _descending
 

@@ -17,9 +17,9 @@ from bson import Int64
 from docstore.language.native import all_are
 from docstore.language.numbers import EXACT, fitted, is_long
 from docstore.language.values import INT32, Array, Doc, Number, is_nan, is_null, is_number
-from mapreduce.errors import brief, refusal
+from mapreduce.errors import brief, codes, refusal
 from mapreduce.native import key_bytes
-from mapreduce.scalars import DECIMAL128
+from mapreduce.native.scalars import DECIMAL128
 
 
 def total(values: Array) -> Number:
@@ -135,5 +135,7 @@ def merged(values: Array) -> Doc:
         if isinstance(value, dict):
             result.update(value)
         elif not is_null(value):
-            raise refusal(f"$mergeObjects takes documents, not {brief(value)}", 40400)
+            raise refusal(
+                f"$mergeObjects takes documents, not {brief(value)}", codes.MERGE_OBJECTS_TYPE
+            )
     return result

@@ -6,7 +6,7 @@ from typing import Any, Final
 from docstore.language.expressions.scope import is_call
 from docstore.language.paths import Path
 from docstore.language.values import MISSING, Doc
-from mapreduce.errors import refusal
+from mapreduce.errors import codes, refusal
 
 Tree = dict[str, Any]
 """Paths with their common beginnings shared. Each ends in None, or in an expression."""
@@ -34,7 +34,8 @@ def tree_of(leaves: Iterable[tuple[Path, Any]]) -> Tree:
         if type(node) is not dict or path[-1] in node:
             dotted = ".".join(path)
             raise refusal(
-                f"path collision at {dotted!r}; name a field or its parts, not both", 31249
+                f"path collision at {dotted!r}; name a field or its parts, not both",
+                codes.PATH_COLLISION,
             )
         node[path[-1]] = leaf
     return tree

@@ -13,16 +13,16 @@ from uuid import uuid4
 import dask
 from distributed import KilledWorker
 
+from mapreduce.data.partitions import Partition, total_size
 from mapreduce.errors import JobError
 from mapreduce.executors import cluster_tasks as tasks
 from mapreduce.executors.cluster_client import await_a_worker, common_hashing, connected
-from mapreduce.partitions import Partition, total_size
-from mapreduce.progress import Progress, shown
-from mapreduce.runs import even_cuts
-from mapreduce.settings import Settings
-from mapreduce.shipping.parcels import Parcel
-from mapreduce.tally import Tally
-from mapreduce.tasks import Output, Steps
+from mapreduce.executors.progress import Progress, shown
+from mapreduce.executors.settings import Settings
+from mapreduce.functions.shipping.parcels import Parcel
+from mapreduce.shuffle.runs import even_cuts
+from mapreduce.shuffle.tally import Tally
+from mapreduce.shuffle.tasks import Output, Steps
 
 # Each task costs the scheduler about a millisecond, and a shuffle has maps times reduces of them.
 _TASK_BYTES = 64 * 1024 * 1024

@@ -17,12 +17,12 @@ from distributed import get_worker
 from mapreduce.errors import refusal
 from mapreduce.executors import hashing
 from mapreduce.executors.pool import worker_processes
+from mapreduce.executors.settings import Settings
 from mapreduce.executors.worker import collect_garbage_rarely
-from mapreduce.runs import Part, Run, Scratch, even_cuts
-from mapreduce.settings import Settings
-from mapreduce.shipping.modules import forget_users_modules
-from mapreduce.tally import Tally
-from mapreduce.tasks import Done, finish_checks, map_task, reduce_task
+from mapreduce.functions.shipping.modules import forget_users_modules
+from mapreduce.shuffle.runs import Part, Run, Scratch, even_cuts
+from mapreduce.shuffle.tally import Tally
+from mapreduce.shuffle.tasks import Done, finish_checks, map_task, reduce_task
 
 _SAMPLED_MARKS = 32
 

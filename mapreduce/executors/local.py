@@ -9,16 +9,16 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from mapreduce.data.partitions import Partition, Stream, total_size
 from mapreduce.executors import worker
 from mapreduce.executors.pool import Pool, borrowed_pool
-from mapreduce.partitions import Partition, Stream, total_size
-from mapreduce.progress import Progress, shown
-from mapreduce.runs import Run, Scratch, cut_parts, even_cuts
-from mapreduce.settings import Settings
-from mapreduce.shipping.parcels import Parcel
-from mapreduce.tally import Tally
-from mapreduce.tasks import Done, Output, Steps, finish_checks, map_task, reduce_task
-from mapreduce.temporary import TemporaryFolder
+from mapreduce.executors.progress import Progress, shown
+from mapreduce.executors.settings import Settings
+from mapreduce.executors.temporary_folders import TemporaryFolder
+from mapreduce.functions.shipping.parcels import Parcel
+from mapreduce.shuffle.runs import Run, Scratch, cut_parts, even_cuts
+from mapreduce.shuffle.tally import Tally
+from mapreduce.shuffle.tasks import Done, Output, Steps, finish_checks, map_task, reduce_task
 
 # Past either of these, a job is worth the workers' start.
 _SMALL_BYTES = 2 * 1024 * 1024

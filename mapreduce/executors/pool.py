@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 
 from loky import ProcessPoolExecutor
 
+from mapreduce.data.partitions import Unreachable
 from mapreduce.errors import JobError
 from mapreduce.executors import hashing, worker
-from mapreduce.partitions import Unreachable
-from mapreduce.tasks import TRIES, Done
+from mapreduce.shuffle.tasks import TRIES, Done
 
 _IDLE_SECONDS = 300
 _TASKS_AHEAD_PER_WORKER = 3

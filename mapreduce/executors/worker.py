@@ -13,11 +13,11 @@ from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 
+from mapreduce.functions.shipping.modules import forget_users_modules
+from mapreduce.functions.shipping.parcels import Parcel
 from mapreduce.native import exit_after_parent
-from mapreduce.runs import Scratch
-from mapreduce.shipping.modules import forget_users_modules
-from mapreduce.shipping.parcels import Parcel
-from mapreduce.tasks import Done, Steps, finish_checks
+from mapreduce.shuffle.runs import Scratch
+from mapreduce.shuffle.tasks import Done, Steps, finish_checks
 
 _GRACE_SECONDS = 2
 

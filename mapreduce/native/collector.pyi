@@ -1,8 +1,8 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from mapreduce.pickling import ValuePickler
-from mapreduce.runs import Run
+from mapreduce.data.pickling import ValuePickler
+from mapreduce.shuffle.runs import Run
 
 def emit(key: object, value: object) -> None: ...
 

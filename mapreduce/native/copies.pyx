@@ -9,7 +9,7 @@ from decimal import Decimal
 
 from bson import Decimal128
 
-from mapreduce.scalars import as_dbref, as_decimal128
+from mapreduce.native.scalars import as_dbref, as_decimal128
 
 cdef enum:
     DEEPEST = 256

@@ -12,7 +12,7 @@ from .memory cimport (
 
 from sys import intern
 
-from mapreduce.bytecode import attribute_reads
+from mapreduce.native.bytecode import attribute_reads
 
 cdef extern from "caller.h":
     object running_code(int* offset)

@@ -1,8 +1,8 @@
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
-from mapreduce.pickling import ValuePickler
-from mapreduce.spool import SpooledValues
+from mapreduce.data.pickling import ValuePickler
+from mapreduce.shuffle.spooled_values import SpooledValues
 
 class Groups:
     def __init__(

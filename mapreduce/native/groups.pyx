@@ -10,7 +10,7 @@ from .memory cimport (
 )
 from .values cimport take_value
 
-from mapreduce.scalars import as_key
+from mapreduce.native.scalars import as_key
 
 cdef enum:
     SPOOL_BLOCK_BYTES = 65536

@@ -22,7 +22,7 @@ from decimal import Decimal
 import bson
 from bson import Binary, Code, DatetimeMS, Int64, MaxKey, MinKey, ObjectId, Regex, Timestamp
 
-from mapreduce.scalars import as_bson_scalar
+from mapreduce.native.scalars import as_bson_scalar
 
 import_datetime()
 

@@ -1,4 +1,4 @@
-from mapreduce.fields import Fields
+from mapreduce.native.fields import Fields
 
 from .document import Document
 

@@ -21,7 +21,7 @@ import bson
 from bson import Decimal128, Int64, ObjectId
 from bson.errors import InvalidBSON
 
-from mapreduce.fields import EACH, union
+from mapreduce.native.fields import EACH, union
 
 import_datetime()
 

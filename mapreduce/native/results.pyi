@@ -1,6 +1,6 @@
 from typing import Any
 
-from mapreduce.pickling import ValuePickler
+from mapreduce.data.pickling import ValuePickler
 
 class InlineResults:
     def __init__(self, pickler: ValuePickler) -> None: ...

@@ -1,7 +1,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from mapreduce.pickling import ValuePickler
+from mapreduce.data.pickling import ValuePickler
 
 def read_values(data: bytes, pickler: ValuePickler, plain: bool = False) -> list[Any]: ...
 def write_values(values: Iterable[Any], pickler: ValuePickler, size: int) -> Iterator[bytes]: ...

@@ -27,7 +27,7 @@ from decimal import Decimal
 
 from bson import Decimal128, Int64, ObjectId
 
-from mapreduce.scalars import as_bson_scalar, as_dbref, as_decimal128
+from mapreduce.native.scalars import as_bson_scalar, as_dbref, as_decimal128
 
 import_datetime()
 

@@ -6,12 +6,12 @@ from typing import IO
 
 from bson.errors import InvalidBSON
 
-from docstore.backends.files.file import File
+from docstore.backends.files.contents import File
 from docstore.backends.files.native import after_last_bson
 from docstore.backends.files.stretches import StretchPartition, skimmed
+from mapreduce.data.partitions import BATCH_BYTES, BsonPartition
 from mapreduce.errors import BadInput
 from mapreduce.native import read_bson, split_bson
-from mapreduce.partitions import BATCH_BYTES, BsonPartition
 
 _SKIMMED_BYTES = 256 * 1024  # This much stays in a core's cache.
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from docstore.backends.embedded.open_files import SUFFIXES, gate, identity_of, is_open_database_file
+from docstore.backends.open_databases import SUFFIXES, gate, identity_of, is_open_database_file
 from mapreduce.errors import BadInput, refusal
 
 # How a database, its log, the log's index and a journal start: sqlite.org/fileformat2.html.

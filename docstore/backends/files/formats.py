@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from docstore.backends.files.bson_files import bson_partitions
+from docstore.backends.files.contents import File
 from docstore.backends.files.csv.tables import csv_partitions
-from docstore.backends.files.file import File
 from docstore.backends.files.json_files import json_partitions
 from docstore.backends.files.text_files import text_partitions
 from docstore.backends.files.typed_files import avro_partitions, parquet_partitions
-from mapreduce.partitions import Partition
+from mapreduce.data.partitions import Partition
 
 Reader = Callable[[Sequence[File]], Iterable[Partition]]
 

@@ -11,16 +11,15 @@ from typing import IO, Any, TypedDict
 
 import msgspec
 
-from docstore.backends.files.file import File
+from docstore.backends.files.contents import File
 from docstore.backends.files.native import after_last_json, revived
 from docstore.backends.files.stretches import StretchPartition, pieces, skimmed, stretches
-from docstore.extended_json import revive
-from mapreduce import Document
+from docstore.syntax.extended_json import revive
+from mapreduce.data.partitions import BATCH_BYTES, Batch
 from mapreduce.errors import BadInput, Origin, brief
-from mapreduce.fields import Fields
-from mapreduce.native import plain
-from mapreduce.partitions import BATCH_BYTES, Batch
-from mapreduce.tally import reject
+from mapreduce.native import Document, plain
+from mapreduce.native.fields import Fields
+from mapreduce.shuffle.tally import reject
 
 _SKIMMED_BYTES = 8 * 1024
 _SPACE = re.compile(r"[ \t\r\n]*")

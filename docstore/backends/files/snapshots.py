@@ -18,8 +18,8 @@ from typing import IO, Any, Self
 
 import psutil
 
-from docstore.backends.embedded.open_files import is_open_database_file
 from docstore.backends.files.databases import not_data
+from docstore.backends.open_databases import is_open_database_file
 from mapreduce.errors import BadInput
 
 _SAMPLE_BYTES = 16 * 1024

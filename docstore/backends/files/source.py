@@ -8,17 +8,17 @@ from pathlib import Path
 
 from pymongo.errors import OperationFailure
 
-from docstore.backends.embedded.open_files import identity_of
-from docstore.backends.files.file import File
-from docstore.backends.files.finding import files_named
+from docstore.backends.files.contents import File
 from docstore.backends.files.formats import FORMATS, format_for, suffix_of
+from docstore.backends.files.names import files_named
 from docstore.backends.files.options import ReadOptions
 from docstore.backends.files.snapshots import Snapshot, snapshots_of
 from docstore.backends.files.stretches import in_bundles
 from docstore.backends.job_ids import Place
+from docstore.backends.open_databases import identity_of
 from docstore.backends.seams import Reading, Selection
+from mapreduce.data.partitions import Partition, Stream
 from mapreduce.errors import BadInput, refusal, suggestion
-from mapreduce.partitions import Partition, Stream
 
 _TRIES = 3
 

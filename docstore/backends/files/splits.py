@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from docstore.backends.files.file import File
+from docstore.backends.files.contents import File
 from mapreduce.errors import BadInput
 
 # Hadoop's. A mapper that skips a header relies on getting a smaller file whole.

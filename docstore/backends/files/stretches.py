@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import IO, Any, Self
 
-from docstore.backends.files.file import ENCODING_MEND, Cut, File
-from mapreduce.encoding import MAX_DOCUMENT_BYTES
+from docstore.backends.files.contents import ENCODING_MEND, Cut, File
+from mapreduce.data.encoding import MAX_DOCUMENT_BYTES
+from mapreduce.data.partitions import FEWEST_PARTITIONS, Bundle, bundled
 from mapreduce.errors import BadInput
-from mapreduce.partitions import FEWEST_PARTITIONS, Bundle, bundled
 
 Boundary = Callable[[IO[bytes], int, int], int]
 """Where a record ends, between one's start and a later offset; or that start, if it cannot tell."""

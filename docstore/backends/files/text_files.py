@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from docstore.backends.files.file import File
+from docstore.backends.files.contents import File
 from docstore.backends.files.stretches import (
     StretchPartition,
     after_last_line,
@@ -12,10 +12,10 @@ from docstore.backends.files.stretches import (
     pieces,
     stretches,
 )
-from mapreduce import Document
+from mapreduce.data.partitions import BATCH_BYTES, Batch
 from mapreduce.errors import Origin
-from mapreduce.fields import Fields
-from mapreduce.partitions import BATCH_BYTES, Batch
+from mapreduce.native import Document
+from mapreduce.native.fields import Fields
 
 
 @dataclass(frozen=True)

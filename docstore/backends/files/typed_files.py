@@ -13,14 +13,13 @@ from uuid import UUID
 
 from bson import Binary
 
-from docstore.backends.files.file import File
+from docstore.backends.files.contents import File
 from docstore.backends.files.stretches import StretchPartition, stretches
-from mapreduce import Document
+from mapreduce.data.partitions import Batch
 from mapreduce.errors import BadInput, Origin, refusal
-from mapreduce.fields import Fields
-from mapreduce.native import plain
-from mapreduce.partitions import Batch
-from mapreduce.scalars import as_bson_scalar
+from mapreduce.native import Document, plain
+from mapreduce.native.fields import Fields
+from mapreduce.native.scalars import as_bson_scalar
 
 _BATCH_ROWS = 1000
 _SYNC_BYTES = 16

@@ -10,7 +10,7 @@ from pymongo.collection import Collection
 from pymongo.read_concern import ReadConcern
 
 from docstore.backends.mongodb.failures import retried
-from mapreduce.encoding import encode_as_is
+from mapreduce.data.encoding import encode_as_is
 from mapreduce.native import plain, read_bson, split_bson
 
 EXACT: bson.CodecOptions[Any] = bson.CodecOptions(

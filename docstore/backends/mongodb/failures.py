@@ -11,14 +11,11 @@ from pymongo.errors import (
     ServerSelectionTimeoutError,
 )
 
-from mapreduce.tasks import TRIES
+from mapreduce.errors import codes
+from mapreduce.shuffle.tasks import TRIES
 
 T = TypeVar("T")
 
-LOCK_BUSY = 46
-API_STRICT = 323
-OTHER_UUID = 361
-_AUTHENTICATION_FAILED = 18
 # The codes on which PyMongo retries a command. It never retries a cursor's later batches.
 _RETRYABLE = {6, 7, 89, 91, 134, 189, 262, 9001, 10058, 10107, 11600, 11602, 13435, 13436}
 # The cursor expired or was killed, or the index or collection that it was reading has gone.
@@ -65,7 +62,7 @@ def explained() -> Iterator[None]:
             f"cannot reach MongoDB: {cause}; check the host and port, and that it is running"
         ) from None
     except OperationFailure as error:
-        if error.code != _AUTHENTICATION_FAILED:
+        if error.code != codes.AUTHENTICATION_FAILED:
             raise
         raise OperationFailure(
             "MongoDB refused the login; check the user, the password, and that authSource names "

@@ -7,8 +7,7 @@ from typing import Any, Self
 import bson
 
 from docstore.backends.mongodb.dialects import EXACT, dialect_of
-from docstore.backends.mongodb.failures import OTHER_UUID
-from mapreduce.errors import refusal
+from mapreduce.errors import codes, refusal
 
 _FIELD_NAMING_A_COLLECTION = {"$lookup": "from", "$graphLookup": "from", "$unionWith": "coll"}
 
@@ -35,7 +34,7 @@ class Identity:
                 raise refusal(
                     f"{name!r} was dropped, renamed or replaced while the job read it, so the job "
                     "wrote nothing; run it again",
-                    OTHER_UUID,
+                    codes.COLLECTION_UUID_MISMATCH,
                 )
 
 

@@ -12,13 +12,12 @@ from typing import Any
 from pymongo.errors import DuplicateKeyError, OperationFailure, PyMongoError
 
 from docstore.backends.mongodb.dialects import dialect_of
-from docstore.backends.mongodb.failures import API_STRICT, LOCK_BUSY, OTHER_UUID, ignoring
-from mapreduce.errors import refusal
+from docstore.backends.mongodb.failures import ignoring
+from mapreduce.errors import codes, refusal
 
 _BEAT_SECONDS = 3
 EXPIRY_SECONDS = 30
 POLL_SECONDS = 0.1
-_UNKNOWN_FIELD = 40415
 
 
 class Lease:
@@ -70,7 +69,7 @@ class Lease:
             raise refusal(
                 f"this job was silent for {EXPIRY_SECONDS} s, so another has taken its target "
                 "over; run it again, with the same job_id",
-                LOCK_BUSY,
+                codes.LOCK_BUSY,
             )
 
     def _acquire(self) -> None:
@@ -90,7 +89,7 @@ class Lease:
                     if not taken.get("closed"):
                         return
                     # Its holder's drop may yet arrive, so this job needs a new collection.
-                    with ignoring(LOCK_BUSY, OTHER_UUID):
+                    with ignoring(codes.LOCK_BUSY, codes.COLLECTION_UUID_MISMATCH):
                         self._close()
                     continue
             time.sleep(POLL_SECONDS)
@@ -120,7 +119,7 @@ class Lease:
         try:
             self._dialect.drop(self._collection, identity)
         except OperationFailure as error:
-            if error.code not in (API_STRICT, _UNKNOWN_FIELD):
+            if error.code not in (codes.API_STRICT_ERROR, codes.IDL_UNKNOWN_FIELD):
                 raise
             # The strict Stable API and MongoDB 5 drop by name alone, which could hit a later lease.
             self._collection.delete_one({"owner": self.owner})

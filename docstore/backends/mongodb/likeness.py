@@ -6,7 +6,8 @@ from typing import Any
 from pymongo.errors import OperationFailure
 
 from docstore.backends.mongodb.dialects import dialect_of
-from docstore.backends.mongodb.failures import API_STRICT, retried
+from docstore.backends.mongodb.failures import retried
+from mapreduce.errors import codes
 
 Index = Mapping[str, Any]
 
@@ -38,7 +39,7 @@ def copy_index(index: Index, collection: Any) -> None:
     try:
         dialect_of(collection).create_index(collection, copy)
     except OperationFailure as error:
-        if error.code != API_STRICT:
+        if error.code != codes.API_STRICT_ERROR:
             raise
         # The strict Stable API makes no sparse index, but a partial one can hold the same
         # documents. It has nothing to stand in for a text index.

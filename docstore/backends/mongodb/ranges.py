@@ -13,8 +13,7 @@ from docstore.backends.mongodb.address import Address
 from docstore.backends.mongodb.dialects import EXACT, LOCAL, Server
 from docstore.backends.mongodb.failures import is_interruption, retried
 from docstore.backends.mongodb.identity import Identity
-from mapreduce.native import split_bson
-from mapreduce.partitions import (
+from mapreduce.data.partitions import (
     BATCH_BYTES,
     FEWEST_PARTITIONS,
     BsonPartition,
@@ -22,6 +21,7 @@ from mapreduce.partitions import (
     Partition,
     partition_count,
 )
+from mapreduce.native import split_bson
 
 _USUAL_DOCUMENT_BYTES = 400
 _SAMPLES_PER_RANGE = 10

@@ -12,12 +12,11 @@ from docstore.backends.mongodb.failures import explained, retried
 from docstore.backends.mongodb.identity import Identity
 from docstore.backends.mongodb.ranges import id_ranges
 from docstore.backends.seams import EXAMPLES, Selection
-from docstore.spool import Spool
-from mapreduce import Document
-from mapreduce.fields import Fields
-from mapreduce.native import read_bson, split_bson
-from mapreduce.partitions import BATCH_BYTES, Partition, partition_bson
-from mapreduce.settings import Settings
+from mapreduce.data.partitions import BATCH_BYTES, Partition, partition_bson
+from mapreduce.data.spool import Spool
+from mapreduce.executors.settings import Settings
+from mapreduce.native import Document, read_bson, split_bson
+from mapreduce.native.fields import Fields
 
 
 @dataclass(frozen=True)

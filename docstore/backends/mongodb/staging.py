@@ -9,6 +9,7 @@ from pymongo.errors import BulkWriteError, DuplicateKeyError, OperationFailure
 
 from docstore.backends.mongodb.dialects import dialect_of
 from docstore.backends.mongodb.failures import cause_of
+from docstore.backends.mongodb.fenced_writes import writer_to
 from docstore.backends.mongodb.lease import Lease
 from docstore.backends.mongodb.likeness import (
     IDENTITY_RULES,
@@ -19,10 +20,9 @@ from docstore.backends.mongodb.likeness import (
     is_unique,
     secondary_indexes,
 )
-from docstore.backends.mongodb.writers import writer_to
 from docstore.backends.seams import Commit
-from mapreduce.encoding import encode
-from mapreduce.errors import DUPLICATE_KEY, brief, refusal
+from mapreduce.data.encoding import encode
+from mapreduce.errors import brief, codes, refusal
 from mapreduce.native import key_bytes, plain, read_bson, split_bson
 
 
@@ -104,7 +104,7 @@ class Staging:
             if not error.details["writeErrors"]:
                 raise
             first = error.details["writeErrors"][0]
-            kind = DuplicateKeyError if first["code"] == DUPLICATE_KEY else OperationFailure
+            kind = DuplicateKeyError if first["code"] == codes.DUPLICATE_KEY else OperationFailure
             raise kind(
                 f"{self._target.name!r} cannot take key {brief(first['op']['_id'])}, "
                 f"and is as it was: {first['errmsg']}",
@@ -113,7 +113,7 @@ class Staging:
         except DuplicateKeyError as error:
             collision = cause_of(error).rpartition(" index: ")[2]
             message = f"the results collide in a unique index of {self._target.name!r}: {collision}"
-            raise DuplicateKeyError(message, DUPLICATE_KEY) from None
+            raise DuplicateKeyError(message, codes.DUPLICATE_KEY) from None
 
 
 def _under_old_id(old: bytes, new: bytes) -> bytes:

@@ -13,15 +13,13 @@ from pymongo.errors import OperationFailure, PyMongoError
 
 from docstore.backends.job_ids import JobId, Place
 from docstore.backends.mongodb.dialects import dialect_of
-from docstore.backends.mongodb.failures import LOCK_BUSY, cause_of, explained
+from docstore.backends.mongodb.failures import cause_of, explained
+from docstore.backends.mongodb.fenced_writes import Writer, writer_to
 from docstore.backends.mongodb.finished_jobs import FinishedJobs
 from docstore.backends.mongodb.lease import Lease
 from docstore.backends.mongodb.staging import Staging
-from docstore.backends.mongodb.writers import Writer, writer_to
 from docstore.backends.seams import Commit, MergeRule
-from mapreduce.errors import BAD_VALUE, refusal
-
-_SHARDED = 28769
+from mapreduce.errors import codes, refusal
 
 
 class ServerTarget:
@@ -80,7 +78,7 @@ class ServerTarget:
                 self._apply(lease, earlier)
             except OperationFailure as error:
                 # A replace that was given up has left the target whole, and need not stop this job.
-                if lease.pending or error.code == LOCK_BUSY:
+                if lease.pending or error.code == codes.LOCK_BUSY:
                     raise
 
     def _write(self, lease: Lease, blocks: Iterable[bytes], commit: Commit) -> None:
@@ -117,12 +115,12 @@ class ServerTarget:
         try:
             writer.merge(staging)
         except OperationFailure as error:
-            if error.code == LOCK_BUSY or error.timeout:
+            if error.code == codes.LOCK_BUSY or error.timeout:
                 raise
             raise refusal(
                 f"merging into {self.name!r} stopped partway: {cause_of(error)}. Mend that, and "
                 f"the next job finishes it; or to give it up, drop {self._leases.name}",
-                error.code or BAD_VALUE,
+                error.code or codes.BAD_VALUE,
             ) from error
 
     def _replace(self, writer: Writer, staging: Any, lease: Lease, uuid: Any) -> None:
@@ -132,7 +130,7 @@ class ServerTarget:
             writer.settle()
             if self._dialect.uuid(self._target) == uuid:
                 lease.record(None)  # The target is as it was, so there is nothing to finish.
-            if error.code != _SHARDED:
+            if error.code != codes.OUT_TO_SHARDED:
                 raise
             raise refusal(
                 f"MongoDB cannot replace the sharded {self.name!r} and keep it sharded; "

@@ -26,8 +26,8 @@ from docstore.language.numbers import (
     times,
 )
 from docstore.language.values import INT64, Number, is_nan, is_null, is_number
-from mapreduce.errors import refusal
-from mapreduce.scalars import DECIMAL128
+from mapreduce.errors import codes, refusal
+from mapreduce.native.scalars import DECIMAL128
 
 
 def _add(*operands: Any) -> Any:
@@ -49,7 +49,7 @@ def _add(*operands: Any) -> Any:
 
 def _whole_millis(number: Number) -> int:
     if not is_finite(number):
-        raise refusal(f"a date cannot be moved by {number}", 15)
+        raise refusal(f"a date cannot be moved by {number}", codes.OVERFLOW)
     rounding = decimal.ROUND_HALF_UP if isinstance(number, float) else decimal.ROUND_HALF_EVEN
     return int(Decimal(number).to_integral_value(rounding))
 
@@ -82,7 +82,7 @@ def _dividing(name: str, divide: Callable[[Number, Number], Number]) -> Operator
 
 def _abs(number: Number) -> Number:
     if isinstance(number, int) and number == INT64.start:
-        raise refusal("the $abs of the lowest long does not fit in one", 28680)
+        raise refusal("the $abs of the lowest long does not fit in one", codes.ABS_OVERFLOW)
     if isinstance(number, Decimal):
         return number.copy_abs()
     return fitted(abs(number), number) if isinstance(number, int) else abs(number)
@@ -90,14 +90,16 @@ def _abs(number: Number) -> Number:
 
 def _rounded(rounding: str, number: Number, place: int = 0) -> Number:
     if not -20 <= place <= 100:
-        raise refusal(f"a number is rounded at a place from -20 to 100, not {place}", 51083)
+        raise refusal(
+            f"a number is rounded at a place from -20 to 100, not {place}", codes.BAD_ROUND_PLACE
+        )
     if not is_finite(number) or (isinstance(number, int) and place >= 0):
         return number
     result = Decimal(number).quantize(Decimal(f"1E{-place}"), rounding, EXACT)
     if not isinstance(number, int):
         return float(result) if isinstance(number, float) else DECIMAL128.create_decimal(result)
     if int(result) not in INT64:
-        raise refusal(f"rounding {number} at {place} overflows a long", 51080)
+        raise refusal(f"rounding {number} at {place} overflows a long", codes.ROUND_OVERFLOW)
     return fitted(int(result), number)
 
 
@@ -107,7 +109,7 @@ def _to_whole(rounding: str, number: Number) -> Number:
 
 def _pow(base: Number, exponent: Number) -> Number:
     if not is_nan(base) and not is_nan(exponent) and base == 0 and exponent < 0:
-        raise refusal("$pow cannot raise 0 to a negative power", 28764)
+        raise refusal("$pow cannot raise 0 to a negative power", codes.ZERO_TO_NEGATIVE_POWER)
     if isinstance(base, Decimal) or isinstance(exponent, Decimal):
         return DECIMAL128.power(as_decimal(base), as_decimal(exponent)) if exponent else Decimal(1)
     if isinstance(base, int) and isinstance(exponent, int):
@@ -151,7 +153,8 @@ def _no_decimals() -> Exception:
 def _log(number: Number, base: Number) -> Number:
     if (not is_nan(number) and number <= 0) or (not is_nan(base) and (base <= 0 or base == 1)):
         raise refusal(
-            f"$log is not defined for {number} in base {base}; guard it with $cond", 28758
+            f"$log is not defined for {number} in base {base}; guard it with $cond",
+            codes.LOG_UNDEFINED,
         )
     if isinstance(number, Decimal) or isinstance(base, Decimal):
         return DECIMAL128.divide(DECIMAL128.ln(as_decimal(number)), DECIMAL128.ln(as_decimal(base)))

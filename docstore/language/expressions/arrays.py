@@ -18,7 +18,7 @@ from docstore.language.values import (
     order_of,
     whole,
 )
-from mapreduce.errors import refusal
+from mapreduce.errors import codes, refusal
 
 _LONGEST_RANGE = 6_500_000  # A server's 100 MB.
 
@@ -75,10 +75,13 @@ def _index_of(members: Members, value: Any, start: Any = 0, end: Any = INT32[-1]
 
 def _range(start: int, end: int, step: int = 1) -> Array:
     if not step:
-        raise refusal("$range cannot step by 0", 34449)
+        raise refusal("$range cannot step by 0", codes.RANGE_STEP_ZERO)
     numbers = range(*map(partial(_int32, "$range"), (start, end, step)))
     if len(numbers) > _LONGEST_RANGE:
-        raise refusal(f"$range gives at most {_LONGEST_RANGE:,} numbers; narrow it", 146)
+        raise refusal(
+            f"$range gives at most {_LONGEST_RANGE:,} numbers; narrow it",
+            codes.EXCEEDED_MEMORY_LIMIT,
+        )
     return list(numbers)
 
 
@@ -92,12 +95,16 @@ def _zip(name: str, operand: Any, scope: Scope) -> Expression:
     given = options_of(name, operand, "inputs", "useLongestLength defaults")
     specs, is_padded = given["inputs"], given.get("useLongestLength", False)
     if not isinstance(specs, list) or not specs or not isinstance(is_padded, bool):
-        raise refusal(f"{name} takes a list of inputs, and true or false for the longest", 34461)
+        raise refusal(
+            f"{name} takes a list of inputs, and true or false for the longest", codes.BAD_ZIP
+        )
     fillers = given.get("defaults") or [None] * len(specs)
     if not isinstance(fillers, list) or len(fillers) != len(specs):
         raise mismatch(name, "a default for each input", fillers)
     if given.get("defaults") and not is_padded:
-        raise refusal(f"{name} uses defaults only with useLongestLength; add it", 34466)
+        raise refusal(
+            f"{name} uses defaults only with useLongestLength; add it", codes.ZIP_DEFAULTS_UNUSED
+        )
 
     def gathered(*arrays: Array) -> tuple[Array, ...]:
         return arrays

@@ -11,7 +11,7 @@ from typing import Any, Final
 from bson import UUID_SUBTYPE, Binary, Int64, ObjectId
 from pymongo.errors import OperationFailure
 
-from docstore.language.expressions.date_parsing import CONVERSION_FAILURE, parsed_date
+from docstore.language.expressions.date_parsing import parsed_date
 from docstore.language.expressions.date_text import iso_text
 from docstore.language.expressions.scope import Operator
 from docstore.language.expressions.signatures import ABSENT, named, positional
@@ -28,8 +28,8 @@ from docstore.language.values import (
     type_name,
     whole,
 )
-from mapreduce.errors import brief, refusal, suggestion
-from mapreduce.scalars import DECIMAL128
+from mapreduce.errors import brief, codes, refusal, suggestion
+from mapreduce.native.scalars import DECIMAL128
 
 _INTEGER = re.compile(r"[-+]?[0-9]{1,100}")
 _REAL = re.compile(r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|inf|infinity|nan)", re.I)
@@ -120,7 +120,8 @@ def _convert(input: Any, to: Any, on_error: Any = ABSENT, on_null: Any = None) -
         if on_error is not ABSENT:
             return on_error
     raise refusal(
-        f"cannot convert {brief(input)} to {to}; use $convert with onError", CONVERSION_FAILURE
+        f"cannot convert {brief(input)} to {to}; use $convert with onError",
+        codes.CONVERSION_FAILURE,
     )
 
 

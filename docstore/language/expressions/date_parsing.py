@@ -8,9 +8,8 @@ from typing import Final
 from pymongo.errors import OperationFailure
 
 from docstore.language.moments import MONTH_NUMBERS, from_the_wall, zone_named
-from mapreduce.errors import brief, refusal
+from mapreduce.errors import brief, codes, refusal
 
-CONVERSION_FAILURE: Final = 241
 _PATTERNS: Final = {
     **dict.fromkeys("YG", r"\d{4}"),
     **dict.fromkeys("mdHV", r"\d\d?"),
@@ -42,7 +41,7 @@ def parsed_date(text: str, format: str | None = None, zone: tzinfo | None = None
         mend = "it names its own zone, so leave out timezone"
     except (StopIteration, KeyError, ValueError, OverflowError, OperationFailure):
         mend = "give $dateFromString its format" if format is None else f"its format is {format!r}"
-    raise refusal(f"cannot read {brief(text)} as a date; {mend}", CONVERSION_FAILURE)
+    raise refusal(f"cannot read {brief(text)} as a date; {mend}", codes.CONVERSION_FAILURE)
 
 
 def _translated(format: str) -> str:
@@ -53,7 +52,8 @@ def _translated(format: str) -> str:
             return re.escape(match[0][-1])
         if letter not in _PATTERNS:
             raise refusal(
-                f"a date cannot be read by %{letter}; use {' %'.join(['', *_PATTERNS])}", 18536
+                f"a date cannot be read by %{letter}; use {' %'.join(['', *_PATTERNS])}",
+                codes.BAD_DATE_FORMAT,
             )
         group = "?:" if letter in named else f"?P<{letter}>"
         named.add(letter)

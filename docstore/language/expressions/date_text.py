@@ -7,13 +7,13 @@ from typing import Any, Final
 
 from pymongo.errors import OperationFailure
 
-from docstore.language.expressions.date_parsing import CONVERSION_FAILURE, parsed_date
+from docstore.language.expressions.date_parsing import parsed_date
 from docstore.language.expressions.dates import PARTS, calendrical
 from docstore.language.expressions.scope import Operator
 from docstore.language.expressions.signatures import ABSENT, mismatch
 from docstore.language.moments import MONTHS, as_datetime, on_the_wall
 from docstore.language.values import is_null
-from mapreduce.errors import brief, refusal
+from mapreduce.errors import brief, codes, refusal
 
 _UNSAID: Any = None
 _NUMBERS: Final = {
@@ -61,7 +61,9 @@ def _to_string(
             return str(PARTS[part](shown)).zfill(width)
         if match[1] not in _WORDS:
             known = " ".join(f"%{letter}" for letter in (*_NUMBERS, *_WORDS))
-            raise refusal(f"a date's format cannot hold {match[0]!r}; use {known}", 18536)
+            raise refusal(
+                f"a date's format cannot hold {match[0]!r}; use {known}", codes.BAD_DATE_FORMAT
+            )
         return _WORDS[match[1]](shown, (shown - moment) // timedelta(minutes=1))
 
     return re.sub("%(.?)", spelt, format)
@@ -78,10 +80,10 @@ def _from_string(
         return on_null
     try:
         if type(date_string) is not str:
-            raise refusal(f"{brief(date_string)} is no string", CONVERSION_FAILURE)
+            raise refusal(f"{brief(date_string)} is no string", codes.CONVERSION_FAILURE)
         return parsed_date(date_string, format, timezone)
     except OperationFailure as error:
-        if on_error is ABSENT or error.code != CONVERSION_FAILURE:
+        if on_error is ABSENT or error.code != codes.CONVERSION_FAILURE:
             raise
         return on_error
 

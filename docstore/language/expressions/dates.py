@@ -23,7 +23,7 @@ from docstore.language.moments import (
     shifted,
 )
 from docstore.language.values import Doc, Expression, is_null
-from mapreduce.errors import refusal
+from mapreduce.errors import codes, refusal
 
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _BINS_START = datetime(2000, 1, 1)
@@ -50,7 +50,9 @@ def calendrical(function: Callable[..., Any]) -> Operator:
         try:
             return function(*operands)
         except (OverflowError, ValueError):
-            raise refusal("date operators work in the years 1 to 9999; use $add", 5166406) from None
+            raise refusal(
+                "date operators work in the years 1 to 9999; use $add", codes.DATE_OUT_OF_RANGE
+            ) from None
 
     return named(checked)
 

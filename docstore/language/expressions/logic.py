@@ -9,7 +9,7 @@ from typing import Any, Final
 from docstore.language.expressions.scope import Operator, Scope, options_of
 from docstore.language.expressions.signatures import mismatch, operands_of, positional
 from docstore.language.values import Doc, Expression, is_null, is_true, order_of
-from mapreduce.errors import refusal
+from mapreduce.errors import codes, refusal
 
 _ORDERED_AS_IN_PYTHON: Final = frozenset({int, str, datetime})
 
@@ -35,14 +35,17 @@ def _cond(name: str, operand: Any, scope: Scope) -> Expression:
         given = options_of(name, operand, "if then else")
         operand = given["if"], given["then"], given["else"]
     if len(operand) != 3:
-        raise refusal(f"{name} takes 3 operands, not {len(operand)}", 16020)
+        raise refusal(f"{name} takes 3 operands, not {len(operand)}", codes.WRONG_OPERAND_COUNT)
     test, then, otherwise = map(scope.compile, operand)
     return lambda document: (then if is_true(test(document)) else otherwise)(document)
 
 
 def _if_null(name: str, operand: Any, scope: Scope) -> Expression:
     if len(operands_of(operand)) < 2:
-        raise refusal(f"{name} takes at least 2 operands: a value, and its stand-in", 1257300)
+        raise refusal(
+            f"{name} takes at least 2 operands: a value, and its stand-in",
+            codes.IF_NULL_OPERAND_COUNT,
+        )
     *choices, last = map(scope.compile, operand)
 
     def evaluate(document: Doc) -> Any:
@@ -67,7 +70,7 @@ def _switch(name: str, operand: Any, scope: Scope) -> Expression:
             if is_true(test(document)):
                 return then(document)
         if default is None:
-            raise refusal("no branch of $switch matched; give it a default", 40066)
+            raise refusal("no branch of $switch matched; give it a default", codes.NO_SWITCH_BRANCH)
         return default(document)
 
     return evaluate

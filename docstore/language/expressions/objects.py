@@ -5,7 +5,7 @@ from typing import Any, Final
 from docstore.language.expressions.scope import Operator, Scope, is_call
 from docstore.language.expressions.signatures import mismatch, named, positional
 from docstore.language.values import MISSING, Array, Doc, Expression
-from mapreduce.encoding import encode_as_is
+from mapreduce.data.encoding import encode_as_is
 
 
 def _to_array(document: Doc) -> Array:

@@ -10,9 +10,9 @@ from typing import Any, Final
 from docstore.language.native import ArrayOf, Cell, DocumentOf, Field
 from docstore.language.paths import DBREF_FIELDS, split_strictly
 from docstore.language.values import MISSING, Doc, Expression
-from mapreduce.errors import brief, refusal, suggestion
-from mapreduce.fields import Fields, along, union
-from mapreduce.scalars import as_bson_scalar
+from mapreduce.errors import brief, codes, refusal, suggestion
+from mapreduce.native.fields import Fields, along, union
+from mapreduce.native.scalars import as_bson_scalar
 
 Operator = Callable[[str, Any, "Scope"], Expression]
 """Compiles a call, given the operator's name and its operand."""
@@ -87,9 +87,14 @@ class Scope:
         name, *others = spec
         if name not in self.operators:
             mend = suggestion(name, self.operators)
-            raise refusal(f"unknown or unsupported expression {name}; {mend}", 168)
+            raise refusal(
+                f"unknown or unsupported expression {name}; {mend}", codes.INVALID_PIPELINE_OPERATOR
+            )
         if others:
-            raise refusal(f"{name} must be alone in its document; move {others[0]!r} out", 15983)
+            raise refusal(
+                f"{name} must be alone in its document; move {others[0]!r} out",
+                codes.OPERATOR_NOT_ALONE,
+            )
         return self.operators[name](name, spec[name], self)
 
     def _path(self, text: str) -> Expression:
@@ -106,7 +111,10 @@ class Scope:
         if name in ("REMOVE", "NOW"):
             return Field(path, Cell(now() if name == "NOW" else MISSING))
         known = [f"$${each}" for each in (*self.variables, "CURRENT", "NOW", "REMOVE", "ROOT")]
-        raise refusal(f"there is no variable $${name}; {suggestion(f'$${name}', known)}", 17276)
+        raise refusal(
+            f"there is no variable $${name}; {suggestion(f'$${name}', known)}",
+            codes.UNDEFINED_VARIABLE,
+        )
 
 
 def is_call(spec: Any) -> bool:
@@ -129,7 +137,10 @@ def _once(expression: Expression) -> Expression:
 
 def field_name(name: Any) -> str:
     if type(name) is not str or len(split_strictly(name)) > 1:
-        raise refusal(f"{brief(name)} cannot name a field here; use a string with no '.'", 16412)
+        raise refusal(
+            f"{brief(name)} cannot name a field here; use a string with no '.'",
+            codes.DOT_IN_FIELD_NAME,
+        )
     return name
 
 
@@ -138,7 +149,7 @@ def checked_variable(name: Any) -> str:
         raise refusal(
             f"{brief(name)} cannot name a variable; start with a small letter, "
             "and go on with letters, digits or '_'",
-            9,
+            codes.FAILED_TO_PARSE,
         )
     return name
 
@@ -147,12 +158,15 @@ def options_of(name: str, operand: Any, required: str, optional: str = "") -> Do
     """Check a document of named operands. Each list of names is parted by spaces."""
     known = [*required.split(), *optional.split()]
     if not isinstance(operand, dict):
-        raise refusal(f"{name} takes a document with {', '.join(known)}, not {brief(operand)}", 9)
+        raise refusal(
+            f"{name} takes a document with {', '.join(known)}, not {brief(operand)}",
+            codes.FAILED_TO_PARSE,
+        )
     for given in operand:
         if given not in known:
             mend = suggestion(given, known) if known else "leave it out"
-            raise refusal(f"{name} has no option {given!r}; {mend}", 9)
+            raise refusal(f"{name} has no option {given!r}; {mend}", codes.FAILED_TO_PARSE)
     for wanted in required.split():
         if wanted not in operand:
-            raise refusal(f"{name} needs {wanted!r}; add it", 9)
+            raise refusal(f"{name} needs {wanted!r}; add it", codes.FAILED_TO_PARSE)
     return dict(operand)

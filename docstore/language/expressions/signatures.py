@@ -15,13 +15,11 @@ from docstore.language.expressions.scope import Operator, Scope, options_of
 from docstore.language.moments import as_datetime, zone_named
 from docstore.language.native import Call, Cell
 from docstore.language.values import MISSING, Array, Doc, Expression, Number, is_null, unique, whole
-from mapreduce.errors import brief, refusal
+from mapreduce.errors import brief, codes, refusal
 from mapreduce.native import Document, key_bytes
 
 ABSENT: Final = object()
 """The default of an operand for which leaving it out differs from every value."""
-
-_TYPE_MISMATCH = 14
 
 
 class Members(dict[bytes, Any]):
@@ -76,7 +74,7 @@ _KINDS: Final[dict[Any, _Kind]] = {
 
 def mismatch(name: str, wanted: str, value: Any) -> Exception:
     found = "a missing field" if value is MISSING else brief(value)
-    return refusal(f"{name} needs {wanted}, not {found}", _TYPE_MISMATCH)
+    return refusal(f"{name} needs {wanted}, not {found}", codes.TYPE_MISMATCH)
 
 
 def operands_of(operand: Any) -> Array:
@@ -98,7 +96,9 @@ def positional(function: Callable[..., Any], nulls: bool = True) -> Operator:
         if len(specs) < least or (len(specs) > len(parameters) and not is_variadic):
             most = "" if least == len(parameters) else f" to {len(parameters)}"
             count = f"at least {least}" if is_variadic else f"{least}{most}"
-            raise refusal(f"{name} takes {count} operands, not {len(specs)}", 16020)
+            raise refusal(
+                f"{name} takes {count} operands, not {len(specs)}", codes.WRONG_OPERAND_COUNT
+            )
         padded = [*parameters, *parameters[-1:] * len(specs)][: len(specs)]
         kinds = [_KINDS.get(each.annotation) for each in padded]
         return _call(name, function, list(map(scope.compile, specs)), kinds, nulls, is_variadic)

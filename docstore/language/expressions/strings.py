@@ -10,7 +10,7 @@ from docstore.language.expressions.conversions import to_string
 from docstore.language.expressions.scope import Operator
 from docstore.language.expressions.signatures import mismatch, named, positional
 from docstore.language.values import INT32, Array, Number, is_null, is_number, truncated
-from mapreduce.errors import refusal
+from mapreduce.errors import codes, refusal
 
 _SPACES = "\0\t\n\v\f\r \xa0\u1680" + "".join(map(chr, range(0x2000, 0x200B)))
 
@@ -32,7 +32,7 @@ def _concat(*texts: str) -> str:
 
 def _split(text: str, separator: str) -> Array:
     if not separator:
-        raise refusal("$split needs a separator that is not empty", 40087)
+        raise refusal("$split needs a separator that is not empty", codes.EMPTY_SEPARATOR)
     return text.split(separator)
 
 
@@ -59,7 +59,9 @@ def _bytes(text: Any, start: Number, count: Number) -> str:
         rest.decode()
         return (rest if length < 0 else rest[:length]).decode()
     except UnicodeDecodeError:
-        raise refusal("$substrBytes would cut a character in two; use $substrCP", 28656) from None
+        raise refusal(
+            "$substrBytes would cut a character in two; use $substrCP", codes.SPLIT_CHARACTER
+        ) from None
 
 
 def _length(measure: Callable[[str], Any], text: str) -> int:

@@ -9,7 +9,7 @@ from docstore.language.expressions.scope import Scope
 from docstore.language.stages import buckets, grouping, joins, ordering, reshaping, windows
 from docstore.language.stages.kinds import Context, Pipeline, Step
 from docstore.language.values import Array, Doc
-from mapreduce.errors import brief, refusal, suggestion
+from mapreduce.errors import brief, codes, refusal, suggestion
 
 MAX_STAGES: Final = 200
 OUTPUT_STAGES: Final = ("$out", "$merge")
@@ -28,15 +28,17 @@ STAGES: Final = (
 def compile_pipeline(spec: Any, scope: Scope) -> Pipeline:
     """Check a whole pipeline, so that a mistake is refused before any reading."""
     if not isinstance(spec, list):
-        raise refusal(f"a pipeline is a list of stages, not {brief(spec)}", 14)
+        raise refusal(f"a pipeline is a list of stages, not {brief(spec)}", codes.TYPE_MISMATCH)
     if len(spec) > MAX_STAGES:
-        raise refusal(f"a pipeline has at most {MAX_STAGES} stages; split it with $out", 7749501)
+        raise refusal(
+            f"a pipeline has at most {MAX_STAGES} stages; split it with $out", codes.TOO_MANY_STAGES
+        )
     steps: list[Step] = []
     labels: list[str] = []
     for number, stage in enumerate(spec, 1):
         if not isinstance(stage, dict) or len(stage) != 1:
             cause = f"must be a document with one field, such as $match, not {brief(stage)}"
-            raise refusal(f"stage {number} {cause}", 40323)
+            raise refusal(f"stage {number} {cause}", codes.BAD_STAGE)
         [(name, operand)] = stage.items()
         try:
             steps += _steps(operand, Context(name, scope.anew(), spec[number:], compile_pipeline))
@@ -48,10 +50,12 @@ def compile_pipeline(spec: Any, scope: Scope) -> Pipeline:
 
 def _steps(operand: Any, context: Context) -> list[Step]:
     if context.name in OUTPUT_STAGES:
-        raise refusal("it can only end the outermost pipeline; move it there", 40601)
+        raise refusal(
+            "it can only end the outermost pipeline; move it there", codes.OUTPUT_NOT_LAST
+        )
     if context.name not in STAGES:
         mend = suggestion(context.name, [*STAGES, *OUTPUT_STAGES])
-        raise refusal(f"unknown or unsupported stage; {mend}", 40324)
+        raise refusal(f"unknown or unsupported stage; {mend}", codes.UNKNOWN_STAGE)
     return STAGES[context.name](operand, context)
 
 
@@ -59,7 +63,10 @@ def compile_reshaping(spec: Array, scope: Scope) -> Callable[[Doc], Doc]:
     """A pipeline that makes one document of another, as in an update."""
     steps: Any = compile_pipeline(spec, scope).steps
     if others := [name for stage in spec for name in stage if name not in _RESHAPING]:
-        raise refusal(f"{others[0]} cannot change a document; use {', '.join(_RESHAPING)}", 72)
+        raise refusal(
+            f"{others[0]} cannot change a document; use {', '.join(_RESHAPING)}",
+            codes.INVALID_OPTIONS,
+        )
 
     def reshape(document: Doc) -> Doc:
         for step in steps:

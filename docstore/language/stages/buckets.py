@@ -24,7 +24,7 @@ from docstore.language.stages.kinds import (
     only,
 )
 from docstore.language.values import MISSING, Array, Doc, is_nan, is_number, order_of
-from mapreduce.errors import brief, refusal, suggestion
+from mapreduce.errors import brief, codes, refusal, suggestion
 
 Rounder = Callable[[Any, bool], Any]
 """Gives the nearest round number strictly above a number, or strictly below it."""
@@ -48,7 +48,7 @@ def _bucket(operand: Any, context: Context) -> list[Step]:
             return bounds[after - 1]
         if default is MISSING:
             shown = "a missing field" if found is MISSING else brief(found)
-            raise refusal(f"{shown} is in no bucket; give $bucket a default", 7158303)
+            raise refusal(f"{shown} is in no bucket; give $bucket a default", codes.NO_BUCKET)
         return default
 
     outputs = document_operand(given.get("output", _COUNT), context)
@@ -91,7 +91,10 @@ def _bucket_auto(operand: Any, context: Context) -> list[Step]:
     count, granularity = checked_count("buckets", given["buckets"]), given.get("granularity")
     if granularity is not None and str(granularity) not in _GRANULARITIES:
         mend = suggestion(granularity, _GRANULARITIES)
-        raise refusal(f"unknown or unsupported granularity {brief(granularity)}; {mend}", 40257)
+        raise refusal(
+            f"unknown or unsupported granularity {brief(granularity)}; {mend}",
+            codes.UNKNOWN_GRANULARITY,
+        )
     key = {"$ifNull": [checked_key("groupBy", given["groupBy"]), None]}
     outputs = document_operand(given.get("output") or _COUNT, context)
 

@@ -14,7 +14,7 @@ from docstore.language.native import Field
 from docstore.language.numbers import plus
 from docstore.language.paths import split
 from docstore.language.values import Array, Doc, is_nan, is_number, order_of, whole
-from mapreduce.errors import refusal
+from mapreduce.errors import codes, refusal
 
 Frames = Callable[[list[Doc]], list[range]]
 
@@ -27,12 +27,12 @@ class Order:
 
     def require(self, what: str) -> None:
         if not self.spec:
-            raise refusal(f"{what} needs a sortBy; add one", 5339901)
+            raise refusal(f"{what} needs a sortBy; add one", codes.WINDOW_WITHOUT_SORT)
 
     def positions(self, what: str, unit: str | None = None) -> Callable[[list[Doc]], Array]:
         """Where documents lie on the one sort field: numbers, or with a unit, dates."""
         if len(self.spec) != 1:
-            raise refusal(f"{what} needs a sortBy with exactly one field", 5339902)
+            raise refusal(f"{what} needs a sortBy with exactly one field", codes.RANGE_WITHOUT_SORT)
         value = Field(split(next(iter(self.spec))))
 
         def checked(document: Doc) -> Any:
@@ -48,7 +48,9 @@ def compile_frames(spec: Any, order: Order) -> Frames:
     given = options_of("a window", spec, "", "documents range unit")
     kind = "range" if "range" in given else "documents"
     if ("documents" in given and len(given) > 1) or list(given) == ["unit"]:
-        raise refusal("a window has either documents, or a range and perhaps a unit", 9)
+        raise refusal(
+            "a window has either documents, or a range and perhaps a unit", codes.FAILED_TO_PARSE
+        )
     unit = checked_unit(given["unit"]) if "unit" in given else None
     low, high = _offsets(given.get(kind, ["unbounded"] * 2), kind == "documents" or bool(unit))
     if kind == "range":
@@ -89,7 +91,7 @@ def _by_range(low: Any, high: Any, unit: str | None, order: Order, current: list
     """A bound of "current" is the document itself, where 0 takes in those that tie with it."""
     positions_of = order.positions("a window's range", unit)
     if next(iter(order.spec.values())) < 0:
-        raise refusal("a window's range needs an ascending sortBy", 8947401)
+        raise refusal("a window's range needs an ascending sortBy", codes.DESCENDING_RANGE)
 
     def moved(position: Any, by: Any) -> bytes:
         try:

@@ -20,7 +20,7 @@ from docstore.language.stages.kinds import (
     only,
 )
 from docstore.language.values import Array, Doc, Expression
-from mapreduce.errors import refusal
+from mapreduce.errors import codes, refusal
 from mapreduce.native import Collector, Groups
 
 _ROWS_AT_A_TIME = 4096
@@ -71,7 +71,9 @@ def keyed(grouping: Grouping, scope: Scope) -> Keyed:
 def _group(operand: Any, context: Context) -> list[Step]:
     outputs = dict(document_operand(operand, context))
     if "_id" not in outputs:
-        raise refusal("a group needs an _id; for one group of all, use None", 15955)
+        raise refusal(
+            "a group needs an _id; for one group of all, use None", codes.GROUP_WITHOUT_ID
+        )
     key = outputs.pop("_id")
     if isinstance(key, dict) and not is_call(key):
         if any(type(each) in (bool, int, float) for each in key.values()):

@@ -26,10 +26,10 @@ from docstore.language.stages.kinds import (
 )
 from docstore.language.stages.reshaping import field_path
 from docstore.language.values import MISSING, Array, Doc, unique, whole
-from mapreduce.errors import refusal
-from mapreduce.fields import union
+from mapreduce.data.pickling import PLAIN_PICKLER
+from mapreduce.errors import codes, refusal
 from mapreduce.native import read_values, write_values
-from mapreduce.pickling import PLAIN_PICKLER
+from mapreduce.native.fields import union
 
 _REMEMBERED_BYTES: Final = 16 * 1024 * 1024
 _ENTRY_BYTES: Final = 128  # What Python spends on an entry of a dict, beyond its contents.
@@ -44,7 +44,7 @@ def _collection(name: Any) -> str:
 def _lookup(operand: Any, context: Context) -> list[Step]:
     given = options_of("$lookup", operand, "from as", "localField foreignField let pipeline")
     if ("localField" in given) != ("foreignField" in given) or len(given) == 2 + ("let" in given):
-        raise refusal("give both localField and foreignField, or a pipeline", 9)
+        raise refusal("give both localField and foreignField, or a pipeline", codes.FAILED_TO_PARSE)
     foreign, target = _collection(given["from"]), field_path(given["as"])
     scope, bind = bindings("let", given.get("let", {}), context.scope)
     mentions = len(scope.used)
@@ -162,11 +162,11 @@ def _union_with(operand: Any, context: Context) -> list[Step]:
 
 def _facet(operand: Any, context: Context) -> list[Step]:
     if not document_operand(operand, context):
-        raise refusal("name at least one pipeline", 40169)
+        raise refusal("name at least one pipeline", codes.EMPTY_FACET)
     names = list(map(field_name, operand))
     pipelines = [context.compile(spec, context.scope) for spec in operand.values()]
     if any("$facet" in stage for spec in operand.values() for stage in spec):
-        raise refusal("a $facet cannot hold another; put them side by side", 40600)
+        raise refusal("a $facet cannot hold another; put them side by side", codes.NESTED_FACET)
 
     def apply(documents: Documents, catalog: Catalog) -> Iterator[Doc]:
         run = catalog.keep(documents)

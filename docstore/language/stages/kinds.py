@@ -9,9 +9,9 @@ from docstore.language.expressions.scope import Scope
 from docstore.language.expressions.signatures import mismatch
 from docstore.language.stages.blame import Blaming, Whence
 from docstore.language.values import Array, Doc
-from mapreduce.fields import Fields, union
+from mapreduce.data.pickling import PLAIN_PICKLER
 from mapreduce.native import Collector, Groups
-from mapreduce.pickling import PLAIN_PICKLER
+from mapreduce.native.fields import Fields, union
 
 Documents = Iterable[Doc]
 Needs = Callable[[Fields], Fields]

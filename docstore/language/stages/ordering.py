@@ -19,7 +19,7 @@ from docstore.language.stages.kinds import (
     document_operand,
 )
 from docstore.language.values import Array, whole
-from mapreduce.errors import refusal
+from mapreduce.errors import codes, refusal
 from mapreduce.native import Collector
 
 
@@ -46,7 +46,7 @@ def _sorting(sort: Sort, limit: int | None) -> Keyed:
 
 def sort(operand: Any, context: Context) -> list[Step]:
     if not document_operand(operand, context):
-        raise refusal("name at least one field to sort by", 15976)
+        raise refusal("name at least one field to sort by", codes.EMPTY_SORT)
     return [_sorting(compile_sort(operand), _wanted_by(context.following))]
 
 

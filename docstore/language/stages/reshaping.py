@@ -25,8 +25,8 @@ from docstore.language.stages.kinds import (
 )
 from docstore.language.trees import assign, flatten, tree_of
 from docstore.language.values import MISSING, Doc, is_null
-from mapreduce.errors import refusal
-from mapreduce.fields import Fields, along, union
+from mapreduce.errors import codes, refusal
+from mapreduce.native.fields import Fields, along, union
 
 _VERDICTS: Final = {name: name.lower() for name in ("KEEP", "PRUNE", "DESCEND")}
 
@@ -38,7 +38,7 @@ def _match(operand: Any, context: Context) -> list[Step]:
 
 def _project(operand: Any, context: Context) -> list[Step]:
     if not document_operand(operand, context):
-        raise refusal("name at least one field", 51272)
+        raise refusal("name at least one field", codes.EMPTY_PROJECTION)
     projection = compile_projection(operand, None, context.scope)
 
     def needs(wanted: Fields) -> Fields:

@@ -27,7 +27,7 @@ from docstore.language.values import (
     is_number,
     whole,
 )
-from mapreduce.errors import refusal
+from mapreduce.errors import codes, refusal
 
 Column = Callable[[list[Doc]], Array]
 """Gives a value for each document of a sorted partition."""
@@ -43,7 +43,7 @@ class Use(NamedTuple):
 def _rank(use: Use) -> Column:
     options_of(use.name, use.operand, "")
     if len(use.order.spec) != 1:
-        raise refusal(f"{use.name} needs a sortBy with exactly one field", 5371602)
+        raise refusal(f"{use.name} needs a sortBy with exactly one field", codes.RANK_WITHOUT_SORT)
     key = id if use.name == "$documentNumber" else compile_sort(use.order.spec).key
 
     def column(documents: list[Doc]) -> Array:
@@ -89,7 +89,9 @@ def _linear_fill(use: Use) -> Column:
         is_dated = not is_number(use.scope.compile(f"${field}")(documents[0]))
         xs = list(map(millis_of, by_date(documents))) if is_dated else by_number(documents)
         if len(set(xs)) < len(xs):
-            raise refusal(f"{use.name} needs the values of {field!r} to differ", 6050106)
+            raise refusal(
+                f"{use.name} needs the values of {field!r} to differ", codes.REPEATED_SORT_VALUE
+            )
         ys = [None if is_null(y) else _number(use.name, y) for y in map(value, documents)]
         for left, right in pairwise([at for at, y in enumerate(ys) if y is not None]):
             slope = _slope([xs[left], ys[left]], [xs[right], ys[right]])

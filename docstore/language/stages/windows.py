@@ -23,7 +23,7 @@ from docstore.language.stages.sliding import accumulated
 from docstore.language.stages.window_functions import OVER_A_WINDOW, WITHOUT_A_WINDOW, Column, Use
 from docstore.language.trees import assign, tree_of
 from docstore.language.values import MISSING, Doc
-from mapreduce.errors import refusal, suggestion
+from mapreduce.errors import codes, refusal, suggestion
 from mapreduce.native import Collector, Groups
 
 
@@ -62,7 +62,7 @@ def _column(spec: Any, order: Order, scope: Scope) -> Column:
     use = Use(names[0], spec[names[0]], order, scope)
     if use.name in WITHOUT_A_WINDOW:
         if "window" in spec:
-            raise refusal(f"{use.name} takes no window; leave it out", 9)
+            raise refusal(f"{use.name} takes no window; leave it out", codes.FAILED_TO_PARSE)
         return WITHOUT_A_WINDOW[use.name](use)
     if use.name in OVER_A_WINDOW:
         accumulator = OVER_A_WINDOW[use.name](use)
@@ -70,7 +70,9 @@ def _column(spec: Any, order: Order, scope: Scope) -> Column:
         accumulator = ACCUMULATORS[use.name](use.name, use.operand, scope)
     else:
         mend = suggestion(use.name, [*ACCUMULATORS, *OVER_A_WINDOW, *WITHOUT_A_WINDOW])
-        raise refusal(f"unknown or unsupported window function {use.name}; {mend}", 9)
+        raise refusal(
+            f"unknown or unsupported window function {use.name}; {mend}", codes.FAILED_TO_PARSE
+        )
     frames = compile_frames(spec.get("window", {}), order)
     return lambda documents: accumulated(accumulator, documents, frames(documents))
 

@@ -21,11 +21,10 @@ from docstore.language.updates.places import (
     update_path,
 )
 from docstore.language.values import MISSING, Array, Doc, order_of, type_name, unique
-from mapreduce.errors import brief, refusal, suggestion
+from mapreduce.errors import brief, codes, refusal, suggestion
 from mapreduce.native import with_attributes
 
 UPDATE_OPERATORS = (*MODIFIERS, "$rename")
-_IMMUTABLE_FIELD = 66
 
 
 class Update(NamedTuple):
@@ -38,7 +37,9 @@ class Update(NamedTuple):
         identity = order_of(old), type_name(old)
         new = (result := self.change(document, is_new)).get("_id", MISSING)
         if old is not MISSING and (order_of(new), type_name(new)) != identity:
-            raise refusal("an update cannot change _id; insert a new document", _IMMUTABLE_FIELD)
+            raise refusal(
+                "an update cannot change _id; insert a new document", codes.IMMUTABLE_FIELD
+            )
         return result
 
     def upserted(self, query: Doc) -> Doc:
@@ -59,14 +60,19 @@ def _keeping_id(make: Callable[[Doc], Doc]) -> Callable[[Doc, bool], Doc]:
 
 def compile_replacement(replacement: Doc) -> Update:
     if names := [name for name in replacement if name[:1] == "$" and name not in DBREF_FIELDS]:
-        raise refusal(f"a replacement cannot hold {names[0]}; use update_one", 52)
+        raise refusal(
+            f"a replacement cannot hold {names[0]}; use update_one",
+            codes.DOLLAR_PREFIXED_FIELD_NAME,
+        )
     return Update(_keeping_id(lambda old: replacement), is_replacement=True)
 
 
 def compile_update(spec: Doc | Array, query: Doc, array_filters: Array, scope: Scope) -> Update:
     if isinstance(spec, list):
         if array_filters:
-            raise refusal("a pipeline takes no array_filters; use $map or $filter", 9)
+            raise refusal(
+                "a pipeline takes no array_filters; use $map or $filter", codes.FAILED_TO_PARSE
+            )
         return Update(_keeping_id(compile_reshaping(spec, scope)))
     edits, renames = _edits(spec)
     paths = [path for path, _, _ in edits]
@@ -97,7 +103,8 @@ def _edits(spec: Doc) -> tuple[list[tuple[Path, Modifier, bool]], list[tuple[Pat
     for name, fields in spec.items():
         if name not in UPDATE_OPERATORS:
             raise refusal(
-                f"unknown update operator {name}; {suggestion(name, UPDATE_OPERATORS)}", 9
+                f"unknown update operator {name}; {suggestion(name, UPDATE_OPERATORS)}",
+                codes.FAILED_TO_PARSE,
             )
         if not isinstance(fields, dict):
             raise mismatch(name, "a document of fields", fields)

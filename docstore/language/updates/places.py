@@ -9,7 +9,7 @@ from docstore.language.filters import compile_filter
 from docstore.language.paths import DBREF_FIELDS, Path, get, split, value_at
 from docstore.language.updates.modifiers import UNSET, Modifier
 from docstore.language.values import MISSING, Array, Doc, Predicate
-from mapreduce.errors import brief, refusal
+from mapreduce.errors import brief, codes, refusal
 
 _ELEMENTS: Final = re.compile(r"\$\[(.*)\]")
 _IDENTIFIER: Final = re.compile(r"[a-z][a-zA-Z0-9]*")
@@ -19,9 +19,14 @@ _MOST_PADDING: Final = 1_500_000
 def update_path(dotted: Any) -> Path:
     path = split(dotted)
     if "" in path:
-        raise refusal(f"the path {dotted!r} has an empty part; name a field in each", 56)
+        raise refusal(
+            f"the path {dotted!r} has an empty part; name a field in each", codes.EMPTY_FIELD_NAME
+        )
     if path[0].startswith("$") and path[0] not in DBREF_FIELDS:
-        raise refusal(f"the path {dotted!r} cannot start with $; name a field first", 52)
+        raise refusal(
+            f"the path {dotted!r} cannot start with $; name a field first",
+            codes.DOLLAR_PREFIXED_FIELD_NAME,
+        )
     if path.count("$") > 1:
         raise refusal(f"the path {dotted!r} has two positional $; use $[name] and array_filters")
     return path
@@ -37,13 +42,19 @@ def element_tests(filters: Array, paths: Iterable[Path]) -> dict[str, Predicate]
     for spec in filters:
         names = set(_identifiers(spec)) if isinstance(spec, dict) else set()
         if len(names) != 1 or not _IDENTIFIER.fullmatch(name := names.pop()):
-            raise refusal(f"an array filter is on one name, as in {{'x.qty': 1}}: {brief(spec)}", 9)
+            raise refusal(
+                f"an array filter is on one name, as in {{'x.qty': 1}}: {brief(spec)}",
+                codes.FAILED_TO_PARSE,
+            )
         if f"$[{name}]" in tests:
-            raise refusal(f"two array filters are on {name!r}; join them", 9)
+            raise refusal(f"two array filters are on {name!r}; join them", codes.FAILED_TO_PARSE)
         tests[f"$[{name}]"] = _on(name, compile_filter(spec).matches)
     used = {part for path in paths for part in path if _ELEMENTS.fullmatch(part)} - {"$[]"}
     if odd := used ^ tests.keys():
-        raise refusal(f"{min(odd)} needs both a place in a path and one of the array_filters", 9)
+        raise refusal(
+            f"{min(odd)} needs both a place in a path and one of the array_filters",
+            codes.FAILED_TO_PARSE,
+        )
     return tests | {"$[]": lambda element: True}
 
 
@@ -87,7 +98,7 @@ def refuse_conflicts(paths: Iterable[Path]) -> None:
             raise refusal(
                 f"updating {'.'.join(inner)!r} conflicts with updating {'.'.join(outer)!r}; "
                 "change each field once",
-                40,
+                codes.CONFLICTING_UPDATE_OPERATORS,
             )
 
 
@@ -100,14 +111,20 @@ def modify(document: Doc, path: Path, modifier: Modifier) -> None:
             if modifier is UNSET:
                 return
             place = ".".join(path[: depth - 1])
-            raise refusal(f"{place!r} holds {brief(parent)}, which can have no field {part!r}", 28)
+            raise refusal(
+                f"{place!r} holds {brief(parent)}, which can have no field {part!r}",
+                codes.PATH_NOT_VIABLE,
+            )
         old = value_at(parent, (str(int(part)),)) if is_index else get(parent, part, MISSING)
         if old is MISSING and not modifier.creates:
             return
         new = modifier.change(old) if depth == len(path) else {} if old is MISSING else old
         if is_index:
             if int(part) - len(parent) > _MOST_PADDING:
-                raise refusal(f"index {part} lies over {_MOST_PADDING:,} past the array's end", 34)
+                raise refusal(
+                    f"index {part} lies over {_MOST_PADDING:,} past the array's end",
+                    codes.CANNOT_BACKFILL_ARRAY,
+                )
             parent += [None] * (int(part) + 1 - len(parent))
             parent[int(part)] = None if new is MISSING else new
         elif new is MISSING:

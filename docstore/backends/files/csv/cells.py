@@ -8,7 +8,7 @@ from typing import Any
 
 from docstore.backends.files.csv.dates import date_of, date_shape
 from docstore.backends.files.options import ReadOptions
-from mapreduce.scalars import DECIMAL128
+from mapreduce.native.scalars import DECIMAL128
 
 INTEGER = r"-?(?:0|[1-9][0-9]{0,17})"
 FLOAT = r"[-+]?(?:(?:0|[1-9][0-9]*)\.[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?"

@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import datetime
 
 from docstore.language.moments import MONTH_NUMBERS
-from mapreduce.scalars import as_bson_scalar
+from mapreduce.native.scalars import as_bson_scalar
 
 _TIME = (
     r"(?:(?:T|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
+from docstore.backends.files.contents import File
 from docstore.backends.files.csv.cells import shape_of
-from docstore.backends.files.file import File
 from docstore.backends.files.stretches import Stretch, after_last_line
-from mapreduce.encoding import MAX_DOCUMENT_BYTES
+from mapreduce.data.encoding import MAX_DOCUMENT_BYTES
 from mapreduce.errors import BadInput
 
 _SAMPLE_BYTES = 1024 * 1024

@@ -7,8 +7,8 @@ from itertools import zip_longest
 
 from docstore.backends.files.csv.layout import Layout, reader_of
 from docstore.backends.files.stretches import Stretch, pieces
+from mapreduce.data.partitions import BATCH_BYTES
 from mapreduce.errors import BadInput
-from mapreduce.partitions import BATCH_BYTES
 
 
 @dataclass(frozen=True)

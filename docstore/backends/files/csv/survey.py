@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 from docstore.backends.files.csv.cells import FLOAT, INTEGER, shape_of
 from docstore.backends.files.csv.rows import Block
 from docstore.backends.files.options import ReadOptions
+from mapreduce.data.partitions import Bundle
 from mapreduce.errors import BadInput, refusal, suggestion
+from mapreduce.executors.executor import shuffle
+from mapreduce.executors.settings import Settings
+from mapreduce.functions.shipping.parcels import Copies
 from mapreduce.native import Groups
-from mapreduce.partitions import Bundle
-from mapreduce.runs import Run
-from mapreduce.settings import Settings
-from mapreduce.shipping.parcels import Copies
-from mapreduce.shuffle import shuffle
-from mapreduce.tasks import Task
+from mapreduce.shuffle.runs import Run
+from mapreduce.shuffle.tasks import Task
 
 _ALL_OF = {
     shape: re.compile(rf"(?:(?:{pattern})\0)*+")

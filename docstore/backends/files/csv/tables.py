@@ -5,19 +5,18 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
+from docstore.backends.files.contents import File
 from docstore.backends.files.csv.cells import converter
 from docstore.backends.files.csv.footers import without_footer
 from docstore.backends.files.csv.layout import layout_of
 from docstore.backends.files.csv.rows import Block, Rows
 from docstore.backends.files.csv.survey import ColumnType, column_types
-from docstore.backends.files.file import File
 from docstore.backends.files.stretches import in_bundles, stretches
-from mapreduce import Document
+from mapreduce.data.partitions import Batch
 from mapreduce.errors import BadInput, Origin
-from mapreduce.fields import Fields
-from mapreduce.native import plain
-from mapreduce.partitions import Batch
-from mapreduce.tally import reject
+from mapreduce.native import Document, plain
+from mapreduce.native.fields import Fields
+from mapreduce.shuffle.tally import reject
 
 _TEXT = ColumnType("text")
 

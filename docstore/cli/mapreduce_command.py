@@ -1,0 +1,106 @@
+"""`docstore mapreduce`."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from docstore import connect
+from docstore.backends.files.databases import checked
+from docstore.cli.display import showing
+from docstore.cli.inputs import Flags, given, parsed, source_of
+from docstore.cli.messages import counted, say, say_counters
+from docstore.cli.scripts import executed
+from mapreduce.errors import refusal
+from mapreduce.executors.settings import SETTINGS
+from mapreduce.functions.javascript.scripts import functions_in
+
+_REQUIRED = {"map": "def map(this)", "reduce": "def reduce(key, values), or reduce = None"}
+_REQUIRED_IN_JS = {"map": "function map()", "reduce": "function reduce(key, values)"}
+
+
+def map_reduce(flags: Flags) -> None:
+    options = parsed(flags, "query", "sort", "scope", "collation")
+    options |= given(flags, "limit", "job_id", "on_error", *SETTINGS)
+    with ExitStack() as closing:
+        source, database = source_of(flags, closing)
+        out = _out(flags, database, closing)
+        show = closing.enter_context(showing(flags))
+        with _prints_kept_apart():
+            names = _definitions(
+                flags.job,
+                options.get("scope", {}),
+                closing.enter_context(connect()) if database is None else database,
+            )
+            functions = _functions(flags, names)
+            if flags.out_folder and "partitioner" in names:
+                out["partitioner"] = names["partitioner"]
+            response = source.map_reduce(out=out, full_response=True, **functions, **options)
+        if out is None:
+            show(response["results"])
+        if sys.stderr.isatty():
+            say(_summary(response))
+        say_counters(response["counters"])
+
+
+def _definitions(name: str, scope: dict[str, Any], database: Any) -> dict[str, Any]:
+    if not name.endswith(".js"):
+        return executed(name, database, "__job__")
+    return functions_in(checked(Path(name)).read_text("utf-8-sig"), scope)
+
+
+def _functions(flags: Flags, names: dict[str, Any]) -> dict[str, Any]:
+    for name, mend in (_REQUIRED_IN_JS if flags.job.endswith(".js") else _REQUIRED).items():
+        if name not in names:
+            raise refusal(f"{flags.job} defines no {name}; add {mend}")
+    found = {
+        name: names[name] for name in ("map", "reduce", "combine", "finalize") if name in names
+    }
+    return {"combine": flags.combine} | found
+
+
+def _out(flags: Flags, database: Any, closing: ExitStack) -> Any:
+    if flags.out_folder:
+        if flags.out or flags.mode or flags.out_db or flags.output or flags.plot:
+            raise refusal("--out-folder takes the results; leave out the other flags for output")
+        return {"folder": flags.out_folder, "overwrite": flags.overwrite} | given(flags, "parts")
+    if flags.parts is not None or flags.overwrite:
+        raise refusal("--parts and --overwrite go with --out-folder DIR")
+    if flags.out is None:
+        if flags.mode or flags.out_db:
+            raise refusal("--mode and --out-db go with --out NAME")
+        return None
+    if flags.output or flags.plot:
+        raise refusal("--out stores the results; to see them as well, use docstore export")
+    if flags.out_db:
+        database = closing.enter_context(connect(flags.out_db))
+    if database is None:
+        raise refusal("--out names a collection, so it needs --db; for a file, use -o FILE")
+    return {flags.mode or "replace": database[flags.out]}
+
+
+@contextmanager
+def _prints_kept_apart() -> Iterator[None]:
+    """What the job's functions print, here or in a worker, goes to standard error."""
+    sys.stdout.flush()
+    results = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(results, 1)
+        os.close(results)
+
+
+def _summary(response: dict[str, Any]) -> str:
+    counts = response["counts"]
+    steps = (
+        counted(counts["input"], "document"),
+        counted(counts["emit"], "emit"),
+        counted(counts["output"], "result"),
+    )
+    stored = f" into {response['result']}" if "result" in response else ""
+    return f"{', '.join(steps)}{stored} in {response['timeMillis'] / 1000:.2f} s"

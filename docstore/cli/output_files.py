@@ -1,0 +1,133 @@
+"""Documents to a file, in each format that a command can write."""
+
+import csv
+import gzip
+import io
+import os
+import pickle
+import re
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from datetime import datetime
+from pathlib import Path
+from typing import IO, Any
+
+from bson import Decimal128, ObjectId
+
+from docstore.backends.files.databases import refuse_writing_over
+from docstore.backends.files.formats import suffix_of
+from docstore.cli.messages import harmless
+from docstore.language.values import Doc
+from docstore.syntax import extended_json
+from mapreduce.data.encoding import encode_as_is
+from mapreduce.errors import refusal, suggestion
+
+Writer = Callable[[Iterable[Doc], bool], Iterator[bytes]]
+
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+
+
+def _json_lines(documents: Iterable[Doc], exact: bool) -> Iterator[bytes]:
+    return (f"{harmless(extended_json.dumps(each, exact))}\n".encode() for each in documents)
+
+
+def _json_array(documents: Iterable[Doc], exact: bool) -> Iterator[bytes]:
+    yield b"["
+    for index, line in enumerate(_json_lines(documents, exact)):
+        yield (b",\n" if index else b"\n") + line[:-1]
+    yield b"\n]\n"
+
+
+def _csv(documents: Iterable[Doc], exact: bool) -> Iterator[bytes]:
+    """The header needs every column, so the rows wait in a temporary file."""
+    columns: dict[str, None] = {}
+    count = 0
+    with tempfile.TemporaryFile() as rows:
+        for document in documents:
+            row = {name: _cell(value) for name, value in flattened(document)}
+            columns |= dict.fromkeys(row)
+            pickle.dump(row, rows)
+            count += 1
+        rows.seek(0)
+        yield _csv_line(map(_cell, columns)) if columns else b""
+        for row in (pickle.load(rows) for _ in range(count)):
+            yield _csv_line(row.get(name, "") for name in columns)
+
+
+def _csv_line(cells: Iterable[str]) -> bytes:
+    line = io.StringIO()
+    csv.writer(line).writerow(cells)
+    return line.getvalue().encode()
+
+
+def flattened(document: Doc, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in document.items():
+        if isinstance(value, dict) and value:
+            yield from flattened(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value
+
+
+def text_of(value: Any) -> str:
+    if isinstance(value, datetime):
+        return value.isoformat(" ")
+    is_plain = isinstance(value, str | ObjectId | Decimal128)
+    return str(value) if is_plain else extended_json.dumps(value)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, str) and _FORMULA.match(value):
+        return f"'{value}"  # A spreadsheet then shows it, rather than run it.
+    return "" if value is None else text_of(value)
+
+
+WRITERS: dict[str, Writer] = {
+    "jsonl": _json_lines,
+    "ndjson": _json_lines,
+    "json": _json_array,
+    "csv": _csv,
+    "bson": lambda documents, exact: map(encode_as_is, documents),
+}
+
+
+@contextmanager
+def writing(
+    name: str | None, format: str | None = None, exact: bool = False
+) -> Iterator[Callable[[Iterable[Doc]], None]]:
+    """Refuse a bad name at once, and put the file in place only when it is whole."""
+    kind = (format or (suffix_of(Path(name))[1:] if name else "jsonl")).lower()
+    if kind not in WRITERS:
+        raise refusal(f"cannot write {name or 'that'} as {kind!r}; {suggestion(kind, WRITERS)}")
+    with _replacing(Path(name)) if name else nullcontext(sys.stdout.buffer) as file:
+
+        def write(documents: Iterable[Doc]) -> None:
+            pieces = WRITERS[kind](documents, exact)
+            if name is None and sys.stdout.isatty():
+                texts = (piece.decode(errors="replace").replace("\r\n", "\n") for piece in pieces)
+                pieces = (harmless(text).encode() for text in texts)
+            file.writelines(pieces)
+
+        yield write
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[IO[bytes]]:
+    if not path.parent.is_dir() or (path.exists() and not path.is_file()):
+        raise refusal(f"cannot write {path}: name a file in a folder that exists")
+    refuse_writing_over([path])
+    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
+    try:
+        with draft.open("wb") as file:
+            if path.exists():
+                draft.chmod(path.stat().st_mode)
+            is_zipped = path.suffix.lower() == ".gz"
+            with gzip.GzipFile(path.name, "wb", 6, file) if is_zipped else nullcontext(file) as out:
+                yield out  # type: ignore[misc]
+            file.flush()
+            os.fsync(file.fileno())
+        refuse_writing_over([path])  # The job may have made a database there meanwhile.
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""Scans, jobs, pipelines and writes, each written once for every backend."""

@@ -1,0 +1,112 @@
+"""Read the arguments that PyMongo's methods share."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import bson
+from bson.binary import UuidRepresentation
+from bson.codec_options import TypeRegistry
+from bson.errors import InvalidDocument
+from pymongo.errors import InvalidName
+
+from docstore.language.expressions import new_scope
+from docstore.language.expressions.scope import Scope, checked_variable, now
+from docstore.language.filters import compile_filter, with_variables
+from docstore.language.values import Doc
+from mapreduce.data.encoding import as_document
+from mapreduce.errors import brief, refusal, suggestion
+from mapreduce.native import Document, read_bson
+
+Spec = Mapping[str, Any]
+SortSpec = str | Spec | Iterable[str | tuple[str, Any]]
+
+# These tell a server how to work or what to log, and never change an answer.
+_HINTS = frozenset({"comment", "batch_size", "batchSize", "allow_disk_use", "allowDiskUse"})
+# Only a server has validators, so only a call that can write to one needs to read these.
+_BYPASS = ("bypass_document_validation", "bypassDocumentValidation")
+_UNSUPPORTED = frozenset({"session", "collation", "max_time_ms", "maxTimeMS", "hint", "let"})
+_ANY_VALUE: bson.CodecOptions[Any] = bson.CodecOptions(
+    uuid_representation=UuidRepresentation.STANDARD,
+    type_registry=TypeRegistry(fallback_encoder=lambda value: repr(value).encode()),
+)
+
+
+def refuse_others(call: str, options: Spec, known: Iterable[str] = ()) -> None:
+    for name, value in options.items():
+        if name in _UNSUPPORTED and value is not None:
+            raise refusal(f"{call} cannot take {name} here; leave it out")
+        if name not in _HINTS and name not in _UNSUPPORTED and name not in _BYPASS:
+            mend = suggestion(name, known) if known else "leave it out"
+            raise refusal(f"{call} has no option {name!r}; {mend}")
+
+
+def bypasses_validation(options: Spec) -> bool:
+    for name in _BYPASS:
+        if options.get(name) not in (None, True, False):
+            raise refusal(f"{name} must be True or False, not {brief(options[name])}")
+    return any(map(options.get, _BYPASS))
+
+
+def mapping(name: str, spec: object) -> Spec:
+    if not isinstance(spec, Mapping | None):
+        raise TypeError(f"{name} must be a dict, not {brief(spec)}")
+    return spec or {}
+
+
+def specification(name: str, spec: object) -> Document:
+    """A copy for the query language, with values spelt as in a stored document."""
+    try:
+        return as_document(given) if (given := mapping(name, spec)) else Document()
+    except (InvalidDocument, OverflowError, UnicodeError) as error:
+        raise refusal(f"bad {name}: {error}") from None
+
+
+def outline(spec: Spec) -> Document:
+    """A copy to look at and not to run, of what may hold values that only a client can encode."""
+    try:
+        document: Document = read_bson(bson.encode({"": spec}, codec_options=_ANY_VALUE))[0][""]
+    except (InvalidDocument, OverflowError, UnicodeError) as error:
+        raise refusal(f"bad query: {error}") from None
+    return document
+
+
+def outermost_scope(let: object) -> Scope:
+    variables = {"NOW": now()}
+    for name, spec in specification("let", let).items():
+        variables[checked_variable(name)] = new_scope(variables).constant(f"let's {name}", spec)
+    return new_scope(variables)
+
+
+def query_specification(spec: object, let: object) -> Doc:
+    query = specification("filter", spec)
+    if let is None:
+        return query
+    compile_filter(query, scope := outermost_scope(let))
+    return with_variables(query, scope)
+
+
+def sort_specification(keys: SortSpec | None, direction: int | None = None) -> Document:
+    if isinstance(keys, str):
+        keys = {keys: 1 if direction is None else direction}
+    elif direction is not None:
+        raise TypeError("a direction goes with one field's name; in a list, give each its own")
+    elif isinstance(keys, (list, tuple)):
+        keys = dict((key, 1) if isinstance(key, str) else key for key in keys)
+    return specification("sort", keys)
+
+
+def projection_specification(projection: Spec | Iterable[str] | None) -> Document:
+    if isinstance(projection, (list, tuple, set, frozenset)):
+        projection = dict.fromkeys(projection or ["_id"], 1)
+    return specification("projection", projection)
+
+
+def collection_name(name: object) -> str:
+    if not isinstance(name, str):
+        raise TypeError(f"a collection's name must be a string, not {brief(name)}")
+    if "" in name.split(".") or "$" in name or "\0" in name:
+        raise InvalidName(
+            f"{name!r} cannot name a collection: a name is not empty, holds no '$', NUL or '..', "
+            "and neither starts nor ends with '.'"
+        )
+    return name

@@ -1,0 +1,123 @@
+"""Run one aggregation, from its arguments to its cursor."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from itertools import islice
+from typing import Any, Self
+
+from pymongo.errors import OperationFailure
+
+from docstore.backends.seams import Source, refuse_emptying
+from docstore.execution.arguments import (
+    bypasses_validation,
+    outermost_scope,
+    refuse_others,
+    specification,
+)
+from docstore.execution.pipelines.blocks import documents_in
+from docstore.execution.pipelines.diagnosis import Diagnosis
+from docstore.execution.pipelines.flow import Flow
+from docstore.execution.pipelines.outputs import Output, compile_output, stored_blocks
+from docstore.language.expressions.scope import Scope
+from docstore.language.stages import OUTPUT_STAGES, compile_pipeline
+from docstore.language.stages.blame import Blaming
+from docstore.language.values import Array, Doc
+from mapreduce.data.spool import Spool
+from mapreduce.errors import brief, codes, refusal
+from mapreduce.executors.settings import SETTINGS, Settings
+from mapreduce.shuffle.tally import Tally
+
+
+class CommandCursor:
+    """The results of `aggregate`, which has run to its end."""
+
+    def __init__(self, results: Iterator[Doc]) -> None:
+        self._results, self.alive = results, True
+
+    def __iter__(self) -> Iterator[Doc]:
+        return self._results
+
+    def __next__(self) -> Doc:
+        if (found := self.try_next()) is None:
+            raise StopIteration
+        return found
+
+    next = __next__
+
+    def try_next(self) -> Doc | None:
+        found = next(self._results, None)
+        self.alive = found is not None
+        return found
+
+    def to_list(self, length: int | None = None) -> list[Doc]:
+        return list(islice(self._results, length))
+
+    def batch_size(self, batch_size: int) -> Self:
+        return self
+
+    def close(self) -> None:
+        self._results, self.alive = iter(()), False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def aggregate(
+    source: Source, stages: Sequence[Any], database: Any, let: Any, options: Mapping[str, Any]
+) -> CommandCursor:
+    refuse_others("aggregate", {k: v for k, v in options.items() if k not in SETTINGS}, SETTINGS)
+    settings = Settings(**{name: options[name] for name in SETTINGS if name in options})
+    if not isinstance(stages, list | tuple):
+        raise TypeError(f"a pipeline must be a list of stages, not {brief(stages)}")
+    spec, scope = specification("pipeline", {"": stages})[""], outermost_scope(let)
+    output = _take_output(spec, scope, database)
+    pipeline = compile_pipeline(spec, scope)
+    flow = Flow(lambda name: _needed(database)[name].as_source, settings)
+    diagnosis, tally = Diagnosis(spec, source, database), Tally()
+    replaced = output.target if output and output.commit.mode == "replace" else None
+    with _within_the_depth():
+        with closing(flow):
+            results = Spool(flow.blocks(pipeline, source, tally, diagnosis.surveys))
+        diagnosis.report(bool(tally.counts["read"]), any(results), replaced)
+        if output is None:
+            return CommandCursor(documents_in(results, plain=True))
+        if replaced is not None and not any(results):
+            refuse_emptying(source, replaced)
+        commit = replace(output.commit, bypass_validation=bypasses_validation(options))
+        with Blaming(f"stage {len(spec) + 1} ({next(iter(stages[-1]))})"):
+            output.target.write(stored_blocks(documents_in(results), commit), commit)
+    return CommandCursor(iter(()))
+
+
+def _take_output(spec: Array, scope: Scope, database: Any) -> Output | None:
+    last = spec[-1] if spec and isinstance(spec[-1], dict) else {}
+    if len(last) != 1 or (name := next(iter(last))) not in OUTPUT_STAGES:
+        return None
+    try:
+        output = compile_output(name, spec.pop()[name], scope, _needed(database))
+        output.target.check(output.commit.rule if name == "$merge" else None)
+    except OperationFailure as error:
+        raise OperationFailure(f"stage {len(spec) + 1} ({name}): {error}", error.code) from None
+    return output
+
+
+def _needed(database: Any) -> Any:
+    if database is None:
+        raise refusal("a scan has no other collections; pass db=, or --db on the command line")
+    return database
+
+
+@contextmanager
+def _within_the_depth() -> Iterator[None]:
+    try:
+        yield
+    except (RecursionError, ValueError) as error:
+        if isinstance(error, ValueError) and " nest" not in str(error):
+            raise
+        raise refusal(
+            "the pipeline builds a value that nests too deeply; flatten it", codes.OVERFLOW
+        ) from None

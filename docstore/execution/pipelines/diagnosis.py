@@ -1,0 +1,59 @@
+"""What a user should hear about a pipeline that ran to its end."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from docstore.backends.seams import Source, Target
+from docstore.execution.mistakes import LEADING_MATCH, report, survey_for, why_nothing_matched
+from docstore.execution.surveys import Mistake, Survey
+from docstore.language.mentions import Mention
+from docstore.language.stages.lineage import Lacking, Lineage, Read, Stored
+from docstore.language.values import Array
+
+
+class Diagnosis:
+    def __init__(self, spec: Array, source: Source, database: Any) -> None:
+        self._lineage, self._source, self._database = Lineage(spec), source, database
+        mentions = defaultdict[str | None, list[Mention]](list, {None: []})
+        for read in self._lineage.reads:
+            if isinstance(read.origin, Stored):
+                mentions[read.origin.collection].append(
+                    Mention(read.origin.path, read.mention.text)
+                )
+        self._surveys = {name: Survey(each) for name, each in mentions.items()}
+        self._of_query = survey_for(spec[0].get("$match", {}) if spec else {})
+        self.surveys = (self._of_query, self._surveys[None])
+        """These are to see the source as the pipeline reads it."""
+
+    def report(self, has_input: bool, has_results: bool, replaced: Target | None) -> None:
+        if not has_input:
+            report(why_nothing_matched(LEADING_MATCH, self._of_query, self._source), replaced)
+        report(list(self._of_collections()), None if has_results or not has_input else replaced)
+        if has_input:
+            for name, survey in self._surveys.items():
+                if name is None or self._database is not None:
+                    source = self._source if name is None else self._database[name].as_source
+                    survey.complete(source.batches, is_thorough=not has_results)
+            found: dict[Stored | Lacking, tuple[Read, Mistake]] = {}
+            for read in self._lineage.reads:
+                if read.origin not in found and (mistake := self._of_read(read)):
+                    found[read.origin] = read, mistake
+            selecting = [mistake for read, mistake in found.values() if read.selects]
+            report(selecting, None if has_results else replaced)
+            report([mistake for read, mistake in found.values() if not read.selects])
+
+    def _of_collections(self) -> Iterator[Mistake]:
+        for name, stage in self._lineage.collections.items():
+            if self._database is not None and not self._database[name].as_source.exists():
+                fault = f"{stage} reads the collection {name!r}, which is not there"
+                yield Mistake.of_name(fault, name, self._database.list_collection_names())
+
+    def _of_read(self, read: Read) -> Mistake | None:
+        subject, origin = f"{read.stage} reads", read.origin
+        if isinstance(origin, Lacking):
+            fault = f"{subject} {'.'.join(read.mention.path)!r}, which earlier stages leave out"
+            return Mistake.of_name(fault, origin.name, origin.known)
+        where = f" of {origin.collection!r}" if origin.collection else ""
+        mention = Mention(origin.path, read.mention.text)
+        return self._surveys[origin.collection].mistake(mention, subject, where, read.made)

@@ -1,0 +1,121 @@
+"""Carry documents through a pipeline: through a shuffle where that helps, and otherwise here."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+
+from docstore.backends.seams import Moment, Selection, Source
+from docstore.execution.mistakes import LEADING_MATCH
+from docstore.execution.pipelines.blocks import blocks_of, documents_in, partition_blocks
+from docstore.execution.pipelines.join_index import JoinIndex
+from docstore.execution.pipelines.legs import Leg, Reader
+from docstore.execution.surveys import Survey
+from docstore.language.filters import with_variables
+from docstore.language.stages.blame import Whence
+from docstore.language.stages.kinds import Documents, InOrder, Keyed, PerDocument, Pipeline, Probe
+from docstore.language.values import Array, Doc
+from mapreduce.data.partitions import Partition, documents_of
+from mapreduce.data.spool import Spool
+from mapreduce.executors.executor import shuffle
+from mapreduce.executors.settings import Settings
+from mapreduce.functions.shipping.parcels import Copies
+from mapreduce.shuffle.tally import Tally
+
+
+class Flow:
+    """Runs one pipeline and those within it. It is their `Catalog`."""
+
+    def __init__(self, source_named: Callable[[str], Source], settings: Settings) -> None:
+        self._source_named, self._settings = source_named, settings
+        self._indexes: dict[object, JoinIndex] = {}
+        self._moment = Moment()
+
+    def close(self) -> None:
+        self._moment.close()
+        for index in self._indexes.values():
+            index.close()
+
+    def blocks(
+        self, pipeline: Pipeline, source: Source, tally: Tally, surveys: tuple[Survey, ...] = ()
+    ) -> Iterator[bytes]:
+        """`tally` counts as `read` the documents that pass a leading `$match`."""
+        start, selection = _leading_selection(pipeline)
+        selection = replace(
+            selection, moment=self._moment, surveys=surveys, query_label=LEADING_MATCH
+        )
+        with source.read(selection, pipeline.fields_at(start), self._settings) as partitions:
+            yield from self._from(pipeline, start, partitions, tally)
+
+    def _from(
+        self, pipeline: Pipeline, start: int, partitions: Iterable[Partition], tally: Tally
+    ) -> Iterator[bytes]:
+        steps = pipeline.steps
+        with ExitStack() as shuffles:
+            while True:
+                middle = stop = _next_barrier(pipeline, start)
+                barrier = steps[middle] if middle < len(steps) else None
+                if isinstance(barrier, InOrder) and barrier.may_stop_early:
+                    reader = Reader(partitions, pipeline.fields_at(start), tally)
+                    stop, results = self._in_order(pipeline, start, reader, reader.whence)
+                    blocks = blocks_of(results)
+                else:
+                    if isinstance(barrier, Keyed):
+                        stop = _next_barrier(pipeline, middle + 1)
+                    leg = Copies(
+                        Leg(pipeline.spec, pipeline.scope.values, start, middle, stop), [], {}
+                    )
+                    blocks, done = shuffles.enter_context(shuffle(leg, partitions, self._settings))
+                    tally.add(done)
+                    if stop < len(steps) and isinstance(steps[stop], InOrder):
+                        stop, results = self._in_order(pipeline, stop, documents_in(blocks))
+                        blocks = blocks_of(results)
+                if stop == len(steps):
+                    yield from blocks
+                    return
+                start, partitions, tally = stop, partition_blocks(blocks), Tally()
+
+    def _in_order(
+        self, pipeline: Pipeline, start: int, documents: Documents, whence: Whence | None = None
+    ) -> tuple[int, Documents]:
+        """Apply steps in this process up to the next keyed one, and say where that is."""
+        for index, step in enumerate(pipeline.steps[start:], start):
+            if isinstance(step, Keyed):
+                return index, documents
+            documents = pipeline.applied(index, documents, self, whence)
+        return len(pipeline.steps), documents
+
+    def run(self, pipeline: Pipeline, collection: str) -> Documents:
+        return documents_in(self.blocks(pipeline, self._source_named(collection), Tally()))
+
+    def keep(self, documents: Documents) -> Callable[[Pipeline], Documents]:
+        spool = Spool(blocks_of(documents))
+        return lambda pipeline: documents_in(
+            self._from(pipeline, 0, partition_blocks(spool), Tally())
+        )
+
+    def index(self, collection: str, file: Callable[[Doc], Array]) -> Probe:
+        if (key := (collection, file)) not in self._indexes:
+            whole = Selection(moment=self._moment)
+            with self._source_named(collection).read(whole, None, self._settings) as parts:
+                filed = ((each, file(each)) for each in documents_of(parts, None))
+                self._indexes[key] = JoinIndex(filed)
+        return self._indexes[key].find
+
+
+def _next_barrier(pipeline: Pipeline, start: int) -> int:
+    steps = pipeline.steps
+    barriers = (at for at in range(start, len(steps)) if not isinstance(steps[at], PerDocument))
+    return next(barriers, len(steps))
+
+
+def _leading_selection(pipeline: Pipeline) -> tuple[int, Selection]:
+    """How many of the first steps a backend can do, perhaps by an index, and what they select."""
+    match pipeline.spec:
+        case [{"$match": query}, *_]:
+            start, query = 1, with_variables(query, pipeline.scope)
+        case _:
+            start, query = 0, {}
+    match pipeline.spec[start:]:
+        case [{"$sort": sort}, {"$limit": limit}, *_]:
+            return start + 2, Selection(query, sort, int(limit), sort_label=pipeline.labels[start])
+    return start, Selection(query)

@@ -1,0 +1,137 @@
+"""`$out` and `$merge`, which commit as a job's `out` does."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from bson import ObjectId
+from bson.errors import BSONError
+from pymongo.errors import DuplicateKeyError, OperationFailure
+
+from docstore.backends.seams import Commit, MergeRule, Target
+from docstore.language.expressions.scope import Scope, options_of
+from docstore.language.expressions.signatures import mismatch, operands_of
+from docstore.language.expressions.variables import bindings
+from docstore.language.ids import id_fault
+from docstore.language.stages import compile_reshaping
+from docstore.language.stages.blame import blame
+from docstore.language.values import Doc, order_of
+from mapreduce.data.encoding import encode
+from mapreduce.data.partitions import BATCH_BYTES, joined
+from mapreduce.errors import (
+    Origin,
+    Unstorable,
+    brief,
+    codes,
+    refusal,
+)
+from mapreduce.native import plain, read_bson
+
+Meeting = Callable[[Doc, Doc], Doc]
+"""Makes one document of an old and a new one."""
+
+
+class Output(NamedTuple):
+    target: Target
+    commit: Commit
+
+
+def compile_output(name: str, operand: Any, scope: Scope, database: Any) -> Output:
+    if name == "$out":
+        return Output(_collection(operand, database).as_target, Commit("replace"))
+    options = operand if isinstance(operand, dict) else {"into": operand}
+    given = options_of(name, options, "into", "on let whenMatched whenNotMatched")
+    target = _collection(given["into"], database).as_target
+    on = operands_of(given.get("on", "_id"))
+    if not on or not all(type(field) is str for field in on):
+        raise mismatch("on", "one or more names of fields", given["on"])
+    meet = _meeting(given, scope)
+
+    def fold(old: bytes, new: bytes) -> bytes:
+        before, after = read_bson(old + new)
+        result = {"_id": before["_id"], **meet(before, after)}
+        if order_of(result["_id"]) != order_of(before["_id"]):
+            raise refusal(
+                f"$merge would change the _id {brief(before['_id'])}; unset the new one",
+                codes.IMMUTABLE_FIELD,
+            )
+        return stored(result)
+
+    unmatched = given.get("whenNotMatched", "insert")
+    if unmatched not in ("insert", "discard", "fail"):
+        raise mismatch("whenNotMatched", "insert, discard or fail", unmatched)
+    return Output(target, Commit("merge", fold, rule=MergeRule(tuple(on), unmatched)))
+
+
+def _collection(named: Any, database: Any) -> Any:
+    if isinstance(named, dict):
+        given = options_of("a target", named, "coll", "db")
+        if given.get("db", database.name) != database.name:
+            database = database.get_sibling_db(given["db"])
+        named = given["coll"]
+    if type(named) is not str:
+        raise mismatch("a target", "a collection's name", named)
+    return database[named]
+
+
+def _fail(old: Doc, new: Doc) -> Doc:
+    raise DuplicateKeyError(
+        f"$merge met the document with _id {brief(old['_id'])}", codes.DUPLICATE_KEY
+    )
+
+
+_MEETINGS: dict[str, Meeting] = {
+    "merge": lambda old, new: {**old, **new},
+    "replace": lambda old, new: new,
+    "keepExisting": lambda old, new: old,
+    "fail": _fail,
+}
+
+
+def _meeting(given: Doc, scope: Scope) -> Meeting:
+    matched = given.get("whenMatched", "merge")
+    if not isinstance(matched, list):
+        if str(matched) not in _MEETINGS or "let" in given:
+            raise mismatch(
+                "whenMatched", f"a pipeline or, with no let, {', '.join(_MEETINGS)}", matched
+            )
+        return _MEETINGS[matched]
+    inner, bind = bindings("let", {"new": "$$ROOT", **given.get("let", {})}, scope)
+    reshape = compile_reshaping(matched, inner)
+
+    def meet(old: Doc, new: Doc) -> Doc:
+        try:
+            bind(new)
+            return reshape(old)
+        except OperationFailure as error:
+            blame(error, "whenMatched", Origin(old))
+            raise
+
+    return meet
+
+
+def stored(document: Doc) -> bytes:
+    if "_id" in document and (fault := id_fault(document["_id"])):
+        raise Unstorable(
+            f"cannot store the _id {brief(document['_id'])}: {fault}", codes.INVALID_ID_FIELD
+        )
+    try:
+        return encode(plain(document))
+    except (BSONError, OverflowError, ValueError) as error:
+        raise Unstorable(f"cannot store {brief(document)}: {error}", codes.BAD_VALUE) from None
+
+
+def stored_blocks(documents: Iterator[Doc], commit: Commit) -> Iterator[bytes]:
+    """A document gets an `_id` here, unless other fields are to find the one that it meets."""
+    if commit.rule.on == ("_id",):
+        documents = (each if "_id" in each else {"_id": ObjectId(), **each} for each in documents)
+    if commit.mode == "merge" and commit.rule.on == ("_id",):
+        documents = map(_with_an_id, documents)
+    return joined(map(stored, documents), BATCH_BYTES)
+
+
+def _with_an_id(document: Doc) -> Doc:
+    if document["_id"] is None:
+        raise refusal(
+            "$merge cannot be on a null _id; give it a value with $ifNull", codes.BAD_MERGE_KEY
+        )
+    return document

@@ -1,0 +1,268 @@
+"""Scan documents that have no server: filter, sort, limit and count them."""
+
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import chain, compress, islice
+from threading import get_ident
+
+from pymongo.errors import OperationFailure
+
+from docstore.backends.job_ids import Place
+from docstore.backends.seams import EXAMPLES, Scannable, Selection
+from docstore.execution.arguments import specification
+from docstore.execution.surveys import Batches, batches_of
+from docstore.language.bounds import bounds_of
+from docstore.language.expressions import new_scope
+from docstore.language.expressions.scope import now
+from docstore.language.filters import Filter, compile_filter
+from docstore.language.sorts import compile_sort
+from docstore.language.stages.blame import Blaming, blame
+from mapreduce.data.encoding import encode, encode_as_is
+from mapreduce.data.partitions import (
+    BATCH_BYTES,
+    Batch,
+    BsonPartition,
+    Partition,
+    Stream,
+    Wrapper,
+    bson_batch,
+    documents_of,
+    joined,
+    partition_results,
+    total_size,
+)
+from mapreduce.errors import Origin, refusal
+from mapreduce.executors.executor import shuffle
+from mapreduce.executors.settings import Settings
+from mapreduce.functions.shipping.parcels import Copies
+from mapreduce.native import Document, Groups, Sieve, read_bson
+from mapreduce.native.fields import Fields, union
+from mapreduce.shuffle.runs import Run
+from mapreduce.shuffle.tally import Tally, skipping
+from mapreduce.shuffle.tasks import Task
+
+
+@dataclass(frozen=True)
+class Matching(Wrapper):
+    """The documents of a partition that match a query."""
+
+    query: bytes
+    """Encoded with its variables, so that `$$NOW` is one moment in every worker."""
+    label: str
+
+    def batches(self, fields: Fields) -> Iterator[Batch]:
+        query, sieve = _compiled(self.query, get_ident())
+        for_query = union(fields, query.fields)
+
+        def sifted(piece: bytes) -> Batch:
+            piece, all_match = sieve.sift(piece)
+            if all_match:
+                return bson_batch(piece, fields)
+            return _kept(bson_batch(piece, for_query), query, self.label)
+
+        if isinstance(self.partition, BsonPartition):
+            return self.partition.decoded(sifted)
+        return (_kept(batch, query, self.label) for batch in self.partition.batches(for_query))
+
+
+@lru_cache(maxsize=16)
+def _compiled(encoded: bytes, thread: int) -> tuple[Filter, Sieve]:
+    """Neither may serve two threads."""
+    query, variables = read_bson(encoded)
+    return compile_filter(query, new_scope(variables)), Sieve(*bounds_of(query))
+
+
+def _encoded(query: Document) -> bytes:
+    encoded = encode(query)
+    return encoded + encode({"NOW": now()} if b"$$NOW" in encoded else {})
+
+
+def _kept(batch: Batch, query: Filter, label: str) -> Batch:
+    matches: list[object] = []
+    try:
+        matches.extend(map(query.matches, batch.documents))
+    except OperationFailure as error:
+        blame(error, label, batch.origin(len(matches)))
+        raise
+
+    def origin(index: int) -> Origin:
+        return batch.origin(list(compress(range(len(matches)), matches))[index])
+
+    return Batch(list(compress(batch.documents, matches)), origin)
+
+
+@dataclass(frozen=True)
+class Head(Wrapper):
+    """The first documents of a partition."""
+
+    count: int
+
+    def batches(self, fields: Fields) -> Iterator[Batch]:
+        left = self.count
+        for batch in self.partition.batches(fields):
+            yield Batch(batch.documents[:left], batch.origin)
+            left -= len(batch.documents)
+            if left <= 0:
+                return
+
+
+def matching(partitions: Iterable[Partition], query: Document, label: str) -> Iterable[Partition]:
+    if not query:
+        return partitions
+    encoded = _encoded(query)
+    return Stream((Matching(each, encoded, label) for each in partitions), total_size(partitions))
+
+
+def limited(partitions: Iterable[Partition], limit: int) -> Iterator[Partition]:
+    for partition in partitions:
+        count = 0
+        for batch in partition.batches({}):
+            count += len(batch.documents)
+            if count >= limit:
+                yield Head(partition, limit)
+                return
+        limit -= count
+        yield partition
+
+
+@dataclass(frozen=True)
+class LocalSource:
+    """A source that selects in our own processes."""
+
+    documents: Scannable
+
+    @property
+    def name(self) -> str:
+        return self.documents.name
+
+    @property
+    def place(self) -> Place:
+        return self.documents.place
+
+    @property
+    def batches(self) -> Batches | None:
+        return self._batches if self.documents.is_repeatable else None
+
+    def _batches(self, fields: Fields) -> Iterator[list[Document]]:
+        yield from batches_of(self.documents.glimpse(), fields)
+
+    def exists(self) -> bool:
+        return self.documents.exists()
+
+    @contextmanager
+    def read(
+        self, selection: Selection, fields: Fields, settings: Settings
+    ) -> Iterator[Iterable[Partition]]:
+        query, sort, limit = (
+            _query(selection),
+            specification("sort", selection.sort),
+            selection.limit,
+        )
+        if sort:
+            compile_sort(sort)
+        with ExitStack() as snapshot, ExitStack() as sorting:
+            reading = self.documents.snapshot(replace(selection, query=query, sort=sort))
+            partitions = self._surveyed(snapshot.enter_context(reading), query, selection)
+            partitions = matching(partitions, query, selection.query_label)
+            if sort:
+                partitions = sorting.enter_context(
+                    sorted_partitions(
+                        partitions, sort, limit, fields, settings, selection.sort_label
+                    )
+                )
+                snapshot.close()
+            yield partitions if limit is None else limited(partitions, limit)
+
+    def _surveyed(
+        self, partitions: Iterable[Partition], query: Document, selection: Selection
+    ) -> Iterable[Partition]:
+        size = total_size(partitions)
+        for survey in selection.surveys:
+            if not self.documents.is_repeatable:
+                matches = compile_filter(query).matches
+                partitions = Stream(survey.watching(partitions, matches), size)
+            elif not survey.is_of_query:
+                partitions = Stream(survey.peeking(partitions), size)
+        return partitions
+
+    def examples(self) -> list[Document]:
+        with skipping(Tally()):
+            return list(islice(documents_of(self.documents.glimpse(), None), EXAMPLES))
+
+    def at_one_moment(self, selection: Selection, fields: Fields) -> Generator[Document]:
+        """Yield the selected documents in this process, from a snapshot that is held meanwhile."""
+        with self.read(selection, fields, Settings(progress=False)) as partitions:
+            yield from documents_of(partitions, fields)
+
+    def find(self, selection: Selection, fields: Fields) -> Iterator[Document]:
+        """Yield the selected documents in this process, reading no further ahead than it must."""
+        if selection.sort:
+            yield from self.at_one_moment(selection, fields)
+            return
+        query = _query(selection)
+        walked = self.documents.walk(Selection(query, limit=selection.limit))
+        partitions = matching(walked, query, selection.query_label)
+        yield from islice(documents_of(partitions, fields), selection.limit)
+
+
+def _query(selection: Selection) -> Document:
+    if selection.collation is not None:
+        raise refusal("collation works on a MongoDB server only; leave it out here")
+    query = specification("query", selection.query)
+    _compiled(_encoded(query), get_ident())
+    return query
+
+
+@dataclass(frozen=True)
+class _Sort:
+    spec: Document
+    limit: int | None
+    fields: Fields
+    label: str
+
+    def map(self, partition: Partition, task: Task) -> list[Run]:
+        sort = compile_sort(self.spec)
+        fields, pairs = union(self.fields, sort.fields), task.collector()
+        try:
+            for document in sort.candidates(documents_of([partition], fields), self.limit):
+                pairs.add_encoded(sort.key(document), encode_as_is(document))
+        except OperationFailure:  # Meet it again, and this time see at which document.
+            with Blaming(self.label, documents_of([partition], fields)) as watched:
+                deque(map(sort.key, watched), 0)
+            raise
+        return pairs.finish()
+
+    def reduce(self, groups: Groups, task: Task) -> Iterator[bytes]:
+        return joined(chain.from_iterable(values for _, values in groups), BATCH_BYTES)
+
+
+@contextmanager
+def sorted_partitions(
+    partitions: Iterable[Partition],
+    spec: Document,
+    limit: int | None,
+    fields: Fields,
+    settings: Settings,
+    label: str,
+) -> Iterator[Iterable[Partition]]:
+    """At least the first `limit` documents in order. Equal ones keep their input order."""
+    steps = _Sort(spec, limit, union(fields, {"_id": None}), label)  # An error names the _id.
+    with shuffle(Copies(steps, [], {}), partitions, settings) as output:
+        yield partition_results(output.blocks)
+
+
+class _Count:
+    def map(self, partition: Partition, task: Task) -> list[Run]:
+        task.tally.counts["input"] += sum(len(batch.documents) for batch in partition.batches({}))
+        return []
+
+    def reduce(self, groups: Groups, task: Task) -> Iterator[bytes]:
+        return iter(())
+
+
+def count(partitions: Iterable[Partition], settings: Settings) -> int:
+    with shuffle(Copies(_Count(), [], {}), partitions, settings) as output:
+        return output.tally.counts["input"]

@@ -1,0 +1,182 @@
+"""Find out whether a collection's documents have the fields that were named, and of what types."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from datetime import datetime
+from decimal import Decimal
+from functools import cached_property
+from itertools import islice
+from typing import Any, Final, NamedTuple
+
+from bson import Int64, ObjectId
+from bson.errors import BSONError
+from pymongo.errors import OperationFailure
+
+from docstore.language.mentions import Mention
+from docstore.language.paths import Path, fields_of
+from mapreduce.data.partitions import Partition
+from mapreduce.errors import brief
+from mapreduce.job.misspellings import MissingFieldWarning, nearest_name
+from mapreduce.native.fields import Fields, union
+from mapreduce.shuffle.tally import Tally, skipping
+
+_MOST_NAMES: Final = 10_000  # Some collections keep data in their fields' names.
+_BATCHES_FOR_NAMES: Final = 32
+
+Batches = Callable[[Fields], Iterable[list[Any]]]
+"""Reads a whole collection, as far as it is asked to."""
+
+
+class Mistake(NamedTuple):
+    message: str
+    has_mend: bool
+    """Whether we can tell what was meant, so that it is hardly deliberate."""
+    category: type[Warning] = MissingFieldWarning
+
+    @classmethod
+    def of_name(cls, fault: str, name: str, known: Iterable[str]) -> "Mistake":
+        guess = nearest_name(name, known)
+        return cls(f"{fault}: did you mean {guess!r}?" if guess else fault, guess is not None)
+
+
+class Survey:
+    """Reads no further than it must to clear every mention, which is seldom past one batch."""
+
+    def __init__(self, mentions: Iterable[Mention], is_of_query: bool = False) -> None:
+        self._mentions = mentions
+        self.is_of_query = is_of_query
+        """If so, it is wanted only once the query has matched nothing."""
+        self._types: defaultdict[Path, set[type]] = defaultdict(set)
+        self._names: defaultdict[Path, set[str]] = defaultdict(set)
+        self._has_documents = self._is_complete = False
+
+    @cached_property
+    def _doubts(self) -> list[Mention]:
+        return list(dict.fromkeys(self._mentions))
+
+    @property
+    def _fields(self) -> Fields:
+        return union(*(fields_of(each.path) for each in self._doubts))
+
+    def peeking(self, partitions: Iterable[Partition]) -> Iterator[Partition]:
+        """Look at the first batch on its way by, which mostly spares a read of our own."""
+        for partition in islice(rest := iter(partitions), 1):
+            self._read(islice(batches_of([partition], self._fields), 1))
+            yield partition
+        yield from rest
+
+    def watching(
+        self, partitions: Iterable[Partition], matches: Callable[[Any], object]
+    ) -> Iterator[Partition]:
+        """Look at documents that will not come by again."""
+
+        def until_a_match(partition: Partition) -> Iterator[list[Any]]:
+            for documents in batches_of([partition], None):
+                if self.is_of_query and any(map(matches, documents)):
+                    self._doubts.clear()
+                yield documents
+
+        for partition in partitions:
+            self._read(until_a_match(partition))
+            yield partition
+        self._is_complete = True
+
+    def complete(self, batches: Batches | None, is_thorough: bool) -> None:
+        """With no way to read the collection again, what has not been seen is left in peace."""
+        if self._is_complete or not self._doubts:
+            return
+        if batches is None:
+            self._doubts.clear()
+            return
+        self._read(batches(self._fields))
+        if any(map(self._absent_part, self._doubts)):
+            # Only whole documents show the other names, of which a near one may save a target.
+            self._read(islice(batches(None), None if is_thorough else _BATCHES_FOR_NAMES))
+
+    def mistake(
+        self, mention: Mention, subject: str, where: str = "", made: Iterable[str] = ()
+    ) -> Mistake | None:
+        """`made` are names that may have been meant, beside those of the documents."""
+        if not self._has_documents or mention not in self._doubts:
+            return None
+        if path := self._absent_part(mention):
+            fault = f"{subject} {'.'.join(path)!r}, which no document{where} has"
+            return Mistake.of_name(fault, path[-1], [*self._names[path[:-1]], *made])
+        if mention.text and (meant := _meant(mention.text, self._types[mention.path])):
+            return Mistake(
+                f"{subject} {'.'.join(mention.path)!r} and compares it with the text "
+                f"{brief(mention.text)}, but the documents{where} hold {meant}",
+                True,
+                UserWarning,
+            )
+        return None
+
+    def mistakes(self, subject: str) -> list[Mistake]:
+        return [found for each in self._doubts if (found := self.mistake(each, subject))]
+
+    def _read(self, batches: Iterable[list[Any]]) -> None:
+        if not self._doubts:
+            return
+        try:
+            for documents in batches:
+                self._see(documents)
+                if not self._doubts:
+                    return
+        except (OperationFailure, BSONError):
+            self._doubts.clear()  # What cannot be read may hold any field.
+
+    def _see(self, documents: list[Any]) -> None:
+        self._has_documents |= bool(documents)
+        for path in {each.path for each in self._doubts}:
+            values = documents
+            for depth, name in enumerate(path):
+                parents = [each for each in values if isinstance(each, dict)]
+                if len(names := self._names[path[:depth]]) < _MOST_NAMES:
+                    names.update(*parents)
+                found = [each[name] for each in parents if name in each]
+                found += values if depth and name.isdigit() else ()  # It may be an array's index.
+                values = list(_flattened(found))
+                self._types[path[: depth + 1]].update(map(type, found), map(type, values))
+        self._doubts[:] = [
+            each
+            for each in self._doubts
+            if not (types := self._types[each.path]) or (each.text and str not in types)
+        ]
+
+    def _absent_part(self, mention: Mention) -> Path:
+        """The path as far as the first name that no document has."""
+        starts = (mention.path[: depth + 1] for depth in range(len(mention.path)))
+        return next((each for each in starts if not self._types[each]), ())
+
+
+def batches_of(partitions: Iterable[Partition], fields: Fields) -> Iterator[list[Any]]:
+    """Passes over a record that cannot be read, which is for the real read to report."""
+    for partition in partitions:
+        batches = iter(partition.batches(fields))
+        while True:
+            with skipping(Tally()):
+                batch = next(batches, None)
+            if batch is None:
+                break
+            yield batch.documents
+
+
+def _flattened(values: list[Any]) -> Iterator[Any]:
+    for each in values:
+        if type(each) is list:
+            yield from _flattened(each)
+        else:
+            yield each
+
+
+def _meant(text: str, types: set[type]) -> str | None:
+    if ObjectId in types and ObjectId.is_valid(text):
+        return "ObjectIds there; pass an ObjectId"
+    if datetime in types:
+        return "dates there; pass a datetime"
+    with suppress(ValueError):
+        float(text)
+        if types & {int, Int64, float, Decimal}:
+            return "numbers there; pass a number"
+    return None

@@ -1,0 +1,92 @@
+"""A stretch of a table, as a partition."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pymongo.errors import InvalidOperation
+
+from docstore.store.sqlite_file import connection_to, explained
+from docstore.store.table import Positions, Table
+from mapreduce.data.partitions import (
+    BATCH_BYTES,
+    BsonBytes,
+    BsonPartition,
+    Partition,
+    Unreachable,
+    partition_count,
+)
+from mapreduce.native import split_bson
+
+
+@dataclass(frozen=True)
+class Rows(BsonPartition):
+    """A worker reads these from the file while the collection is still at the job's version."""
+
+    path: Path
+    name: str
+    version: int
+    positions: Positions
+    size: int
+    snapshot: Table | None
+    """The job's own view, which stays in the process that started it."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(replace(self, snapshot=None))
+
+    def pieces(self) -> Iterator[bytes]:
+        with self._table() as table:
+            for positions in cut(self.positions, self.size * 5 // 4 // BATCH_BYTES + 1):
+                if self.snapshot:
+                    _check_unchanged(table)
+                for piece in table.read(positions):
+                    yield from split_bson(piece, BATCH_BYTES)
+
+    def portable(self) -> Partition:
+        return BsonBytes(b"".join(self.pieces()))
+
+    @contextmanager
+    def _table(self) -> Iterator[Table]:
+        if self.snapshot:
+            with explained(self.path):
+                yield self.snapshot
+            return
+        if not self.path.exists():
+            raise Unreachable
+        with explained(self.path), closing(connection_to(self.path, "ro")) as connection:
+            connection.execute(f"PRAGMA mmap_size = {2**40}")  # Unmapped with the connection.
+            connection.execute("BEGIN")
+            table = Table.find(connection, self.name)
+            if table is None or table.version != self.version:
+                raise Unreachable
+            yield table
+
+
+def _check_unchanged(table: Table) -> None:
+    """Within a transaction, a job's view is also the one through which its functions write."""
+    now = Table.find(table.connection, table.name)
+    if now is None or (now.id, now.revision) != (table.id, table.revision):
+        raise InvalidOperation(
+            f"{table.name} was changed while a job in the same transaction read it; write after "
+            "the job, or run it outside the transaction"
+        )
+
+
+def cut(positions: Positions, count: int) -> list[Positions]:
+    """Up to `count` stretches of about one length."""
+    total, count = len(positions), min(count, len(positions))
+    return [positions[total * n // count : total * (n + 1) // count] for n in range(count)]
+
+
+def partition_rows(path: Path, table: Table, picked: list[int] | None) -> list[Partition]:
+    """Rows that an index picked keep the scan's bounds, on which `combine` may depend."""
+    rows = partial(Rows, path, table.name, table.version, snapshot=table)
+    stretches = cut(table.positions(), partition_count(table.size))
+    if picked is None:
+        return [rows(each, table.size // len(stretches)) for each in stretches]
+    shares = (picked[bisect_left(picked, x[0]) : bisect_right(picked, x[-1])] for x in stretches)
+    return [rows(each, table.size * len(each) // (table.count or 1)) for each in shares if each]

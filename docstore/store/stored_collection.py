@@ -1,0 +1,168 @@
+"""An embedded collection, as a source and a target."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+
+from docstore.backends.job_ids import JobId, Place
+from docstore.backends.open_databases import Connection
+from docstore.backends.seams import Commit, MergeRule, Selection
+from docstore.store.indexes import ID_INDEX, Index
+from docstore.store.interrupts import contextmanager
+from docstore.store.merge import index_for, merge
+from docstore.store.plans import plan
+from docstore.store.row_ranges import cut, partition_rows
+from docstore.store.store import Store
+from docstore.store.table import Positions, Table
+from docstore.store.transactions import Level
+from docstore.store.writer import Writer, writer_for
+from mapreduce.data.partitions import BATCH_BYTES, BsonBytes, Partition
+from mapreduce.errors import codes, refusal
+
+
+@dataclass(frozen=True)
+class Stored:
+    store: Store
+    name: str
+    is_repeatable = True
+
+    @property
+    def place(self) -> Place:
+        return Place(str(self.store.path), self.name)
+
+    def reading(self) -> AbstractContextManager[Connection]:
+        self.store.announce_use(self.name)
+        return self.store.reading()
+
+    def writing(self) -> AbstractContextManager[Level]:
+        self.store.announce_use(self.name)
+        return self.store.writing()
+
+    @contextmanager
+    def changing(self) -> Iterator[Writer]:
+        """Write to the collection, all or nothing. It is created if need be."""
+        with self.writing() as level, writer_for(level, self.name) as writer:
+            yield writer
+
+    @contextmanager
+    def table(self) -> Iterator[Table | None]:
+        with self.reading() as connection:
+            yield Table.find(connection, self.name)
+
+    def exists(self) -> bool:
+        with self.table() as table:
+            return table is not None
+
+    def count(self) -> int:
+        with self.table() as table:
+            return table.count if table else 0
+
+    def is_empty(self) -> bool:
+        return not self.count()
+
+    @contextmanager
+    def snapshot(self, selection: Selection) -> Iterator[Iterable[Partition]]:
+        view = self.reading()
+        if selection.moment:  # Two handles on one file share it too.
+            key = self.store.level() or self.store.identity
+            view = nullcontext(selection.moment.shared(key, view))
+        with view as connection:
+            table = Table.find(connection, self.name)
+            chosen = table and plan(table, selection)
+            picked = chosen.positions if chosen else None
+            yield partition_rows(self.store.path, table, picked) if table else []
+
+    def walk(self, selection: Selection) -> Iterator[Partition]:
+        """Positions only rise, so no change can bring a document round twice."""
+        with self.table() as first:
+            level = self.store.level()
+            if first is None:
+                return
+            chosen = plan(first, selection)
+            positions: Positions = chosen.positions if chosen else first.positions()
+            share = len(positions) / max(first.count, 1) if chosen else 1
+            is_few = chosen and len(positions) == selection.limit  # All must be of one moment.
+            pages = cut(positions, 1 if is_few else int(first.size * share) // BATCH_BYTES + 1)
+            pieces = list(first.read(pages[0])) if pages else []
+        yield from map(BsonBytes, pieces)
+        for page in pages[1:]:
+            with self.table() as table:
+                # A rollback hands out again the positions that its transaction had used.
+                if table is None or table.id != first.id or (level and level.is_undone):
+                    raise refusal(
+                        f"{self.name} was dropped, replaced or rolled back while a cursor read "
+                        "it; find again",
+                        codes.QUERY_PLAN_KILLED,
+                    )
+                pieces = list(table.read(page))
+            yield from map(BsonBytes, pieces)
+
+    def glimpse(self) -> Iterable[Partition]:
+        return self.walk(Selection())
+
+    def index_for(self, selection: Selection) -> Index | None:
+        with self.table() as table:
+            chosen = table and plan(table, selection)
+        return chosen.index if chosen else None
+
+    def first_with(self, name: str, key: bytes) -> bytes | None:
+        """The first document with a field's value, or no bytes; None if no one index can tell."""
+        with self.reading() as connection:
+            if (table := Table.find(connection, self.name)) is None:
+                return b""
+            for index in (ID_INDEX, *table.indexes):
+                if index.only_field == name:
+                    return row[1] if (row := table.get(key, index)) else b""
+        return None
+
+    def check(self, rule: MergeRule | None = None) -> None:
+        with self.table() as table:
+            index_for(table, rule or MergeRule())
+
+    def has_finished(self, job_id: JobId) -> bool:
+        # A read-only file of an earlier format has no third column, and so gives the NULL.
+        query = "SELECT *, NULL FROM finished_jobs WHERE target = ? AND id = ?"
+        with self.reading() as connection:
+            rows = connection.execute(query, [self.name, job_id.name]).fetchall()
+        for row in rows:
+            job_id.refuse_another(row[2], self.name)
+        return bool(rows)
+
+    def write(self, blocks: Iterable[bytes], commit: Commit) -> None:
+        with self.writing() as level:
+            if commit.job_id is not None:
+                if self.has_finished(commit.job_id):
+                    return
+                level.connection.execute(
+                    "INSERT INTO finished_jobs VALUES (?, ?, ?)",
+                    [self.name, commit.job_id.name, str(commit.job_id.signature)],
+                )
+            with writer_for(level, self.name, emptied=commit.mode == "replace") as writer:
+                for block in blocks:
+                    merge(writer, block, commit)
+
+    def drop(self) -> None:
+        with self.writing() as level:
+            self._drop(level.connection)
+
+    def _drop(self, connection: Connection) -> None:
+        connection.execute("DELETE FROM finished_jobs WHERE target = ?", [self.name])
+        if table := Table.find(connection, self.name):
+            table.drop()
+
+    def rename(self, name: str, drops_target: bool) -> None:
+        with self.writing() as level:
+            target = Stored(self.store, name)
+            if not self.exists():
+                raise refusal(
+                    f"there is no collection {self.name!r} to rename", codes.NAMESPACE_NOT_FOUND
+                )
+            if name == self.name or (target.exists() and not drops_target):
+                raise refusal(
+                    f"{name!r} exists; choose another name, or pass dropTarget=True",
+                    codes.NAMESPACE_EXISTS,
+                )
+            target._drop(level.connection)
+            run = level.connection.execute
+            run("UPDATE collections SET name = ? WHERE name = ?", [name, self.name])
+            run("UPDATE finished_jobs SET target = ? WHERE target = ?", [name, self.name])

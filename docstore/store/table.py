@@ -1,0 +1,135 @@
+"""One collection's rows, within one transaction. SQL names a table by number, never by name."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Final, Self
+
+from docstore.store.entries import Entries
+from docstore.store.indexes import ID_INDEX, Index, decoded
+from docstore.store.store import Store
+from mapreduce.data.encoding import MAX_DOCUMENT_BYTES
+
+Positions = range | Sequence[int]
+RowChange = tuple[int, bytes, bytes]
+"""A position, the document that was there, and the one that is to be. No bytes stand for none."""
+
+_MOST_PARAMETERS: Final = 999  # SQLite's limit before 3.32.
+_JOINS_BLOBS: Final = sqlite3.sqlite_version_info >= (3, 37)  # Earlier ones stop at a NUL.
+
+
+@dataclass
+class Table:
+    """Its fields are a row of `collections`. Those with defaults came with a later format."""
+
+    connection: sqlite3.Connection
+    id: int
+    name: str
+    version: int
+    """Drawn at random by each write, so not even a copy of the file or a rollback repeats one."""
+    count: int
+    size: int
+    definitions: bytes = b""
+    last_position: int = 0
+    """The highest that a document has ever had. A position is never given out twice."""
+    revision: int = 0
+    """Rises with each write of documents. A row has the revision that last wrote it."""
+
+    @classmethod
+    def find(cls, connection: sqlite3.Connection, name: str) -> Self | None:
+        row = connection.execute("SELECT * FROM collections WHERE name = ?", [name]).fetchone()
+        return None if row is None else cls(connection, *row)
+
+    @classmethod
+    def create(cls, connection: sqlite3.Connection, name: str) -> Self:
+        added = connection.execute(
+            "INSERT INTO collections (name, version, count, size) VALUES (?, 0, 0, 0)", [name]
+        )
+        table = cls(connection, added.lastrowid or 0, name, 0, 0, 0)
+        connection.execute(
+            f"CREATE TABLE documents_{table.id} (position INTEGER PRIMARY KEY,"
+            " key BLOB NOT NULL UNIQUE, body BLOB NOT NULL, revision INTEGER NOT NULL DEFAULT 0)"
+        )
+        return table
+
+    def drop(self) -> None:
+        for index in self.indexes:
+            self.entries(index).drop()
+        self.connection.execute(f"DROP TABLE documents_{self.id}")
+        self.connection.execute("DELETE FROM collections WHERE id = ?", [self.id])
+
+    def positions(self) -> range:
+        """From the first document to the last."""
+        first, last = self.connection.execute(
+            f"SELECT (SELECT min(position) FROM documents_{self.id}),"
+            f" (SELECT max(position) FROM documents_{self.id})"
+        ).fetchone()
+        return range(0) if first is None else range(first, last + 1)
+
+    def read(self, positions: Positions) -> Iterator[bytes]:
+        """Yield the documents end to end, in as few pieces as the size of one allows."""
+        if len(positions) == 1:
+            return iter([body] if (body := self.body(positions[0])) else [])
+        joined = self._joined(positions)
+        if joined is None:
+            halves = positions[: len(positions) // 2], positions[len(positions) // 2 :]
+            return (piece for half in halves for piece in self.read(half))
+        return iter([joined] if joined else [])
+
+    def _joined(self, positions: Positions) -> bytes | None:
+        """None if there are too many documents, or too many bytes, to take at once."""
+        values: Sequence[int]
+        if isinstance(positions, range):
+            where, values = "position >= ? AND position < ?", [positions.start, positions.stop]
+        elif len(positions) <= _MOST_PARAMETERS:
+            where, values = f"position IN ({','.join('?' * len(positions))})", positions
+        else:
+            return None
+        rows = f"FROM documents_{self.id} WHERE {where}"
+        if not _JOINS_BLOBS:
+            run = self.connection.execute
+            if run(f"SELECT total(length(body)) {rows}", values).fetchone()[0] > MAX_DOCUMENT_BYTES:
+                return None
+            return b"".join([body for (body,) in run(f"SELECT body {rows}", values)])
+        # Joining in SQLite spares a Python call for each row.
+        usual = self.connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_DOCUMENT_BYTES + 1024)
+        try:
+            query = f"SELECT CAST(group_concat(body, '') AS BLOB) {rows}"
+            return self.connection.execute(query, values).fetchone()[0] or b""
+        except sqlite3.DataError:
+            return None
+        finally:
+            self.connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, usual)
+
+    def body(self, position: int) -> bytes:
+        row = self.connection.execute(
+            f"SELECT body FROM documents_{self.id} WHERE position = ?", [position]
+        ).fetchone()
+        return bytes(row[0]) if row else b""
+
+    def get(self, key: bytes, index: Index = ID_INDEX) -> tuple[int, bytes] | None:
+        """The position and body of the first document under a key."""
+        source = f"documents_{self.id} AS found"
+        if index is not ID_INDEX:
+            source = (
+                f"{self.entries(index).table} AS found JOIN documents_{self.id} USING (position)"
+            )
+        row: tuple[int, bytes] | None = self.connection.execute(
+            f"SELECT position, body FROM {source} WHERE found.key = ? ORDER BY position LIMIT 1",
+            [key],
+        ).fetchone()
+        return row
+
+    @property
+    def indexes(self) -> tuple[Index, ...]:
+        """All but the one on `_id`."""
+        return decoded(self.definitions)
+
+    def entries(self, index: Index) -> Entries:
+        name = f"documents_{self.id}" if index is ID_INDEX else f"entries_{self.id}_{index.number}"
+        return Entries(self.connection, name)
+
+
+def collection_names(store: Store) -> list[str]:
+    with store.reading() as connection:
+        return [name for (name,) in connection.execute("SELECT name FROM collections ORDER BY 1")]

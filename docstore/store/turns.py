@@ -1,0 +1,198 @@
+"""Writers take turns on a database, through locks on a small file beside it.
+
+SQLite's own lock would keep them apart, but this one does three more things. It says who holds
+it. It lets a waiting writer in ahead of one that has only just finished. And it keeps the
+checkpoint that ends one commit apart from the next commit, a race that can corrupt a database
+before SQLite 3.51.3.
+"""
+
+import errno
+import fcntl
+import os
+import sqlite3
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Final, Generic, Protocol, TypeVar
+from weakref import WeakValueDictionary
+
+from pymongo.errors import InvalidOperation
+
+from docstore.backends.open_databases import gate
+from docstore.store.sqlite_file import failure
+from docstore.store.waits import Wait
+from mapreduce.functions.shipping.held_locks import HELD_LOCKS
+
+# The bytes of the file that are locked. The writer whose turn it is also locks its own number.
+_TURN: Final = 0
+_NEXT: Final = 1
+_SIGNATURE_BYTES: Final = 128
+_POLITE_SECONDS: Final = 0.1  # The writer who is next may have been stopped.
+_CAUSES: Final[dict[int | None, int]] = {
+    errno.EACCES: sqlite3.SQLITE_READONLY,
+    errno.EROFS: sqlite3.SQLITE_READONLY,
+    errno.ENOSPC: sqlite3.SQLITE_FULL,
+}
+
+
+class Writer(Protocol):
+    number: int
+    """Above 1, and unlike that of any other writer on this machine."""
+    thread: threading.Thread
+
+
+W = TypeVar("W", bound=Writer)
+
+
+class Turns(Generic[W]):
+    """A process has one of these for each file, since its threads share its locks."""
+
+    def __init__(self, database: Path) -> None:
+        self._database, self._path = database, f"{database}-lock"
+        self._descriptor: int | None = None
+        self._holders: dict[int, W] = {}
+        self._guard = threading.RLock()
+
+    def forget_the_parents(self) -> None:
+        """A child has none of its parent's locks, and a daemon will close every descriptor."""
+        self._holders, self._guard = {}, threading.RLock()
+        self._close_descriptor()
+
+    @property
+    def writer(self) -> W | None:
+        """Whose turn it is, if that is someone in this process."""
+        return self._holders.get(_TURN)
+
+    def take(self, writer: W, wait: Wait) -> None:
+        if (holder := self.writer) and holder.thread is writer.thread:
+            raise InvalidOperation(
+                f"another task, or another db on the same file, has a transaction open on "
+                f"{self._database} in this thread, so this write could never get its turn; write "
+                "from the code that began the transaction, or wait until it ends"
+            )
+        while True:
+            is_next = self._try(_NEXT, writer)
+            if is_next or wait.seconds > _POLITE_SECONDS:
+                if self._try(_TURN, writer):
+                    break
+                self._refuse_deadlock()
+            wait.pause(self._holder())
+        self._unlock(_NEXT, writer)
+        self._try(writer.number, writer)
+        self._sign()
+
+    def release(self, writer: W) -> None:
+        """It may be called for a writer that has no turn, or no longer has one."""
+        for byte in _NEXT, writer.number, _TURN:
+            self._unlock(byte, writer)
+
+    def close(self) -> None:
+        """Remove the file unless it is in use. Whoever next needs it makes it again."""
+        with self._guard:
+            if self._holders or self._descriptor is None:
+                return
+            with suppress(OSError):
+                if self._lock(_TURN):
+                    os.unlink(self._path)
+            self._close_descriptor()
+
+    def _refuse_deadlock(self) -> None:
+        if any(map(self._has_the_turn, HELD_LOCKS.get())):
+            raise InvalidOperation(
+                f"this code was started from within a transaction on {self._database}, which "
+                "cannot take in a write from another thread or process, and may be waiting for "
+                "it; write from the code that began the transaction, or after it ends"
+            )
+
+    def _has_the_turn(self, number: int) -> bool:
+        with self._guard:
+            if number in self._holders:
+                return True
+            try:
+                fcntl.lockf(self._opened(), fcntl.LOCK_SH | fcntl.LOCK_NB, 1, number)
+            except (BlockingIOError, PermissionError):
+                return True
+            fcntl.lockf(self._opened(), fcntl.LOCK_UN, 1, number)
+            return False
+
+    def _sign(self) -> None:
+        """Only when the name changes, since a write here makes the commit's sync slower."""
+        program = os.path.basename("".join(sys.argv[:1]))
+        signature = f"process {os.getpid()} ({program!a:.80})".ljust(_SIGNATURE_BYTES).encode()
+        if self._signature() != signature:
+            with suppress(OSError):  # On a full disk, the write itself will say so.
+                os.pwrite(self._opened(), signature, 0)
+
+    def _signature(self) -> bytes:
+        with self._guard:
+            return os.pread(self._opened(), _SIGNATURE_BYTES, 0)
+
+    def _holder(self) -> str:
+        with self._guard:  # Without it, a thread that is only trying might seem to hold the file.
+            if writer := self.writer:
+                return f"thread {writer.thread.name!r} of this process"
+        return self._signature().decode(errors="replace").strip() or "another writer"
+
+    def _try(self, byte: int, writer: W) -> bool:
+        with self._guard:
+            if self._holders.setdefault(byte, writer) is not writer:
+                return False
+            if self._lock(byte):
+                return True
+            del self._holders[byte]
+            return False
+
+    def _lock(self, byte: int) -> bool:
+        while True:
+            descriptor = self._opened()
+            try:
+                fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, byte)
+            except (BlockingIOError, PermissionError):
+                return False
+            if byte != _TURN or os.fstat(descriptor).st_nlink:
+                return True
+            self._close_descriptor()  # Another process has removed that file.
+
+    def _unlock(self, byte: int, writer: W) -> None:
+        if self._holders.get(byte) is writer:
+            with self._guard:
+                if self._descriptor is not None:
+                    fcntl.lockf(self._descriptor, fcntl.LOCK_UN, 1, byte)
+                del self._holders[byte]
+
+    def _opened(self) -> int:
+        if self._descriptor is None:
+            try:
+                if os.access(self._database, os.W_OK) and not os.access(self._path, os.W_OK):
+                    Path(self._path).unlink(missing_ok=True)  # The file's former owner left it.
+                self._descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
+            except OSError as error:
+                cause = _CAUSES.get(error.errno, sqlite3.SQLITE_CANTOPEN)
+                raise failure(self._database, cause, error) from error
+            with suppress(OSError):  # Whoever may write to the database may lock it.
+                model = self._database.stat()
+                os.fchmod(self._descriptor, model.st_mode & 0o666 | 0o600)
+                os.fchown(self._descriptor, model.st_uid if os.geteuid() == 0 else -1, model.st_gid)
+        return self._descriptor
+
+    def _close_descriptor(self) -> None:
+        descriptor, self._descriptor = self._descriptor, None
+        if descriptor is not None:
+            os.close(descriptor)
+
+
+_by_database: WeakValueDictionary[Path, Turns[Any]] = WeakValueDictionary()
+
+
+def turns_for(database: Path) -> Turns[Any]:
+    with gate():
+        return _by_database.setdefault(database, Turns(database))
+
+
+def _forget_the_parents_writers() -> None:
+    for turns in _by_database.values():
+        turns.forget_the_parents()
+
+
+os.register_at_fork(after_in_child=_forget_the_parents_writers)

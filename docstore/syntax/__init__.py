@@ -1,0 +1,1 @@
+"""Documents as text: Extended JSON, and the mongo shell's looser form."""

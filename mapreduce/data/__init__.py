@@ -1,0 +1,1 @@
+"""Documents on their way in: partitions and encodings."""

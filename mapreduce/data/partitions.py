@@ -1,0 +1,214 @@
+"""The input seam: a partition yields batches of documents, wherever it is sent."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, starmap
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
+
+from bson.errors import InvalidBSON, InvalidDocument
+
+from mapreduce.data.encoding import encode
+from mapreduce.errors import Origin, brief
+from mapreduce.native import Document, plain, read_bson, split_bson
+from mapreduce.native.fields import Fields
+
+T = TypeVar("T")
+
+# Bounds depend on the data alone, never on the machine, so that `combine` gives one answer.
+PARTITION_BYTES = 16 * 1024 * 1024
+_STREAMED_BYTES = 2 * 1024 * 1024  # Smaller, since several wait in the parent.
+FEWEST_PARTITIONS = 32
+BATCH_BYTES = 64 * 1024  # Decoded, a batch still fits a core's cache.
+
+
+class Batch(NamedTuple):
+    documents: list[Document]
+    origin: Callable[[int], Origin]
+    """Finds the document at an index again, for an error message."""
+
+    @classmethod
+    def of(cls, documents: list[Document]) -> Self:
+        """For documents that have no other place."""
+        return cls(documents, lambda index: Origin(documents[index]))
+
+    def parted(self, at: int) -> tuple["Batch", "Batch"]:
+        rest = Batch(self.documents[at:], lambda index: self.origin(at + index))
+        return Batch(self.documents[:at], self.origin), rest
+
+
+class Unreachable(Exception):
+    """A worker cannot read a partition's documents, and needs its `portable` form."""
+
+
+class Interrupted(Exception):
+    """Reading a partition broke off because of `__cause__`, and may be started again."""
+
+
+class Partition(Protocol):
+    """A picklable stretch of the input."""
+
+    @property
+    def size(self) -> int:
+        """Roughly how many bytes it stands for."""
+
+    def batches(self, fields: Fields) -> Iterator[Batch]:
+        """Yield the documents in order, with at least `fields`, as often as asked."""
+
+    def portable(self) -> "Partition":
+        """The same documents, in a form that a worker on any machine can read."""
+
+
+@dataclass(frozen=True)
+class Wrapper:
+    """Another partition. A subclass adds something to it, or changes its batches."""
+
+    partition: Partition
+
+    @property
+    def size(self) -> int:
+        return self.partition.size
+
+    def batches(self, fields: Fields) -> Iterator[Batch]:
+        return self.partition.batches(fields)
+
+    def portable(self) -> Self:
+        return replace(self, partition=self.partition.portable())
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """Small partitions as one, since each task has a cost of its own."""
+
+    parts: tuple[Any, ...]
+
+    @property
+    def size(self) -> int:
+        return sum(part.size for part in self.parts)
+
+    def batches(self, fields: Fields) -> Iterator[Batch]:
+        return chain.from_iterable(part.batches(fields) for part in self.parts)
+
+    def portable(self) -> Self:
+        return replace(self, parts=tuple(part.portable() for part in self.parts))
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Partitions that are made as they are needed, and their size in all, if that is known."""
+
+    partitions: Iterable[Partition]
+    size: int | None
+
+    def __iter__(self) -> Iterator[Partition]:
+        return iter(self.partitions)
+
+
+def total_size(partitions: Iterable[Any]) -> int | None:
+    if isinstance(partitions, list):
+        return sum(each.size for each in partitions)
+    return partitions.size if isinstance(partitions, Stream) else None
+
+
+class BsonPartition(ABC):
+    """A partition that is held as BSON, which a query can sift before it is decoded."""
+
+    @abstractmethod
+    def pieces(self) -> Iterator[bytes]:
+        """Yield documents laid end to end, a batch at a time."""
+
+    def batches(self, fields: Fields) -> Iterator[Batch]:
+        return self.decoded(partial(bson_batch, fields=fields))
+
+    def decoded(self, decode: Callable[[bytes], Batch]) -> Iterator[Batch]:
+        try:
+            yield from map(decode, self.pieces())
+        except InvalidBSON as error:
+            raise self.located(error) from None
+
+    def located(self, error: InvalidBSON) -> Exception:
+        """The error to raise for damage, saying where it is if that can be told."""
+        return error
+
+
+@dataclass(frozen=True)
+class BsonBytes(BsonPartition):
+    data: bytes
+
+    @property
+    def size(self) -> int:
+        return len(self.data)
+
+    def pieces(self) -> Iterator[bytes]:
+        return iter(split_bson(self.data, BATCH_BYTES))
+
+    def portable(self) -> Self:
+        return self
+
+
+def bson_batch(data: bytes, fields: Fields) -> Batch:
+    def origin(index: int) -> Origin:
+        return Origin(plain(read_bson(data)[index]))
+
+    return Batch(read_bson(data, fields), origin)
+
+
+def partition_count(size: int) -> int:
+    """How many ways to cut an input of a known size. A small one may still have a slow map."""
+    return max(FEWEST_PARTITIONS, size // PARTITION_BYTES)
+
+
+def gathered(
+    pieces: Iterable[T], size: int, size_of: Callable[[Any], int] = len
+) -> Iterator[list[T]]:
+    """Gather pieces until they make up `size` bytes."""
+    held: list[T] = []
+    total = 0
+    for piece in pieces:
+        held.append(piece)
+        total += size_of(piece)
+        if total >= size:
+            yield held
+            held, total = [], 0
+    if total:
+        yield held
+
+
+def bundled(partitions: Iterable[Any], size: int) -> Iterator[Bundle]:
+    """Gather partitions until they make up `size` bytes. An empty one counts as a byte."""
+    return (Bundle(tuple(run)) for run in gathered(partitions, size, lambda each: each.size or 1))
+
+
+def joined(pieces: Iterable[bytes], size: int) -> Iterator[bytes]:
+    return map(b"".join, gathered(pieces, size))
+
+
+def partition_bson(pieces: Iterable[bytes]) -> Iterator[BsonBytes]:
+    """Cut a stream of encoded documents, finely at first since it may end soon."""
+    count = FEWEST_PARTITIONS
+    for chunk in joined(pieces, _STREAMED_BYTES):
+        yield from map(BsonBytes, split_bson(chunk, min(len(chunk), _STREAMED_BYTES) // count))
+        count = max(1, count // 2)
+
+
+def partition_results(blocks: Iterable[bytes]) -> Iterator[BsonBytes]:
+    """Cut a shuffle's output anew by document, since its blocks depend on the number of workers."""
+    return partition_bson(chain.from_iterable(map(split_bson, blocks)))
+
+
+def partition_documents(documents: Iterable[Mapping[str, Any]]) -> Iterator[BsonBytes]:
+    return partition_bson(starmap(_encoded, enumerate(documents)))
+
+
+def _encoded(index: int, document: Mapping[str, Any]) -> bytes:
+    try:
+        return encode(document)
+    except (InvalidDocument, OverflowError, TypeError, UnicodeError) as error:
+        kind = type(error) if isinstance(error, InvalidDocument) else InvalidDocument
+        raise kind(f"bad document at index {index}, {brief(document)}: {error}") from None
+
+
+def documents_of(partitions: Iterable[Partition], fields: Fields) -> Iterator[Document]:
+    batches = (batch for partition in partitions for batch in partition.batches(fields))
+    return chain.from_iterable(batch.documents for batch in batches)

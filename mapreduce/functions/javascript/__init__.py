@@ -1,0 +1,1 @@
+"""Functions as JavaScript text, run by QuickJS."""

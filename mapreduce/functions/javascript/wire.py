@@ -1,0 +1,113 @@
+"""Python's side of `bridge.js`: values to JSON text, and back."""
+
+import base64
+import re
+import secrets
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from decimal import Decimal
+from typing import Any, Final
+
+import msgspec
+from bson import Binary, Code, DatetimeMS, Int64, MaxKey, MinKey, ObjectId, Regex, Timestamp
+
+from mapreduce.data.encoding import encode
+from mapreduce.native import jsonable, read_bson
+from mapreduce.native.scalars import DECIMAL128, as_bson_scalar
+
+MARK: Final = secrets.token_urlsafe(12)
+
+_EPOCH: Final = datetime(1970, 1, 1)
+_MILLISECOND: Final = timedelta(milliseconds=1)
+_LAST_MILLISECOND: Final = 8_640_000_000_000_000
+_FLAGS: Final = {"i": re.I, "l": re.L, "m": re.M, "s": re.S, "u": re.U, "x": re.X}
+_HALF_A_CHARACTER: Final = re.compile(r"(\\\\)|\\ud[89a-f]..")
+
+
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+_WRITERS: Final[dict[type, Callable[[Any], list[Any]]]] = {
+    datetime: lambda moment: ["date", (moment - _EPOCH) // _MILLISECOND],
+    ObjectId: lambda identity: ["oid", str(identity)],
+    Int64: lambda number: ["long", str(int(number))],
+    Decimal: lambda number: ["decimal", str(number)],
+    bytes: lambda data: ["binary", 0, _base64(data)],
+    Binary: lambda data: ["binary", data.subtype, _base64(data)],
+    Timestamp: lambda stamp: ["timestamp", stamp.time, stamp.inc],
+    MinKey: lambda _: ["bound", "MinKey"],
+    MaxKey: lambda _: ["bound", "MaxKey"],
+    Regex: lambda regex: [
+        "regex",
+        regex.pattern,
+        "".join(x for x in _FLAGS if regex.flags & _FLAGS[x]),
+    ],
+    # Code in a document stays data.
+    **dict.fromkeys((Code, DatetimeMS), lambda value: ["other", _base64(encode({"": value}))]),
+}
+
+
+def _tagged(value: Any) -> Any:
+    """For what `jsonable` does not pass as it is."""
+    if type(value) is float:
+        return [MARK, "double", repr(value).replace("inf", "Infinity")]
+    if type(value) is int:
+        return [MARK, "long", str(value)]
+    if type(value) is DatetimeMS and abs(int(value)) <= _LAST_MILLISECOND:
+        return [MARK, "date", int(value)]
+    scalar = as_bson_scalar(value)
+    writer = _WRITERS.get(type(scalar))
+    return [MARK, *writer(scalar)] if writer else jsonable(scalar, _tagged)
+
+
+def dumps(value: object) -> str:
+    return msgspec.json.encode(jsonable(value, _tagged)).decode()
+
+
+def dumps_with_functions(value: object) -> str:
+    def tagged(each: Any) -> Any:
+        return [MARK, "function", each.rstrip("; \n")] if type(each) is Code else _tagged(each)
+
+    return msgspec.json.encode(jsonable(value, tagged)).decode()
+
+
+def _date(millis: int) -> datetime | DatetimeMS:
+    try:
+        return _EPOCH + millis * _MILLISECOND
+    except OverflowError:
+        return DatetimeMS(millis)
+
+
+_READERS: Final[dict[str, Callable[..., Any]]] = {
+    "date": _date,
+    "oid": ObjectId,
+    "long": Int64,
+    "decimal": DECIMAL128.create_decimal,
+    "binary": lambda kind, text: (
+        Binary(base64.b64decode(text), kind) if kind else base64.b64decode(text)
+    ),
+    "timestamp": Timestamp,
+    "double": float,
+    "bound": lambda name: MinKey() if name == "MinKey" else MaxKey(),
+    "regex": Regex,
+    "code": Code,
+    "other": lambda text: read_bson(base64.b64decode(text))[0][""],
+}
+
+
+def _revived(value: Any) -> Any:
+    if type(value) is dict:
+        return {name: _revived(each) for name, each in value.items()}
+    if type(value) is not list:
+        return value
+    if value and value[0] == MARK:
+        return _READERS[value[1]](*value[2:])
+    return list(map(_revived, value))
+
+
+def loads(text: str) -> Any:
+    if "\\ud" in text:  # A string was cut inside a character.
+        text = _HALF_A_CHARACTER.sub(lambda match: match[1] or "\ufffd", text)
+    value = msgspec.json.decode(text)
+    return _revived(value) if MARK in text else value

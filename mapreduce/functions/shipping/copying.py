@@ -1,0 +1,206 @@
+"""Pickle a job with the user's code by value, so that it runs as that code stands now."""
+
+import io
+import marshal
+import operator
+import pickle
+import pkgutil
+import sys
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from enum import Enum
+from importlib.util import resolve_name
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import cloudpickle
+
+from mapreduce.functions.shipping.modules import is_users
+from mapreduce.functions.shipping.namespaces import Blank, Imports, function_in
+from mapreduce.functions.shipping.recipes import own_generator, reduce_decorated, with_all_members
+from mapreduce.native.bytecode import imports_in, names_in
+
+_MODULES_BY_TEXT = {"modules", "import_module"}
+_GLOBALS_BY_TEXT = {"globals", "eval", "exec"}
+_LOOKUPS_BY_TEXT = {"getattr", "vars", "__dict__"}
+
+
+@dataclass
+class Copied:
+    """What went by value."""
+
+    functions: list[FunctionType] = field(default_factory=list)
+    classes: list[type] = field(default_factory=list)
+    modules: list[ModuleType] = field(default_factory=list)
+    """One for each namespace that the functions have as their globals, or name as a module."""
+    imports: Imports = field(default_factory=Imports)
+    looks_up_modules: bool = False
+    """Whether some code may find a module by name, in `sys.modules`."""
+
+
+def dumps(value: object, also_by_value: Collection[str]) -> tuple[bytes, Copied]:
+    file = io.BytesIO()
+    pickler = _CodePickler(file, also_by_value)
+    pickler.dump(value)
+    # A module goes with only the names that the code mentions: it may also hold a connection.
+    while any(more := [pickler.unsent_entries(), pickler.unsent_subclasses()]):
+        pickler.dump(more)
+    pickler.dump((pickler.imported_late, pickler.copied, pickler.blanks))
+    return file.getvalue(), pickler.copied
+
+
+def loads(data: bytes) -> tuple[Any, Copied]:
+    unpickler = pickle.Unpickler(io.BytesIO(data))
+    value = unpickler.load()
+    while isinstance(entries := unpickler.load(), list):
+        for owner, name, entry in entries[0]:
+            _namespace(owner).setdefault(name, entry)
+    imported_late, copied, modules = entries
+    for name, module in imported_late.items():
+        copied.imports.add(name, module)
+    for function in copied.functions:  # For the functions within them, which are yet to be made.
+        if function.__builtins__ is copied.imports.builtins:
+            function.__globals__["__builtins__"] = copied.imports.builtins
+    copied.modules = list(modules.values())
+    return value, copied
+
+
+class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, file: io.BytesIO, also_by_value: Collection[str]) -> None:
+        super().__init__(file)
+        self.copied = Copied()
+        self.blanks: dict[int, Blank] = {}
+        """By the address of the namespace that each stands for."""
+        self.imported_late: dict[str, ModuleType] = {}
+        """The user's modules that a function imports as it runs."""
+        self._named_modules: list[ModuleType] = []
+        self._also_by_value = also_by_value
+        self._mentioned: set[str] = set()
+        self._seen: set[tuple[int, str]] = set()
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, CodeType):
+            self._mentioned.update(names_in(value))
+            return marshal.loads, (marshal.dumps(value),)  # cloudpickle drops the file's name.
+        if isinstance(value, ModuleType) and is_users(value):
+            self._note_module(value)
+            return operator.itemgetter(0), ([self._blank(vars(value))],)
+        if (rebuilt := reduce_decorated(value)) and (
+            not callable(value) or self._by_value(value.__module__) or not _is_importable(value)
+        ):
+            return rebuilt
+        if name := own_generator(value):
+            return pkgutil.resolve_name, (name,)
+        if isinstance(value, io.TextIOWrapper) and value not in (sys.stdout, sys.stderr):
+            raise pickle.PicklingError(f"the open file {value.name!r} cannot be shared")
+        if isinstance(value, (type, FunctionType)):
+            return self._reduce_definition(value)
+        return NotImplemented
+
+    def _by_value(self, module: str) -> bool:
+        return module in self._also_by_value or is_users(sys.modules.get(module))
+
+    def _reduce_definition(self, value: type | FunctionType) -> Any:
+        module = sys.modules.get(value.__module__) if self._by_value(value.__module__) else None
+        with _registered(module):
+            reduced = super().reducer_override(value)
+        if reduced is NotImplemented or len(reduced) == 2:
+            return reduced
+        if isinstance(value, FunctionType):
+            self._note_function(value)
+            _, (code, *_, cells), *rest = reduced
+            imports = self.copied.imports if any(imports_in(code)) else None
+            return function_in, (self._blank(value.__globals__), code, cells, imports), *rest
+        self.copied.classes.append(value)
+        if issubclass(value, Enum):
+            reduced = with_all_members(value, reduced)
+        # With its tracking id, loading the class in this process would overwrite the original.
+        build, (*arguments, _tracking_id, extra), *rest = reduced
+        return build, (*arguments, None, extra), *rest
+
+    def _note_function(self, function: FunctionType) -> None:
+        self.copied.functions.append(function)
+        for relative in imports_in(function.__code__):
+            with suppress(ImportError):
+                self._note_import(resolve_name(relative, function.__globals__.get("__package__")))
+
+    def _note_import(self, name: str) -> None:
+        while is_users(sys.modules.get(name)):  # `import a.b` gives the package.
+            self.imported_late[name] = sys.modules[name]
+            self._note_module(sys.modules[name])
+            name = name.rpartition(".")[0]
+
+    def _blank(self, namespace: dict[str, Any]) -> Blank:
+        return self.blanks.setdefault(id(namespace), Blank(namespace))
+
+    def _note_module(self, module: ModuleType) -> None:
+        if module not in self._named_modules:
+            self._named_modules.append(module)
+            self._blank(vars(module))
+
+    def unsent_subclasses(self) -> list[type]:
+        bases = self.copied.classes if "__subclasses__" in self._mentioned else []
+        found = [each for base in bases for each in _subclasses(base)]
+        unsent = [each for each in found if (id(each), "") not in self._seen]
+        self._seen.update((id(each), "") for each in unsent)
+        return unsent
+
+    def unsent_entries(self) -> list[tuple[ModuleType | FunctionType, str, object]]:
+        if _MODULES_BY_TEXT & self._mentioned:
+            homes = {each.__module__ for each in self.copied.functions}
+            for name in self._mentioned | (homes if "modules" in self._mentioned else set()):
+                self._note_import(name)
+            self.copied.looks_up_modules = True
+        by_text = not _LOOKUPS_BY_TEXT.isdisjoint(self._mentioned)
+        owners: list[ModuleType | FunctionType] = [*self._named_modules]
+        owners += (
+            function
+            for function in self.copied.functions
+            if not _GLOBALS_BY_TEXT.isdisjoint(names_in(function.__code__))
+        )
+        entries = []
+        for owner in owners:
+            any_name = by_text or isinstance(owner, FunctionType)
+            for name, entry in list(_namespace(owner).items()):
+                is_named = name in self._mentioned
+                if (id(owner), name) not in self._seen and (is_named or any_name):
+                    self._seen.add((id(owner), name))
+                    if is_named or (not name.startswith("__") and _pickles(entry)):
+                        entries.append((owner, name, entry))
+        return entries
+
+
+def _namespace(owner: ModuleType | FunctionType) -> dict[str, Any]:
+    return owner.__globals__ if isinstance(owner, FunctionType) else vars(owner)
+
+
+def _subclasses(base: type) -> list[type]:
+    return type.__subclasses__(base)  # A metaclass has a method of that name for its instances.
+
+
+def _is_importable(value: Any) -> bool:
+    """`functools.cache(stemmer.stem)` has the name of a package's function, and is another."""
+    with suppress(AttributeError, ImportError, ValueError):
+        return pkgutil.resolve_name(f"{value.__module__}:{value.__qualname__}") is value
+    return False
+
+
+def _pickles(value: object) -> bool:
+    try:
+        _CodePickler(io.BytesIO(), ()).dump(value)
+    except Exception:
+        return False
+    return True
+
+
+@contextmanager
+def _registered(module: ModuleType | None) -> Iterator[None]:
+    if module is None or module.__name__ in cloudpickle.list_registry_pickle_by_value():
+        yield
+        return
+    cloudpickle.register_pickle_by_value(module)
+    try:
+        yield
+    finally:
+        cloudpickle.unregister_pickle_by_value(module)

@@ -1,0 +1,1 @@
+"""Functions as commands, as in Hadoop Streaming."""

@@ -1,0 +1,103 @@
+"""Run one of a streaming job's commands as a filter."""
+
+import os
+import re
+import shlex
+import signal
+import subprocess
+import sys
+import tempfile
+from collections import deque
+from collections.abc import Generator, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+from mapreduce.errors import JobError, refusal
+from mapreduce.shuffle.tally import Tally
+from mapreduce.shuffle.tasks import Task
+
+_COUNTER = re.compile(r"reporter:counter:([^,]*),(.*),\s*(-?\d+)\s*")
+_KEPT_LINES = 10
+
+
+@dataclass(frozen=True)
+class Command:
+    """No shell reads it."""
+
+    phase: str
+    text: str
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    """If there are any, it runs in a new folder that holds them."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        with suppress(ValueError):
+            if shlex.split(self.text):
+                return
+        raise refusal(f"cannot read the {self.phase} command {self.text!r}; check its quotes")
+
+    def filter(self, data: Iterable[bytes], task: Task, **variables: str) -> Generator[bytes]:
+        """Yield the lines that it writes for some input, each with its end."""
+        own_folder = partial(tempfile.TemporaryDirectory, dir=task.scratch.folder)
+        with own_folder() if self.files else nullcontext(os.getcwd()) as folder:
+            for name, contents in self.files.items():
+                Path(folder, name).write_bytes(contents)
+                Path(folder, name).chmod(0o700)
+            with self._start(folder, variables) as process, ThreadPoolExecutor(2) as threads:
+                feeding = threads.submit(_feed, data, process.stdin)
+                listening = threads.submit(_listen, process.stderr, task.tally)
+                try:
+                    yield from (line.rstrip(b"\r\n") + b"\n" for line in process.stdout)
+                    process.wait()
+                finally:
+                    if process.returncode is None:
+                        os.killpg(process.pid, signal.SIGKILL)
+                    process.stdout.close()
+                feeding.result()
+        if process.returncode:
+            failure = (
+                f"the {self.phase} command `{self.text}` ended with status {process.returncode}"
+            )
+            raise JobError(f"{failure}\n{listening.result()}".rstrip(), self.phase)
+
+    def _start(self, folder: str, variables: Mapping[str, str]) -> Any:
+        environment = {**os.environ, **variables, **self.variables}
+        environment["PATH"] = f"{environment.get('PATH', os.defpath)}{os.pathsep}{folder}"
+        pipe = subprocess.PIPE
+        try:
+            return subprocess.Popen(
+                shlex.split(self.text),
+                stdin=pipe,
+                stdout=pipe,
+                stderr=pipe,
+                cwd=folder,
+                env=environment,
+                process_group=0,
+            )
+        except OSError as error:
+            raise JobError(
+                f"cannot start the {self.phase} command `{self.text}`: {error.strerror}; name its "
+                "interpreter, as in 'python3 mapper.py', and on a cluster send it with -file",
+                self.phase,
+            ) from None
+
+
+def _feed(data: Iterable[bytes], stdin: IO[bytes]) -> None:
+    with suppress(BrokenPipeError), stdin:  # A command such as head may stop reading.
+        stdin.writelines(data)
+
+
+def _listen(stderr: IO[bytes], tally: Tally) -> str:
+    """Count what it reports, pass the rest on, and return the end of that."""
+    last: deque[str] = deque(maxlen=_KEPT_LINES)
+    for line in (each.decode(errors="replace") for each in stderr):
+        if match := _COUNTER.fullmatch(line):
+            tally.counters[f"{match[1]}.{match[2]}"] += int(match[3])
+        elif not line.startswith("reporter:status:"):
+            last.append(line[:1000])
+            sys.stderr.write(line)
+    return "".join(last)

@@ -1,0 +1,1 @@
+"""Checks a job, and runs it."""

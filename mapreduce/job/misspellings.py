@@ -1,0 +1,67 @@
+"""Notice a field that map reads and that no document has, and guess what was meant."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from mapreduce.native.fields import EACH, Fields
+
+Path = tuple[str, ...]
+
+
+class MissingFieldWarning(UserWarning):
+    """A map, a query or a pipeline names a field or a collection that is not there."""
+
+
+def paths_in(fields: Fields, above: Path = ()) -> Iterator[Path]:
+    for name, inner in (fields or {}).items():
+        path = above if name == EACH else (*above, name)
+        if name != EACH:
+            yield path
+        yield from paths_in(inner, path)
+
+
+def is_present(path: Path, documents: Iterable[Any]) -> bool:
+    """A name after a value that is no document, as in `this.date.year`, is not a field at all."""
+    if len(path) == 1:
+        return any(path[0] in document for document in documents)
+    return any(not isinstance(each, dict) or path[-1] in each for each in _at(path[:-1], documents))
+
+
+def _at(path: Path, values: Iterable[Any]) -> Iterator[Any]:
+    for value in values:
+        if isinstance(value, list):
+            yield from _at(path, value)
+        elif not path:
+            yield from () if value is None else (value,)
+        elif isinstance(value, dict) and path[0] in value:
+            yield from _at(path[1:], [value[path[0]]])
+        elif value is not None and not isinstance(value, dict):
+            yield value
+
+
+def absent(fields: Fields, present: set[Path]) -> list[Path]:
+    """The paths not present, without those that lie below another such."""
+    paths = dict.fromkeys(paths_in(fields))
+    return [
+        each for each in paths if each not in present and (each[:-1] in present or not each[1:])
+    ]
+
+
+def nearest(path: Path, examples: Iterable[Any]) -> str | None:
+    parents = (each for each in _at(path[:-1], examples) if isinstance(each, dict))
+    return nearest_name(path[-1], (name for parent in parents for name in parent))
+
+
+def nearest_name(name: str, known: Iterable[str]) -> str | None:
+    names = {each.lower(): each for each in known}
+    close = difflib.get_close_matches(name.lower(), names, n=1)
+    return names[close[0]] if close else None
+
+
+def hints(fields: Fields, document: dict[str, Any]) -> Iterator[str]:
+    """For an error message: the fields that this document lacks, but nearly has."""
+    present = {path for path in paths_in(fields) if is_present(path, [document])}
+    for path in absent(fields, present):
+        if guess := nearest(path, [document]):
+            yield f"it has no field {'.'.join(path)!r}: did you mean {guess!r}?"

@@ -1,0 +1,1 @@
+"""The map and reduce tasks, and the sorted runs that pass between them."""

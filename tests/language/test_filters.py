@@ -1,0 +1,73 @@
+"""What recorded cases cannot hold: the wording of refusals, and inputs of unusual size."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import pytest
+from pymongo.errors import OperationFailure
+
+from docstore import Collection
+from docstore.language.filters import FIELD_OPERATORS, TOP_LEVEL_OPERATORS
+from docstore.language.projections import PROJECTION_OPERATORS
+
+
+@pytest.mark.parametrize(
+    ("query", "message"),
+    [
+        ({"tags": {"$szie": 2}}, "unknown operator $szie on field 'tags'; did you mean $size?"),
+        ({"$orr": [{}]}, "did you mean $or?"),
+        ({"a": {"$type": "strng"}}, "did you mean string?"),
+        ({"$not": {"a": 1}}, "use $nor"),
+        ({"$gt": 1}, "write {field: {$gt: ...}}"),
+        ({"a": {"$or": [{}]}}, "move it to the top"),
+        ({"a": {"$ne": re.compile("a")}}, "use $not"),
+        ({"$where": "this.a > 1"}, "$where is not supported; use query operators"),
+        ({"$text": {"$search": "pen"}}, "$text is not supported; use $regex"),
+        ({"$jsonSchema": {}}, "$jsonSchema is not supported; use $type"),
+        ({"at": {"$near": [0, 0]}}, "$near is not supported; compare the coordinates"),
+        ({"$or": [{}, {"a": {"$in": 1}}]}, "$in needs a list"),
+        ({".".join("a" * 201): 1}, "over 200 parts"),
+    ],
+)
+def test_a_bad_filter_is_refused_with_its_mend_though_nothing_is_read(
+    collection: Collection, query: dict[str, Any], message: str
+) -> None:
+    with pytest.raises(OperationFailure, match=re.escape(message)):
+        collection.count_documents(query)
+
+
+@pytest.mark.parametrize("pattern", ["(", r"\u0041", r"\C", r"\xg"])
+def test_a_bad_regex_is_refused_with_the_servers_code(collection, pattern):
+    collection.insert_one({"a": "A"})
+    with pytest.raises(OperationFailure, match="invalid") as in_a_filter:
+        collection.count_documents({"a": {"$regex": pattern}})
+    with pytest.raises(OperationFailure, match="invalid") as in_an_expression:
+        collection.count_documents({"$expr": {"$regexMatch": {"input": "$a", "regex": pattern}}})
+    assert (in_a_filter.value.code, in_an_expression.value.code) == (51091, 51111)
+
+
+def test_a_regex_searches_a_long_string_to_its_end(collection):
+    collection.insert_one({"a": "ab" * 100_000})
+    assert collection.count_documents({"a": re.compile("^(a|b)*$")}) == 1
+
+
+def test_a_filter_may_have_thousands_of_clauses(collection: Collection) -> None:
+    collection.insert_many([{"a": 2999}, {"a": 3000}])
+    assert collection.count_documents({"$or": [{"a": {"$lte": n}} for n in range(3000)]}) == 1
+    assert collection.count_documents({"$and": [{"a": {"$ne": n}} for n in range(3000)]}) == 1
+
+
+def test_a_filter_may_nest_as_deeply_as_a_document(collection: Collection) -> None:
+    value: Any = 1
+    condition: dict[str, Any] = {"$eq": 1}
+    for _ in range(95):
+        value, condition = [value], {"$elemMatch": condition}
+    collection.insert_one({"a": value})
+    assert collection.count_documents({"a": condition}) == 1
+
+
+def test_every_operator_is_documented() -> None:
+    page = (Path(__file__).parents[2] / "docs" / "queries.md").read_text(encoding="utf-8")
+    documented = set(re.findall(r"\$\w+", page.partition("## Differences")[0]))
+    assert {*FIELD_OPERATORS, *TOP_LEVEL_OPERATORS, *PROJECTION_OPERATORS} <= documented
