@@ -20,7 +20,6 @@ CASES = Path(__file__).parent.parent / "fixtures" / "conformance"
 Case = dict[str, Any]
 JSON = json_util.CANONICAL_JSON_OPTIONS.with_options(tz_aware=False, tzinfo=None)
 COUNTS = ("matched_count", "modified_count", "deleted_count")
-CHECKED_CODES = (11000, 65)  # DuplicateKeyError and BulkWriteError, which programs catch
 
 
 def revive(value: dict[str, Any]) -> Any:
@@ -136,8 +135,7 @@ def holds(case: Case, seen: dict[str, Any]) -> bool:
     if ("error" in seen) != ("error" in expect):
         return False
     if "error" in expect:
-        code = expect["error"]["code"]
-        if code in CHECKED_CODES and seen["error"]["code"] != code:
+        if seen["error"]["code"] != expect["error"]["code"]:
             return False
     elif isinstance(expect["result"], list) and not case.get("ordered"):
         if not same_items(seen["result"], expect["result"], typed):

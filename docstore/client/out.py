@@ -7,7 +7,7 @@ from pymongo.errors import InvalidName
 
 from docstore.backends.folder import Folder
 from docstore.backends.seams import Target
-from docstore.execution.jobs.stored_results import AnyResults, StoredResults
+from docstore.execution.jobs.stored_results import AnyResults, MergedResults, StoredResults
 from mapreduce.data.pickling import ValuePickler
 from mapreduce.errors import brief, refusal
 from mapreduce.job.steps import Results
@@ -46,16 +46,16 @@ def destination(out: Any, database: Any) -> Destination | None:
             f"out must be {INLINE}, or have exactly one of {', '.join(_MODES)}, step or folder, "
             f"not {brief(out)}"
         )
-    named = out[modes[0]]
+    named, results = out[modes[0]], StoredResults if modes == ["replace"] else MergedResults
     try:
         if "db" not in out:
             collection = _collection(named, database)
-            return Destination(modes[0], collection, collection.name, collection.as_target)
+            return Destination(modes[0], collection, collection.name, collection.as_target, results)
         if not isinstance(named, str):
             raise refusal("with db, out takes a collection's name; or pass the collection alone")
         other = _database(out["db"], database)
         reported = {"db": other.name, "collection": named}
-        return Destination(modes[0], other[named], reported, other[named].as_target)
+        return Destination(modes[0], other[named], reported, other[named].as_target, results)
     except InvalidName as error:
         raise refusal(f"bad out: {error}") from None
 

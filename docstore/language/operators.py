@@ -8,6 +8,7 @@ from docstore.language.values import (
     INT32,
     MISSING,
     TYPE_CODES,
+    is_number,
     is_true,
     truncated,
     type_name,
@@ -87,6 +88,7 @@ def _bit_positions(operand: Any) -> list[int]:
     mask = int.from_bytes(operand, "little") if isinstance(operand, bytes) else whole(operand)
     if mask is None or mask < 0:
         raise refusal(
-            f"a bit mask must be a whole number from 0, bytes or a list of positions: {operand!r}"
+            f"a bit mask must be a whole number from 0, bytes or a list of positions: {operand!r}",
+            codes.FAILED_TO_PARSE if is_number(operand) else codes.BAD_VALUE,
         )
     return [at for at, digit in enumerate(reversed(f"{mask:b}")) if digit == "1"]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Final
 
 from docstore.language.expressions import new_scope
-from docstore.language.expressions.scope import Scope
+from docstore.language.expressions.scope import Scope, is_call
 from docstore.language.filters import compile_filter, element_match
 from docstore.language.native import DocumentOf
 from docstore.language.paths import Path, descend, fields_of, replaced, split, split_strictly
@@ -16,6 +16,15 @@ from mapreduce.native.fields import Fields, along, union
 
 Step = Callable[[Doc, Doc], Doc]
 """Takes the result so far and the original document, and gives the next result."""
+
+_AGAINST_THE_FIRST: Final = {
+    "exclude": codes.EXCLUSION_IN_INCLUSION,
+    "include": codes.INCLUSION_IN_EXCLUSION,
+    "$": codes.INCLUSION_IN_EXCLUSION,
+    "call": codes.COMPUTED_IN_EXCLUSION,
+    "value": codes.LITERAL_IN_EXCLUSION,
+}
+"""The kinds of entry that include or exclude, with the code for one that contradicts the first."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +44,7 @@ class _Entry:
     """What a projection asks for at one path."""
 
     path: Path
-    kind: str  # "include", "exclude", "computed", "$", or an operator's name
+    kind: str  # "include", "exclude", "call", "value", "$", or an operator's name
     step: Step | None = None
     also_reads: tuple[Fields, ...] = ()
     expression: Expression | None = None
@@ -81,23 +90,30 @@ def compile_projection(spec: Doc, query: Doc | None, scope: Scope | None = None)
 def _is_inclusion(entries: list[_Entry]) -> bool:
     kinds = [entry.kind for entry in entries]
     if "$" in kinds and kinds.count("$") + kinds.count("$elemMatch") > 1:
+        code = codes.SECOND_POSITIONAL
+        if "$elemMatch" in kinds:
+            is_first = kinds.index("$") < kinds.index("$elemMatch")
+            code = (
+                codes.ELEM_MATCH_AFTER_POSITIONAL if is_first else codes.POSITIONAL_AFTER_ELEM_MATCH
+            )
         raise refusal(
-            "a positional $ cannot be used with another or with $elemMatch; keep one",
-            codes.SECOND_POSITIONAL,
+            "a positional $ cannot be used with another or with $elemMatch; keep one", code
         )
     # `_id` may go against the rest, so it decides only when nothing else does.
-    deciding = {
-        each.kind for each in entries if each.path != ("_id",) or each.kind in ("$", "computed")
-    }
-    if deciding & {"include", "computed", "$"}:
-        if "exclude" in deciding:
+    deciding = [
+        each.kind
+        for each in entries
+        if each.kind in _AGAINST_THE_FIRST
+        and (each.path != ("_id",) or each.kind not in ("include", "exclude"))
+    ]
+    for kind in deciding:
+        if (kind == "exclude") != (deciding[0] == "exclude"):
             raise refusal(
                 "a projection cannot both include and exclude, except _id; do one",
-                codes.MIXED_PROJECTION,
+                _AGAINST_THE_FIRST[kind],
             )
-        return True
-    if "exclude" in deciding:
-        return False
+    if deciding:
+        return deciding[0] != "exclude"
     return "include" in kinds or ("$elemMatch" in kinds and "$slice" not in kinds)
 
 
@@ -129,7 +145,9 @@ def _entry(dotted: str, value: Any, query: Doc | None, scope: Scope) -> _Entry:
             [(name, operand)] = value.items()
             if name in PROJECTION_OPERATORS:
                 return PROJECTION_OPERATORS[name](path, operand)
-    return _Entry(path, "computed", expression=scope.compile(value))
+    if is_call(value):
+        scope.refuse_unknown(next(iter(value)), codes.UNKNOWN_PROJECTION_OPERATOR)
+    return _Entry(path, "call" if is_call(value) else "value", expression=scope.compile(value))
 
 
 def _slice(path: Path, operand: Any) -> _Entry:
@@ -140,9 +158,9 @@ def _slice(path: Path, operand: Any) -> _Entry:
         case _, [int(count)] if given is not operand:
             skip, count = min(count, 0), abs(count)
         case _:
-            raise refusal(
-                f"$slice needs a count or [skip, count above 0], not {operand!r}", codes.BAD_SLICE
-            )
+            # A server goes on to read these operands as those of the expression $slice.
+            code = codes.SLICE_OF_NO_ARRAY if len(given) in (2, 3) else codes.BAD_SLICE
+            raise refusal(f"$slice needs a count or [skip, count above 0], not {operand!r}", code)
 
     def trim(value: Any, rest: Path) -> Any:
         if not rest:

@@ -21,7 +21,7 @@ from docstore.execution.jobs.signatures import signature_of
 from docstore.execution.jobs.stored_results import folded
 from docstore.execution.mistakes import report, survey_for, why_nothing_matched
 from mapreduce.data.partitions import Stream, total_size
-from mapreduce.errors import refusal
+from mapreduce.errors import codes, refusal
 from mapreduce.executors.settings import SETTINGS
 from mapreduce.job.engine import MapReduce
 from mapreduce.job.steps import FromInput, Map, Reduce
@@ -131,7 +131,9 @@ def _selection(options: Mapping[str, Any]) -> Selection:
     limit = options.get("limit")
     is_whole = isinstance(limit, int | float) and not isinstance(limit, bool) and limit % 1 == 0
     if limit is not None and not (is_whole and limit > 0):
-        raise refusal(f"limit must be a whole number from 1, not {limit!r}; or leave it out")
+        raise refusal(
+            f"limit must be a whole number from 1, not {limit!r}; or leave it out", codes.BAD_LIMIT
+        )
     try:
         query, sort = (
             mapping("query", options.get("query")),

@@ -40,13 +40,21 @@ class AnyResults:
 
 class StoredResults(AnyResults):
     _last = b""
+    _array_code = codes.INVALID_ID_FIELD
 
     def add(self, key: Any, value: Any) -> int:
         before, self._last = self._last, key_bytes(key)
         repeat = "it was emitted twice, and no reduce joins the values" * (before == self._last)
         if fault := id_fault(key) or repeat:
-            raise Unstorable(f"cannot store key {brief(key)}: {fault}", codes.INVALID_ID_FIELD)
+            code = self._array_code if isinstance(key, list | tuple) else codes.INVALID_ID_FIELD
+            raise Unstorable(f"cannot store key {brief(key)}: {fault}", code)
         return super().add(key, value)
+
+
+class MergedResults(StoredResults):
+    """For the modes merge and reduce, in which a server has another code for an array as a key."""
+
+    _array_code = codes.ARRAY_MERGE_KEY
 
 
 def folded(job: Job, old: bytes, new: bytes) -> bytes:

@@ -125,7 +125,9 @@ def _pow(base: Number, exponent: Number) -> Number:
 
 
 def _real(
-    of_float: Callable[..., float], of_decimal: Callable[[Decimal], Decimal] | None = None
+    of_float: Callable[..., float],
+    of_decimal: Callable[[Decimal], Decimal] | None = None,
+    undefined: int = codes.OUTSIDE_DOMAIN,
 ) -> Operator:
     def apply(number: Number) -> Number:
         if isinstance(number, Decimal):
@@ -141,7 +143,9 @@ def _real(
                 return math.copysign(math.inf, of_float(math.copysign(1, number)))
             except ValueError:
                 pass
-        raise refusal(f"{of_float.__name__} is not defined for {number}; guard it with $cond")
+        raise refusal(
+            f"{of_float.__name__} is not defined for {number}; guard it with $cond", undefined
+        )
 
     return positional(apply)
 
@@ -190,10 +194,10 @@ OPERATORS: Final[dict[str, Operator]] = {
     "$ceil": positional(partial(_to_whole, decimal.ROUND_CEILING)),
     "$floor": positional(partial(_to_whole, decimal.ROUND_FLOOR)),
     "$pow": positional(_pow),
-    "$sqrt": _real(math.sqrt, DECIMAL128.sqrt),
+    "$sqrt": _real(math.sqrt, DECIMAL128.sqrt, codes.NEGATIVE_ROOT),
     "$exp": _real(math.exp, DECIMAL128.exp),
-    "$ln": _real(math.log, DECIMAL128.ln),
-    "$log10": _real(math.log10, DECIMAL128.log10),
+    "$ln": _real(math.log, DECIMAL128.ln, codes.LN_UNDEFINED),
+    "$log10": _real(math.log10, DECIMAL128.log10, codes.LOG10_UNDEFINED),
     "$log": positional(_log),
     **{
         f"${name}": _real(getattr(math, name))

@@ -76,20 +76,21 @@ class Scope:
             return self._call(spec)
         return DocumentOf({field_name(name): self.compile(spec[name]) for name in spec})
 
-    def constant(self, what: str, spec: Any) -> Any:
+    def constant(self, what: str, spec: Any, code: int = codes.BAD_VALUE) -> Any:
         inner = replace(self, reads=[], used=[])
         expression = inner.compile(spec)
         if inner.reads or any(each in self.changing for each in inner.used):
-            raise refusal(f"{what} must be a constant, not {brief(spec)}")
+            raise refusal(f"{what} must be a constant, not {brief(spec)}", code)
         return expression({})
+
+    def refuse_unknown(self, name: str, code: int) -> None:
+        if name not in self.operators:
+            mend = suggestion(name, self.operators)
+            raise refusal(f"unknown or unsupported expression {name}; {mend}", code)
 
     def _call(self, spec: Doc) -> Expression:
         name, *others = spec
-        if name not in self.operators:
-            mend = suggestion(name, self.operators)
-            raise refusal(
-                f"unknown or unsupported expression {name}; {mend}", codes.INVALID_PIPELINE_OPERATOR
-            )
+        self.refuse_unknown(name, codes.INVALID_PIPELINE_OPERATOR)
         if others:
             raise refusal(
                 f"{name} must be alone in its document; move {others[0]!r} out",

@@ -72,9 +72,9 @@ _KINDS: Final[dict[Any, _Kind]] = {
 }
 
 
-def mismatch(name: str, wanted: str, value: Any) -> Exception:
+def mismatch(name: str, wanted: str, value: Any, position: int = 0) -> Exception:
     found = "a missing field" if value is MISSING else brief(value)
-    return refusal(f"{name} needs {wanted}, not {found}", codes.TYPE_MISMATCH)
+    return refusal(f"{name} needs {wanted}, not {found}", codes.of_bad_operand(name, position))
 
 
 def operands_of(operand: Any) -> Array:
@@ -148,7 +148,7 @@ def _call(
             elif (fitting := kind.convert(value)) is not None:
                 converted.append(fitting)
             else:
-                raise mismatch(name, kind.title, value)
+                raise mismatch(name, kind.title, value, len(converted))
         return function(*converted)
 
     types = [kind.types if kind else None for kind in kinds]

@@ -35,11 +35,15 @@ _COUNT: Final = {"count": {"$sum": 1}}
 def _bucket(operand: Any, context: Context) -> list[Step]:
     given = options_of("$bucket", operand, "groupBy boundaries", "default output")
     value = context.scope.compile(checked_key("groupBy", given["groupBy"]))
-    bounds = context.scope.constant("boundaries", given["boundaries"])
+    bounds = context.scope.constant(
+        "boundaries", given["boundaries"], codes.VARYING_BUCKET_BOUNDARY
+    )
     keys = list(map(order_of, bounds)) if isinstance(bounds, list) else []
     if len(keys) < 2 or not all(low < high and low[0] == high[0] for low, high in pairwise(keys)):
         raise mismatch("boundaries", "two or more rising values of one type", bounds)
-    default = context.scope.constant("default", given.get("default", "$$REMOVE"))
+    default = context.scope.constant(
+        "default", given.get("default", "$$REMOVE"), codes.VARYING_BUCKET_DEFAULT
+    )
     if default is not MISSING and keys[0] <= order_of(default) < keys[-1]:
         raise mismatch("default", "a value outside the boundaries", default)
 
