@@ -6,7 +6,7 @@ from typing import Any, Final
 from pymongo.errors import OperationFailure
 
 from docstore.language.expressions.scope import Scope
-from docstore.language.stages import buckets, grouping, joins, ordering, reshaping, windows
+from docstore.language.stages import buckets, group, joins, order, per_document, windows
 from docstore.language.stages.kinds import Context, Pipeline, Step
 from docstore.language.values import Array, Doc
 from mapreduce.errors import brief, codes, refusal, suggestion
@@ -16,9 +16,9 @@ OUTPUT_STAGES: Final = ("$out", "$merge")
 _RESHAPING: Final = ("$addFields", "$set", "$project", "$unset", "$replaceRoot", "$replaceWith")
 
 STAGES: Final = (
-    reshaping.STAGES
-    | ordering.STAGES
-    | grouping.STAGES
+    per_document.STAGES
+    | order.STAGES
+    | group.STAGES
     | buckets.STAGES
     | joins.STAGES
     | windows.STAGES

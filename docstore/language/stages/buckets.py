@@ -11,7 +11,7 @@ from docstore.language.expressions.scope import options_of
 from docstore.language.expressions.signatures import mismatch
 from docstore.language.expressions.summaries import checked_count
 from docstore.language.numbers import fitted
-from docstore.language.stages.grouping import Grouping, checked_key, keyed
+from docstore.language.stages.group import Grouping, checked_key, keyed
 from docstore.language.stages.kinds import (
     Catalog,
     Context,

@@ -24,7 +24,7 @@ from docstore.language.stages.kinds import (
     only,
     run_in_memory,
 )
-from docstore.language.stages.reshaping import field_path
+from docstore.language.stages.per_document import field_path
 from docstore.language.values import MISSING, Array, Doc, unique, whole
 from mapreduce.data.pickling import PLAIN_PICKLER
 from mapreduce.errors import codes, refusal

@@ -9,6 +9,7 @@ from docstore.language.expressions.signatures import mismatch
 from docstore.language.native import Cell
 from docstore.language.paths import split_strictly
 from docstore.language.sorts import compile_sort
+from docstore.language.stages.frame_results import accumulated
 from docstore.language.stages.frames import Order, compile_frames
 from docstore.language.stages.kinds import (
     Context,
@@ -19,7 +20,6 @@ from docstore.language.stages.kinds import (
     also,
     document_operand,
 )
-from docstore.language.stages.sliding import accumulated
 from docstore.language.stages.window_functions import OVER_A_WINDOW, WITHOUT_A_WINDOW, Column, Use
 from docstore.language.trees import assign, tree_of
 from docstore.language.values import MISSING, Doc

@@ -9,7 +9,7 @@ from docstore.language.accumulators import Accumulator, compile_accumulator
 from docstore.language.expressions.scope import Scope, field_name, is_call
 from docstore.language.expressions.signatures import mismatch
 from docstore.language.native import ArrayOf, add_pairs, columns_of, summarised
-from docstore.language.stages import ordering
+from docstore.language.stages import order
 from docstore.language.stages.kinds import (
     Context,
     Documents,
@@ -98,7 +98,7 @@ def checked_key(name: str, key: Any) -> Any:
 
 def _sort_by_count(operand: Any, context: Context) -> list[Step]:
     group = _group({"_id": checked_key(context.name, operand), "count": {"$sum": 1}}, context)
-    return [*group, *ordering.sort({"count": -1}, context)]
+    return [*group, *order.sort({"count": -1}, context)]
 
 
 STAGES: Final[dict[str, Stage]] = {
