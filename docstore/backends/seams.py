@@ -1,12 +1,11 @@
 """What the rest of docstore asks of a backend."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol, TypeVar, cast
 
 from docstore.backends.job_ids import JobId, Place
-from docstore.execution.surveys import Batches, Survey
 from mapreduce.data.partitions import Partition
 from mapreduce.errors import codes, refusal
 from mapreduce.executors.settings import Settings
@@ -16,6 +15,8 @@ from mapreduce.native.fields import Fields
 EXAMPLES = 100
 T = TypeVar("T")
 Reading = AbstractContextManager[Iterable[Partition]]
+Batches = Callable[[Fields], Iterable[list[Document]]]
+"""Reads a whole collection in batches, and stops when the caller stops asking."""
 
 
 class Moment(ExitStack):
@@ -23,13 +24,27 @@ class Moment(ExitStack):
 
     def __init__(self) -> None:
         super().__init__()
-        self._views: dict[object, Any] = {}
+        self._views: dict[object, object] = {}
 
     def shared(self, key: object, view: AbstractContextManager[T]) -> T:
         """What `view` gives, unless one with the same key has been entered already."""
         if key not in self._views:
             self._views[key] = self.enter_context(view)
         return cast(T, self._views[key])
+
+
+class Observer(Protocol):
+    """Looks at documents while they are being read, to find misspelt names of fields."""
+
+    is_of_query: bool
+
+    def peeking(self, partitions: Iterable[Partition]) -> Iterator[Partition]:
+        """Pass the partitions on, and look at the first batch."""
+
+    def watching(
+        self, partitions: Iterable[Partition], matches: Callable[[Document], object]
+    ) -> Iterator[Partition]:
+        """Pass the partitions on, and look at all of them, since they cannot be read again."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +57,7 @@ class Selection:
     collation: Any = None
     moment: Moment | None = None
     """Reads that share one see an embedded database as it stood at the first of them."""
-    surveys: tuple[Survey, ...] = ()
+    surveys: tuple[Observer, ...] = ()
     """A source may show these its documents in passing, and must if it has no `batches`."""
     query_label: str = "the query"
     sort_label: str = "the sort"
@@ -132,6 +147,22 @@ class Target(Protocol):
 
     def write(self, blocks: Iterable[bytes], commit: Commit) -> None:
         """Store blocks of BSON documents."""
+
+
+class Catalog(Protocol):
+    """A database, in which a pipeline finds the other collections that it names."""
+
+    @property
+    def name(self) -> str: ...
+
+    def collection_names(self) -> list[str]: ...
+
+    def source(self, name: str) -> Source: ...
+
+    def target(self, name: str) -> Target: ...
+
+    def sibling(self, name: str) -> "Catalog":
+        """Return another database on the same server."""
 
 
 def refuse_emptying(source: Source, target: Target) -> None:

@@ -2,13 +2,12 @@
 
 from docstore.client.collection import Collection
 from docstore.client.connection import connect, scan
-from docstore.client.cursors import Cursor
+from docstore.client.cursors import CommandCursor, Cursor
 from docstore.client.database import Database
 from docstore.client.install import install
 from docstore.client.job_methods import map_reduce
 from docstore.client.readable import ReadableCollection
 from docstore.client.step import Step
-from docstore.execution.pipelines.aggregation import CommandCursor
 from docstore.store.waits import LongWaitWarning
 from mapreduce import Document, JobError, counter, emit
 from mapreduce.errors import BadInput

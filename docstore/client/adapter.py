@@ -8,6 +8,7 @@ from docstore.backends.mongodb.source import ServerSource
 from docstore.backends.mongodb.target import ServerTarget
 from docstore.client.command import is_map_reduce, run_command
 from docstore.client.job_methods import JobMethods
+from docstore.client.out import Collections
 from docstore.execution.pipelines.server_pipelines import aggregate_on_server
 
 
@@ -108,7 +109,7 @@ class ServerCollection(_Adapter, JobMethods):
         """The server's own, with a check on a leading `$match` that matches nothing."""
         if session is not None or more:  # A session may see documents that the check cannot.
             return self._adapted.aggregate(pipeline, session, *more, **options)
-        return aggregate_on_server(self.as_source, self.database, pipeline, options)
+        return aggregate_on_server(self.as_source, Collections(self.database), pipeline, options)
 
     def __repr__(self) -> str:
         return f"ServerCollection({self._adapted.full_name!r})"

@@ -1,7 +1,7 @@
 """The cursor that `find` returns."""
 
 import copy
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Self, overload
 
@@ -146,3 +146,40 @@ def _whole(name: str, number: object) -> int:
     if not isinstance(number, int):
         raise TypeError(f"{name} must be an integer, not {number!r}")
     return number
+
+
+class CommandCursor:
+    """The results of `aggregate`, which has run to its end."""
+
+    def __init__(self, results: Iterator[Doc]) -> None:
+        self._results, self.alive = results, True
+
+    def __iter__(self) -> Iterator[Doc]:
+        return self._results
+
+    def __next__(self) -> Doc:
+        if (found := self.try_next()) is None:
+            raise StopIteration
+        return found
+
+    next = __next__
+
+    def try_next(self) -> Doc | None:
+        found = next(self._results, None)
+        self.alive = found is not None
+        return found
+
+    def to_list(self, length: int | None = None) -> list[Doc]:
+        return list(islice(self._results, length))
+
+    def batch_size(self, batch_size: int) -> Self:
+        return self
+
+    def close(self) -> None:
+        self._results, self.alive = iter(()), False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

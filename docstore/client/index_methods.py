@@ -5,8 +5,8 @@ from typing import Any
 
 from pymongo import IndexModel
 
+from docstore.client.cursors import CommandCursor
 from docstore.execution.arguments import SortSpec, refuse_others, sort_specification, specification
-from docstore.execution.pipelines.aggregation import CommandCursor
 from docstore.language.values import Doc
 from docstore.store.index_definitions import checked_definition, create_index, drop_index
 from docstore.store.indexes import ID_INDEX

@@ -90,3 +90,25 @@ def _database(named: Any, beside: Any) -> Any:
     if beside is None:
         raise refusal("a scan has no server on which to find db; pass the database itself")
     return beside.get_sibling_db(named)
+
+
+class Collections(NamedTuple):
+    """A database, as the `Catalog` that a pipeline asks for."""
+
+    database: Any
+
+    @property
+    def name(self) -> str:
+        return str(self.database.name)
+
+    def collection_names(self) -> list[str]:
+        return list(self.database.list_collection_names())
+
+    def source(self, name: str) -> Any:
+        return self.database[name].as_source
+
+    def target(self, name: str) -> Any:
+        return self.database[name].as_target
+
+    def sibling(self, name: str) -> "Collections":
+        return Collections(self.database.get_sibling_db(name))

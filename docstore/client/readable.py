@@ -5,8 +5,9 @@ from contextlib import closing
 from typing import Any
 
 from docstore.backends.seams import Scannable, Selection
-from docstore.client.cursors import Cursor
+from docstore.client.cursors import CommandCursor, Cursor
 from docstore.client.job_methods import JobMethods
+from docstore.client.out import Collections
 from docstore.execution.arguments import (
     SortSpec,
     Spec,
@@ -15,12 +16,12 @@ from docstore.execution.arguments import (
     refuse_others,
     specification,
 )
-from docstore.execution.pipelines.aggregation import CommandCursor, aggregate
+from docstore.execution.pipelines.aggregation import aggregate
 from docstore.execution.scans import LocalSource, count
 from docstore.language.distinct import compile_distinct
 from docstore.language.values import unique
 from mapreduce.errors import refusal
-from mapreduce.executors.settings import Settings
+from mapreduce.executors.settings import SETTINGS, Settings
 from mapreduce.native import plain
 
 
@@ -59,9 +60,10 @@ class ReadableCollection(JobMethods):
         self, pipeline: Sequence[Spec], *, let: Spec | None = None, db: Any = None, **options: Any
     ) -> CommandCursor:
         """Run a pipeline on every core. `db` holds the other collections that a scan's names."""
-        return aggregate(
-            self.as_source, pipeline, self.database if db is None else db, let, options
-        )
+        refuse_others("aggregate", {k: options[k] for k in options if k not in SETTINGS}, SETTINGS)
+        database = self.database if db is None else db
+        catalog = None if database is None else Collections(database)
+        return CommandCursor(aggregate(self.as_source, pipeline, catalog, let, options))
 
     def count_documents(
         self, filter: Spec, *, skip: int = 0, limit: int | None = None, **options: Any

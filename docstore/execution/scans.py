@@ -11,9 +11,9 @@ from threading import get_ident
 from pymongo.errors import OperationFailure
 
 from docstore.backends.job_ids import Place
-from docstore.backends.seams import EXAMPLES, Scannable, Selection
+from docstore.backends.seams import EXAMPLES, Batches, Scannable, Selection
 from docstore.execution.arguments import specification
-from docstore.execution.surveys import Batches, batches_of
+from docstore.execution.surveys import batches_of
 from docstore.language.bounds import bounds_of
 from docstore.language.expressions import new_scope
 from docstore.language.expressions.scope import now

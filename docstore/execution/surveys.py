@@ -13,6 +13,7 @@ from bson import Int64, ObjectId
 from bson.errors import BSONError
 from pymongo.errors import OperationFailure
 
+from docstore.backends.seams import Batches
 from docstore.language.mentions import Mention
 from docstore.language.paths import Path, fields_of
 from mapreduce.data.partitions import Partition
@@ -23,9 +24,6 @@ from mapreduce.shuffle.tally import Tally, skipping
 
 _MOST_NAMES: Final = 10_000  # Some collections keep data in their fields' names.
 _BATCHES_FOR_NAMES: Final = 32
-
-Batches = Callable[[Fields], Iterable[list[Any]]]
-"""Reads a whole collection, as far as it is asked to."""
 
 
 class Mistake(NamedTuple):

@@ -20,6 +20,7 @@ from docstore.execution.jobs.diagnosis import warn_of_absent_fields
 from docstore.execution.jobs.signatures import signature_of
 from docstore.execution.jobs.stored_results import folded
 from docstore.execution.mistakes import report, survey_for, why_nothing_matched
+from docstore.execution.surveys import Survey
 from mapreduce.data.partitions import Stream, total_size
 from mapreduce.errors import codes, refusal
 from mapreduce.executors.settings import SETTINGS
@@ -117,6 +118,7 @@ def _diagnose(
             continue
         subject = f"the query on {feed.source.name!r}" if feeds[1:] else "the query"
         for survey in selection.surveys:
+            assert isinstance(survey, Survey)
             report(why_nothing_matched(subject, survey, feed.source), replaced)
         if replaced is not None:
             refuse_emptying(feed.source, replaced)

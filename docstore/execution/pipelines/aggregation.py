@@ -1,18 +1,16 @@
-"""Run one aggregation, from its arguments to its cursor."""
+"""Run one aggregation, from its arguments to its results."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from itertools import islice
-from typing import Any, Self
+from typing import Any
 
 from pymongo.errors import OperationFailure
 
-from docstore.backends.seams import Source, refuse_emptying
+from docstore.backends.seams import Catalog, Source, refuse_emptying
 from docstore.execution.arguments import (
     bypasses_validation,
     outermost_scope,
-    refuse_others,
     specification,
 )
 from docstore.execution.pipelines.blocks import documents_in
@@ -29,54 +27,20 @@ from mapreduce.executors.settings import SETTINGS, Settings
 from mapreduce.shuffle.tally import Tally
 
 
-class CommandCursor:
-    """The results of `aggregate`, which has run to its end."""
-
-    def __init__(self, results: Iterator[Doc]) -> None:
-        self._results, self.alive = results, True
-
-    def __iter__(self) -> Iterator[Doc]:
-        return self._results
-
-    def __next__(self) -> Doc:
-        if (found := self.try_next()) is None:
-            raise StopIteration
-        return found
-
-    next = __next__
-
-    def try_next(self) -> Doc | None:
-        found = next(self._results, None)
-        self.alive = found is not None
-        return found
-
-    def to_list(self, length: int | None = None) -> list[Doc]:
-        return list(islice(self._results, length))
-
-    def batch_size(self, batch_size: int) -> Self:
-        return self
-
-    def close(self) -> None:
-        self._results, self.alive = iter(()), False
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-
 def aggregate(
-    source: Source, stages: Sequence[Any], database: Any, let: Any, options: Mapping[str, Any]
-) -> CommandCursor:
-    refuse_others("aggregate", {k: v for k, v in options.items() if k not in SETTINGS}, SETTINGS)
+    source: Source,
+    stages: Sequence[Any],
+    database: Catalog | None,
+    let: Any,
+    options: Mapping[str, Any],
+) -> Iterator[Doc]:
     settings = Settings(**{name: options[name] for name in SETTINGS if name in options})
     if not isinstance(stages, list | tuple):
         raise TypeError(f"a pipeline must be a list of stages, not {brief(stages)}")
     spec, scope = specification("pipeline", {"": stages})[""], outermost_scope(let)
     output = _take_output(spec, scope, database)
     pipeline = compile_pipeline(spec, scope)
-    flow = Flow(lambda name: _needed(database)[name].as_source, settings)
+    flow = Flow(lambda name: _needed(database).source(name), settings)
     diagnosis, tally = Diagnosis(spec, source, database), Tally()
     replaced = output.target if output and output.commit.mode == "replace" else None
     with _within_the_depth():
@@ -84,16 +48,16 @@ def aggregate(
             results = Spool(flow.blocks(pipeline, source, tally, diagnosis.surveys))
         diagnosis.report(bool(tally.counts["read"]), any(results), replaced)
         if output is None:
-            return CommandCursor(documents_in(results, plain=True))
+            return documents_in(results, plain=True)
         if replaced is not None and not any(results):
             refuse_emptying(source, replaced)
         commit = replace(output.commit, bypass_validation=bypasses_validation(options))
         with Blaming(f"stage {len(spec) + 1} ({next(iter(stages[-1]))})"):
             output.target.write(stored_blocks(documents_in(results), commit), commit)
-    return CommandCursor(iter(()))
+    return iter(())
 
 
-def _take_output(spec: Array, scope: Scope, database: Any) -> Output | None:
+def _take_output(spec: Array, scope: Scope, database: Catalog | None) -> Output | None:
     last = spec[-1] if spec and isinstance(spec[-1], dict) else {}
     if len(last) != 1 or (name := next(iter(last))) not in OUTPUT_STAGES:
         return None
@@ -105,7 +69,7 @@ def _take_output(spec: Array, scope: Scope, database: Any) -> Output | None:
     return output
 
 
-def _needed(database: Any) -> Any:
+def _needed(database: Catalog | None) -> Catalog:
     if database is None:
         raise refusal("a scan has no other collections; pass db=, or --db on the command line")
     return database

@@ -2,9 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
 
-from docstore.backends.seams import Source, Target
+from docstore.backends.seams import Catalog, Source, Target
 from docstore.execution.mistakes import LEADING_MATCH, report, survey_for, why_nothing_matched
 from docstore.execution.surveys import Mistake, Survey
 from docstore.language.mentions import Mention
@@ -13,7 +12,7 @@ from docstore.language.values import Array
 
 
 class Diagnosis:
-    def __init__(self, spec: Array, source: Source, database: Any) -> None:
+    def __init__(self, spec: Array, source: Source, database: Catalog | None) -> None:
         self._lineage, self._source, self._database = Lineage(spec), source, database
         mentions = defaultdict[str | None, list[Mention]](list, {None: []})
         for read in self._lineage.reads:
@@ -32,9 +31,10 @@ class Diagnosis:
         report(list(self._of_collections()), None if has_results or not has_input else replaced)
         if has_input:
             for name, survey in self._surveys.items():
-                if name is None or self._database is not None:
-                    source = self._source if name is None else self._database[name].as_source
-                    survey.complete(source.batches, is_thorough=not has_results)
+                if name is None:
+                    survey.complete(self._source.batches, is_thorough=not has_results)
+                elif self._database is not None:
+                    survey.complete(self._database.source(name).batches, not has_results)
             found: dict[Stored | Lacking, tuple[Read, Mistake]] = {}
             for read in self._lineage.reads:
                 if read.origin not in found and (mistake := self._of_read(read)):
@@ -45,9 +45,9 @@ class Diagnosis:
 
     def _of_collections(self) -> Iterator[Mistake]:
         for name, stage in self._lineage.collections.items():
-            if self._database is not None and not self._database[name].as_source.exists():
+            if self._database is not None and not self._database.source(name).exists():
                 fault = f"{stage} reads the collection {name!r}, which is not there"
-                yield Mistake.of_name(fault, name, self._database.list_collection_names())
+                yield Mistake.of_name(fault, name, self._database.collection_names())
 
     def _of_read(self, read: Read) -> Mistake | None:
         subject, origin = f"{read.stage} reads", read.origin

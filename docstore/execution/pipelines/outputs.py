@@ -7,7 +7,7 @@ from bson import ObjectId
 from bson.errors import BSONError
 from pymongo.errors import DuplicateKeyError, OperationFailure
 
-from docstore.backends.seams import Commit, MergeRule, Target
+from docstore.backends.seams import Catalog, Commit, MergeRule, Target
 from docstore.language.expressions.scope import Scope, options_of
 from docstore.language.expressions.signatures import mismatch, operands_of
 from docstore.language.expressions.variables import bindings
@@ -35,12 +35,12 @@ class Output(NamedTuple):
     commit: Commit
 
 
-def compile_output(name: str, operand: Any, scope: Scope, database: Any) -> Output:
+def compile_output(name: str, operand: Any, scope: Scope, database: Catalog) -> Output:
     if name == "$out":
-        return Output(_collection(operand, database).as_target, Commit("replace"))
+        return Output(_target(operand, database), Commit("replace"))
     options = operand if isinstance(operand, dict) else {"into": operand}
     given = options_of(name, options, "into", "on let whenMatched whenNotMatched")
-    target = _collection(given["into"], database).as_target
+    target = _target(given["into"], database)
     on = operands_of(given.get("on", "_id"))
     if not on or not all(type(field) is str for field in on):
         raise mismatch("on", "one or more names of fields", given["on"])
@@ -62,15 +62,15 @@ def compile_output(name: str, operand: Any, scope: Scope, database: Any) -> Outp
     return Output(target, Commit("merge", fold, rule=MergeRule(tuple(on), unmatched)))
 
 
-def _collection(named: Any, database: Any) -> Any:
+def _target(named: Any, database: Catalog) -> Target:
     if isinstance(named, dict):
         given = options_of("a target", named, "coll", "db")
         if given.get("db", database.name) != database.name:
-            database = database.get_sibling_db(given["db"])
+            database = database.sibling(given["db"])
         named = given["coll"]
     if type(named) is not str:
         raise mismatch("a target", "a collection's name", named)
-    return database[named]
+    return database.target(named)
 
 
 def _fail(old: Doc, new: Doc) -> Doc:

@@ -5,12 +5,12 @@ from typing import Any
 
 from docstore.backends.mongodb.dialects import is_real
 from docstore.backends.mongodb.source import ServerSource
-from docstore.backends.seams import Target
+from docstore.backends.seams import Catalog, Target
 from docstore.execution.mistakes import LEADING_MATCH, report, survey_for, why_nothing_matched
 
 
 def aggregate_on_server(
-    source: ServerSource, database: Any, pipeline: Any, options: Mapping[str, Any]
+    source: ServerSource, database: Catalog, pipeline: Any, options: Mapping[str, Any]
 ) -> Any:
     def run(stages: Any) -> Any:
         return source.collection.aggregate(stages, **options)
@@ -21,11 +21,11 @@ def aggregate_on_server(
 
     match pipeline:
         case [{"$match": dict(query)}, *_, {"$out": str(name)}] if query:
-            check(query, database[name].as_target)
+            check(query, database.target(name))
         case [{"$match": dict(query)}, *_, {"$out": {"db": str(other), "coll": str(name)}}] if (
             query
         ):
-            check(query, database.get_sibling_db(other)[name].as_target)
+            check(query, database.sibling(other).target(name))
         case [{"$match": dict(query)}, *_, {"$merge": _}] if query:
             check(query, None)  # Afterwards the source may have changed.
         case [{"$match": dict(query)}, *_] if query:
