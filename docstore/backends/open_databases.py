@@ -8,6 +8,7 @@ not the locks, so that even its own new connections would write unprotected.
 import ctypes
 import os
 import sqlite3
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -30,7 +31,7 @@ class Connection(sqlite3.Connection):
     used_since = 0.0
     is_closed = False
     is_spoilt = False
-    """A use of it was cut short, and may have left a statement half read."""
+    """Whether a use of the connection was cut short, and may have left a statement half read."""
 
     def claim(self) -> None:
         self.user, self.used_since = threading.current_thread(), time.monotonic()
@@ -126,7 +127,7 @@ def identity_of(path: str | Path) -> tuple[int, int] | None:
     try:
         status = os.stat(path)
     except OSError as error:
-        if error.errno is None:  # A signal's handler raised it, as one for an alarm may.
+        if error.errno is None:  # This came from a signal's handler, as a TimeoutError may.
             raise
         return None
     return status.st_dev, status.st_ino
@@ -150,7 +151,7 @@ class _Process:
     def __init__(self) -> None:
         self.id = os.getpid()
         self.gate = threading.RLock()
-        """A fork holds this, so that no connection is opened or borrowed meanwhile."""
+        """It is held during a fork, so that no connection is opened or borrowed meanwhile."""
         # Not WeakSets, whose callbacks would swallow a Ctrl-C that lands in one.
         self.connections: list[ref[Connection]] = []
         self.pools: list[ref[Pool]] = []
@@ -172,13 +173,14 @@ class _Process:
         self.gate.release()
 
     def notice_a_fork(self) -> None:
-        """Also called before each use, since a C program such as uWSGI forks without Python."""
+        """Also called before each use, since a C program such as uWSGI skips Python's hooks."""
         if self.id == os.getpid():
             return
         self.id, self.gate = os.getpid(), threading.RLock()
         for connection in _unclosed(self.connections):
             connection.__class__ = _InheritedConnection
-            ctypes.pythonapi.Py_IncRef(ctypes.py_object(connection))  # Freeing it would close it.
+            # The connection is leaked on purpose, since freeing it would close the file.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(connection))
             self._inherited.add(identity_of(connection.path))
         self._inherited.discard(None)
 
@@ -189,8 +191,9 @@ class _Process:
 
 
 _process = _Process()
-os.register_at_fork(
-    before=_process.before_fork,
-    after_in_parent=_process.after_fork_in_parent,
-    after_in_child=_process.notice_a_fork,
-)
+if sys.platform != "win32":
+    os.register_at_fork(
+        before=_process.before_fork,
+        after_in_parent=_process.after_fork_in_parent,
+        after_in_child=_process.notice_a_fork,
+    )

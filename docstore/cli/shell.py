@@ -69,6 +69,9 @@ class _Console(code.InteractiveConsole):
 
 @contextmanager
 def _line_editing(names: dict[str, Any]) -> Iterator[None]:
+    if sys.platform == "win32":  # Its console edits lines by itself.
+        yield
+        return
     import readline  # Importing it changes how input() behaves.
     import rlcompleter
 

@@ -7,7 +7,6 @@ before SQLite 3.51.3.
 """
 
 import errno
-import fcntl
 import os
 import sqlite3
 import sys
@@ -19,16 +18,19 @@ from weakref import WeakValueDictionary
 
 from pymongo.errors import InvalidOperation
 
+from docstore.backends.descriptors import copy_permissions, read_at, try_lock, unlock
 from docstore.backends.open_databases import gate
 from docstore.store.sqlite_file import failure
 from docstore.store.waits import Wait
 from mapreduce.functions.shipping.held_locks import HELD_LOCKS
 
-# The bytes of the file that are locked. The writer whose turn it is also locks its own number.
+# The writer whose turn it is locks the byte at _TURN, and the byte at its own number, so that the
+# code which it starts can tell who holds the file. The first writer in line locks _NEXT.
 _TURN: Final = 0
 _NEXT: Final = 1
 _SIGNATURE_BYTES: Final = 128
-_POLITE_SECONDS: Final = 0.1  # The writer who is next may have been stopped.
+# After this long a writer goes ahead of the first in line, whose process may have been suspended.
+_POLITE_SECONDS: Final = 0.1
 _CAUSES: Final[dict[int | None, int]] = {
     errno.EACCES: sqlite3.SQLITE_READONLY,
     errno.EROFS: sqlite3.SQLITE_READONLY,
@@ -55,7 +57,7 @@ class Turns(Generic[W]):
         self._guard = threading.RLock()
 
     def forget_the_parents(self) -> None:
-        """A child has none of its parent's locks, and a daemon will close every descriptor."""
+        """Start afresh after a fork: a child inherits no locks, and may close every descriptor."""
         self._holders, self._guard = {}, threading.RLock()
         self._close_descriptor()
 
@@ -83,7 +85,7 @@ class Turns(Generic[W]):
         self._sign()
 
     def release(self, writer: W) -> None:
-        """It may be called for a writer that has no turn, or no longer has one."""
+        """Give up the writer's locks. This is safe to call when the writer holds none."""
         for byte in _NEXT, writer.number, _TURN:
             self._unlock(byte, writer)
 
@@ -109,27 +111,26 @@ class Turns(Generic[W]):
         with self._guard:
             if number in self._holders:
                 return True
-            try:
-                fcntl.lockf(self._opened(), fcntl.LOCK_SH | fcntl.LOCK_NB, 1, number)
-            except (BlockingIOError, PermissionError):
+            if not try_lock(self._opened(), number, is_shared=True):
                 return True
-            fcntl.lockf(self._opened(), fcntl.LOCK_UN, 1, number)
+            unlock(self._opened(), number)
             return False
 
     def _sign(self) -> None:
-        """Only when the name changes, since a write here makes the commit's sync slower."""
+        """Name this process in the file, unless it is named already: a write slows the commit."""
         program = os.path.basename("".join(sys.argv[:1]))
         signature = f"process {os.getpid()} ({program!a:.80})".ljust(_SIGNATURE_BYTES).encode()
         if self._signature() != signature:
-            with suppress(OSError):  # On a full disk, the write itself will say so.
-                os.pwrite(self._opened(), signature, 0)
+            with self._guard, suppress(OSError):  # The commit itself will report a full disk.
+                os.lseek(self._opened(), 0, os.SEEK_SET)
+                os.write(self._opened(), signature)
 
     def _signature(self) -> bytes:
         with self._guard:
-            return os.pread(self._opened(), _SIGNATURE_BYTES, 0)
+            return read_at(self._opened(), _SIGNATURE_BYTES, 0)
 
     def _holder(self) -> str:
-        with self._guard:  # Without it, a thread that is only trying might seem to hold the file.
+        with self._guard:  # Or a thread that is only trying for the turn might seem to have it.
             if writer := self.writer:
                 return f"thread {writer.thread.name!r} of this process"
         return self._signature().decode(errors="replace").strip() or "another writer"
@@ -146,9 +147,7 @@ class Turns(Generic[W]):
     def _lock(self, byte: int) -> bool:
         while True:
             descriptor = self._opened()
-            try:
-                fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, byte)
-            except (BlockingIOError, PermissionError):
+            if not try_lock(descriptor, byte):
                 return False
             if byte != _TURN or os.fstat(descriptor).st_nlink:
                 return True
@@ -158,22 +157,20 @@ class Turns(Generic[W]):
         if self._holders.get(byte) is writer:
             with self._guard:
                 if self._descriptor is not None:
-                    fcntl.lockf(self._descriptor, fcntl.LOCK_UN, 1, byte)
+                    unlock(self._descriptor, byte)
                 del self._holders[byte]
 
     def _opened(self) -> int:
         if self._descriptor is None:
             try:
                 if os.access(self._database, os.W_OK) and not os.access(self._path, os.W_OK):
-                    Path(self._path).unlink(missing_ok=True)  # The file's former owner left it.
+                    Path(self._path).unlink(missing_ok=True)  # It is an earlier owner's lock file.
                 self._descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
             except OSError as error:
                 cause = _CAUSES.get(error.errno, sqlite3.SQLITE_CANTOPEN)
                 raise failure(self._database, cause, error) from error
             with suppress(OSError):  # Whoever may write to the database may lock it.
-                model = self._database.stat()
-                os.fchmod(self._descriptor, model.st_mode & 0o666 | 0o600)
-                os.fchown(self._descriptor, model.st_uid if os.geteuid() == 0 else -1, model.st_gid)
+                copy_permissions(self._database, self._descriptor)
         return self._descriptor
 
     def _close_descriptor(self) -> None:
@@ -195,4 +192,5 @@ def _forget_the_parents_writers() -> None:
         turns.forget_the_parents()
 
 
-os.register_at_fork(after_in_child=_forget_the_parents_writers)
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_forget_the_parents_writers)

@@ -1,12 +1,12 @@
 """The options that say where and how a job runs. None of them changes its answer."""
 
-import os
 import re
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import loky
+import psutil
 
 from mapreduce.errors import brief, refusal
 
@@ -51,13 +51,18 @@ class Settings:
     def memory_bytes(self) -> int:
         """What each process may use."""
         if self.memory is None:
-            return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4 // self.processes
+            return _machine_bytes() // 4 // self.processes
         return _size_in_bytes(self.memory)
 
 
 @cache
 def _cores() -> int:
     return int(loky.cpu_count())
+
+
+@cache
+def _machine_bytes() -> int:
+    return psutil.virtual_memory().total
 
 
 def _size_in_bytes(size: object) -> int:

@@ -26,7 +26,7 @@ class TemporaryFolder:
         self.path, self._owner = Path(tempfile.mkdtemp(prefix=_PREFIX)), os.getpid()
         self._lock = FileLock(self.path / _LOCK, thread_local=False)
         self._lock.acquire()
-        (self.path / _MARK).touch()  # Until now the folder would have seemed abandoned.
+        (self.path / _MARK).touch()  # Marked last, or a sweep could find it unlocked.
 
     def remove(self) -> None:
         if os.getpid() == self._owner:  # A forked child leaves it to its parent.
@@ -45,7 +45,8 @@ def _clear_abandoned(parent: str) -> None:
         return
     _swept[parent] = time.monotonic()
     for folder in Path(parent).glob(f"{_PREFIX}*"):
-        with suppress(OSError):  # It is in use, or is another user's.
+        with suppress(OSError):  # The folder is in use, or is another user's.
             if not folder.is_symlink() and (folder / _MARK).exists():
                 with FileLock(folder / _LOCK, timeout=0):
-                    shutil.rmtree(folder)
+                    pass  # Windows cannot remove the lock's file until it is released.
+                shutil.rmtree(folder)

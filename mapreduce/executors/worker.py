@@ -15,7 +15,7 @@ from pathlib import Path
 
 from mapreduce.functions.shipping.modules import forget_users_modules
 from mapreduce.functions.shipping.parcels import Parcel
-from mapreduce.native import exit_after_parent
+from mapreduce.native import exit_after_parent, wait_for_parent_to_end
 from mapreduce.shuffle.runs import Scratch
 from mapreduce.shuffle.tasks import Done, Steps, finish_checks
 
@@ -33,21 +33,20 @@ def start(parent: int) -> None:
     global _parent
     _parent = parent
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent gets Ctrl-C too, and kills us.
-    threading.Thread(target=_leave_with_parent, daemon=True).start()
-    # For when a long C call keeps that thread from running.
+    threading.Thread(target=_leave_with_parent, args=(parent,), daemon=True).start()
+    # That thread needs the interpreter's lock, which a long C call may keep. This one does not.
     threading.Thread(target=exit_after_parent, args=(parent, _GRACE_SECONDS), daemon=True).start()
     collect_garbage_rarely()
     gc.freeze()  # What has been imported stays for good, so no collection need look through it.
 
 
 def collect_garbage_rarely() -> None:
-    """A batch's documents are freed by their counts; collecting as they are built is waste."""
+    """Reference counting frees a batch's documents, so frequent collections find nothing."""
     gc.set_threshold(50_000)
 
 
-def _leave_with_parent() -> None:
-    while os.getppid() == _parent:
-        time.sleep(0.2)
+def _leave_with_parent(parent: int) -> None:
+    wait_for_parent_to_end(parent)
     if _scratch_folder:
         shutil.rmtree(_scratch_folder, ignore_errors=True)
     os._exit(1)
@@ -72,7 +71,8 @@ def _take_up(job_file: Path) -> tuple[Parcel[Steps], Scratch]:
     sys.path[:] = import_path
     os.environ.clear()
     os.environ.update(environment)
-    time.tzset()
+    if sys.platform != "win32":
+        time.tzset()
     locale.setlocale(locale.LC_ALL, language)
     sys.setrecursionlimit(recursion_limit)
     forget_users_modules()

@@ -10,7 +10,7 @@ from .reader import nests_deeper, read_bson, split_bson
 from .results import InlineResults, read_results
 from .sieve import Sieve
 from .values import read_values, write_values
-from .watchdog import exit_after_parent
+from .watchdog import exit_after_parent, wait_for_parent_to_end
 
 __all__ = [
     "Collector",
@@ -29,6 +29,7 @@ __all__ = [
     "read_results",
     "read_values",
     "split_bson",
+    "wait_for_parent_to_end",
     "with_attributes",
     "write_values",
 ]

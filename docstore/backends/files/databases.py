@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from docstore.backends.descriptors import open_descriptors, read_at
 from docstore.backends.open_databases import SUFFIXES, gate, identity_of, is_open_database_file
 from mapreduce.errors import BadInput, refusal
 
@@ -44,8 +45,8 @@ def database_files(paths: Iterable[Path]) -> set[Path]:
 def _descriptors() -> _Descriptors:
     """The files that this process has open, whoever opened them."""
     found: _Descriptors = {}
-    for descriptor in map(int, os.listdir("/dev/fd")):
-        with suppress(OSError):  # It has been closed since, as the listing's own has.
+    for descriptor in open_descriptors():
+        with suppress(OSError):  # The descriptor may have been closed since it was listed.
             status = os.fstat(descriptor)
             found[status.st_dev, status.st_ino] = descriptor
     return found
@@ -54,7 +55,7 @@ def _descriptors() -> _Descriptors:
 def _head(path: Path, descriptors: _Descriptors) -> bytes:
     with suppress(OSError):  # Whoever goes on to use the file reports what is wrong with it.
         if (descriptor := descriptors.get(identity_of(path))) is not None:
-            return os.pread(descriptor, _SIGNATURE_BYTES, 0)
+            return read_at(descriptor, _SIGNATURE_BYTES, 0)
         if path.is_file():
             with path.open("rb") as file:
                 return file.read(_SIGNATURE_BYTES)

@@ -18,6 +18,7 @@ from typing import IO, Any, Self
 
 import psutil
 
+from docstore.backends.descriptors import changed_at, read_at, read_into
 from docstore.backends.files.databases import not_data
 from docstore.backends.open_databases import is_open_database_file
 from mapreduce.errors import BadInput
@@ -67,7 +68,7 @@ class Snapshot:
 
     def read_into(self, buffer: memoryview, descriptor: int, offset: int) -> None:
         with self._explained():
-            count = os.preadv(descriptor, [buffer], offset)
+            count = read_into(descriptor, buffer, offset)
             if count < len(buffer) or not self._is_intact(descriptor, offset, offset + count):
                 raise self._changed("it was cut short or rewritten")
 
@@ -86,17 +87,17 @@ class Snapshot:
         return not (is_touched and has_gaps) or self._grows(descriptor, _WRITE_SECONDS)
 
     def _is_touched(self, status: os.stat_result) -> bool:
-        if status.st_ctime == self.changed_at:
+        if changed_at(status) == self.changed_at:
             return False
         written, *others = _labels(status)
         if written == self.labels[0] and tuple(others) != self.labels[1:]:
             return False  # A chmod, a chown or a new link has moved the time.
         # A copy has a time of its own, which is before the read began.
-        return self.inode is not None or status.st_ctime > self.taken_at
+        return self.inode is not None or changed_at(status) > self.taken_at
 
     def _grows(self, descriptor: int, seconds: float) -> bool:
         """Wait for it to grow, until it has been left alone for that long."""
-        quiet = max(0.0, time.time() - os.fstat(descriptor).st_ctime)
+        quiet = max(0.0, time.time() - changed_at(os.fstat(descriptor)))
         deadline = time.monotonic() + seconds - quiet
         while os.fstat(descriptor).st_size <= self.size:
             if time.monotonic() >= deadline:
@@ -105,7 +106,7 @@ class Snapshot:
         return True
 
     def _checksum(self, descriptor: int, offset: int) -> int:
-        return zlib.crc32(os.pread(descriptor, min(_SAMPLE_BYTES, self.size - offset), offset))
+        return zlib.crc32(read_at(descriptor, min(_SAMPLE_BYTES, self.size - offset), offset))
 
     def sampled(self, count: int) -> Self:
         if not self.size:
@@ -170,18 +171,8 @@ def snapshots_of(paths: list[Path], folder: Path) -> list[Snapshot]:
             status = (folder / path).stat()
         except OSError as error:
             raise BadInput(str(path), f"it cannot be read: {error.strerror}") from None
-        inode = status.st_dev, status.st_ino
-        noted.append(
-            Snapshot(
-                folder / path,
-                str(path),
-                status.st_size,
-                inode,
-                status.st_ctime,
-                now,
-                _labels(status),
-            )
-        )
+        size, inode, changed = status.st_size, (status.st_dev, status.st_ino), changed_at(status)
+        noted.append(Snapshot(folder / path, str(path), size, inode, changed, now, _labels(status)))
     total = max(1, sum(each.size for each in noted))
     return [each.sampled(max(2, -(-_SAMPLES * each.size // total))) for each in noted]
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+import psutil
 from pymongo.errors import DuplicateKeyError, OperationFailure, PyMongoError
 
 from docstore.backends.mongodb.dialects import dialect_of
@@ -136,9 +137,4 @@ def _machine() -> str:
 def _is_abandoned(held: dict[str, Any]) -> bool:
     if held["process"] is None:
         return True
-    if held["machine"] == _machine():
-        try:
-            os.kill(held["process"], 0)
-        except OSError as error:
-            return isinstance(error, ProcessLookupError)
-    return False
+    return held["machine"] == _machine() and not psutil.pid_exists(held["process"])

@@ -16,6 +16,8 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
+import psutil
+
 from mapreduce.errors import JobError, refusal
 from mapreduce.shuffle.tally import Tally
 from mapreduce.shuffle.tasks import Task
@@ -26,12 +28,12 @@ _KEPT_LINES = 10
 
 @dataclass(frozen=True)
 class Command:
-    """No shell reads it."""
+    """A program and its arguments, split as a shell would split them but run without one."""
 
     phase: str
     text: str
     files: Mapping[str, bytes] = field(default_factory=dict)
-    """If there are any, it runs in a new folder that holds them."""
+    """If there are any, the command runs in a new folder that holds them."""
     variables: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -41,7 +43,7 @@ class Command:
         raise refusal(f"cannot read the {self.phase} command {self.text!r}; check its quotes")
 
     def filter(self, data: Iterable[bytes], task: Task, **variables: str) -> Generator[bytes]:
-        """Yield the lines that it writes for some input, each with its end."""
+        """Yield the lines that the command writes for some input, each with its newline."""
         own_folder = partial(tempfile.TemporaryDirectory, dir=task.scratch.folder)
         with own_folder() if self.files else nullcontext(os.getcwd()) as folder:
             for name, contents in self.files.items():
@@ -55,7 +57,7 @@ class Command:
                     process.wait()
                 finally:
                     if process.returncode is None:
-                        os.killpg(process.pid, signal.SIGKILL)
+                        _kill_with_children(process.pid)
                     process.stdout.close()
                 feeding.result()
         if process.returncode:
@@ -86,13 +88,22 @@ class Command:
             ) from None
 
 
+def _kill_with_children(process: int) -> None:
+    if sys.platform == "win32":
+        for each in [psutil.Process(process), *psutil.Process(process).children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                each.kill()
+    else:  # The group also holds the children of a command that has ended already.
+        os.killpg(process, signal.SIGKILL)
+
+
 def _feed(data: Iterable[bytes], stdin: IO[bytes]) -> None:
     with suppress(BrokenPipeError), stdin:  # A command such as head may stop reading.
         stdin.writelines(data)
 
 
 def _listen(stderr: IO[bytes], tally: Tally) -> str:
-    """Count what it reports, pass the rest on, and return the end of that."""
+    """Add up the counters on a command's stderr. Pass its other lines on, and return the last."""
     last: deque[str] = deque(maxlen=_KEPT_LINES)
     for line in (each.decode(errors="replace") for each in stderr):
         if match := _COUNTER.fullmatch(line):
