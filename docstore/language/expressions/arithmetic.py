@@ -39,6 +39,8 @@ def _add(*operands: Any) -> Any:
         if isinstance(operand, Date) and not has_date:
             operand, has_date = millis_of(operand) + _whole_millis(total or 0), True
             total = None
+        elif isinstance(operand, Date):
+            raise refusal("$add takes at most one date; use $subtract", codes.TWO_DATES_ADDED)
         elif not is_number(operand):
             raise mismatch("$add", "numbers and at most one date", operand)
         elif has_date:
@@ -74,7 +76,10 @@ def _multiply(*factors: Number) -> Number:
 def _dividing(name: str, divide: Callable[[Number, Number], Number]) -> Operator:
     def apply(dividend: Number, divisor: Number) -> Number:
         if not is_nan(divisor) and divisor == 0:
-            raise refusal(f"cannot {name} by zero; guard it with $cond")
+            has_decimal = Decimal in (type(dividend), type(divisor))
+            code = codes.DECIMAL_MOD_BY_ZERO if has_decimal else codes.MOD_BY_ZERO
+            code = code if divide is remainder else codes.BAD_VALUE
+            raise refusal(f"cannot {name} by zero; guard it with $cond", code)
         return divide(dividend, divisor)
 
     return positional(apply)
@@ -90,9 +95,8 @@ def _abs(number: Number) -> Number:
 
 def _rounded(rounding: str, number: Number, place: int = 0) -> Number:
     if not -20 <= place <= 100:
-        raise refusal(
-            f"a number is rounded at a place from -20 to 100, not {place}", codes.BAD_ROUND_PLACE
-        )
+        name = "$trunc" if rounding == decimal.ROUND_DOWN else "$round"
+        raise mismatch(name, "a place from -20 to 100", place, 1)
     if not is_finite(number) or (isinstance(number, int) and place >= 0):
         return number
     result = Decimal(number).quantize(Decimal(f"1E{-place}"), rounding, EXACT)
@@ -155,10 +159,11 @@ def _no_decimals() -> Exception:
 
 
 def _log(number: Number, base: Number) -> Number:
-    if (not is_nan(number) and number <= 0) or (not is_nan(base) and (base <= 0 or base == 1)):
+    is_undefined = not is_nan(number) and number <= 0
+    if is_undefined or (not is_nan(base) and (base <= 0 or base == 1)):
         raise refusal(
             f"$log is not defined for {number} in base {base}; guard it with $cond",
-            codes.LOG_UNDEFINED,
+            codes.LOG_UNDEFINED if is_undefined else codes.BAD_LOG_BASE,
         )
     if isinstance(number, Decimal) or isinstance(base, Decimal):
         return DECIMAL128.divide(DECIMAL128.ln(as_decimal(number)), DECIMAL128.ln(as_decimal(base)))

@@ -23,19 +23,19 @@ from mapreduce.errors import codes, refusal
 _LONGEST_RANGE = 6_500_000  # A server's 100 MB.
 
 
-def _int32(name: str, value: Any, least: int = INT32.start) -> int:
+def _int32(name: str, value: Any, position: int, least: int = INT32.start) -> int:
     number = whole(value)
     if number is None or not least <= number < INT32.stop:
-        raise mismatch(name, f"a whole number from {least} to {INT32[-1]}", value)
+        raise mismatch(name, f"a whole number from {least} to {INT32[-1]}", value, position)
     return number
 
 
-def search_bounds(name: str, start: Any, end: Any) -> tuple[int, int]:
-    return _int32(name, start, 0), _int32(name, end, 0)
+def search_bounds(name: str, start: Any, end: Any, position: int = 2) -> tuple[int, int]:
+    return _int32(name, start, position, least=0), _int32(name, end, position + 1, least=0)
 
 
 def _element_at(array: Array, index: int) -> Any:
-    return array[index] if -len(array) <= _int32("$arrayElemAt", index) < len(array) else MISSING
+    return array[index] if -len(array) <= _int32("$arrayElemAt", index, 1) < len(array) else MISSING
 
 
 def _end(index: int, array: Array) -> Any:
@@ -43,11 +43,11 @@ def _end(index: int, array: Array) -> Any:
 
 
 def _slice(array: Array, first: int, count: Any = ABSENT) -> Array | None:
-    _int32("$slice", first)
+    _int32("$slice", first, 1)
     if count is ABSENT:
         return array[first:] if first < 0 else array[:first]
     start = max(0, len(array) + first) if first < 0 else first
-    return None if is_null(count) else array[start : start + _int32("$slice", count, 1)]
+    return None if is_null(count) else array[start : start + _int32("$slice", count, 2, least=1)]
 
 
 def _concatenated(*arrays: Array) -> Array:
@@ -76,7 +76,7 @@ def _index_of(members: Members, value: Any, start: Any = 0, end: Any = INT32[-1]
 def _range(start: int, end: int, step: int = 1) -> Array:
     if not step:
         raise refusal("$range cannot step by 0", codes.RANGE_STEP_ZERO)
-    numbers = range(*map(partial(_int32, "$range"), (start, end, step)))
+    numbers = range(*map(partial(_int32, "$range"), (start, end, step), range(3)))
     if len(numbers) > _LONGEST_RANGE:
         raise refusal(
             f"$range gives at most {_LONGEST_RANGE:,} numbers; narrow it",

@@ -79,7 +79,7 @@ def _to_parts(date: datetime, timezone: tzinfo = UTC, iso8601: Any = False) -> D
     if is_null(iso8601):
         return None
     if not isinstance(iso8601, bool):
-        raise mismatch("$dateToParts", "true or false for iso8601", iso8601)
+        raise mismatch("$dateToParts", "true or false for iso8601", iso8601, 2)
     shown = on_the_wall(date, timezone)
     names = ("isoWeekYear", "isoWeek", "isoDayOfWeek") if iso8601 else ("year", "month", "day")
     return {name: PARTS.get(name, PARTS["dayOfMonth"])(shown) for name in (*names, *_CLOCK)}
@@ -139,7 +139,7 @@ def _first_of_bins(unit: str, start_of_week: str) -> datetime:
     for number, name in enumerate(_WEEKDAYS):
         if start_of_week.lower() in (name, name[:3]):
             return _BINS_START + timedelta((number - _BINS_START.weekday()) % 7)
-    raise mismatch("startOfWeek", "a day's name", start_of_week)
+    raise refusal(f"startOfWeek needs a day's name, not {start_of_week!r}", codes.UNKNOWN_WEEKDAY)
 
 
 def _units_before(moment: datetime, unit: str, zone: tzinfo, first: datetime) -> int:
@@ -172,7 +172,7 @@ def _truncated(
     start_of_week: str = "sunday",
 ) -> datetime:
     if bin_size < 1:
-        raise mismatch("$dateTrunc", "a binSize from 1", bin_size)
+        raise mismatch("$dateTrunc", "a binSize from 1", bin_size, 2)
     first = _first_of_bins(checked_unit(unit), start_of_week)
     units = _units_before(date, unit, timezone, first) // bin_size * bin_size
     return shifted(from_the_wall(first, timezone), unit, units, timezone)
@@ -180,6 +180,7 @@ def _truncated(
 
 OPERATORS: Final[dict[str, Operator]] = {
     **{f"${name}": _part(read) for name, read in PARTS.items()},
+    "$isoWeekYear": _part(lambda shown: Int64(shown.isocalendar().year)),
     "$dateToParts": calendrical(_to_parts),
     "$dateFromParts": _from_parts,
     "$dateAdd": calendrical(partial(_add, 1)),

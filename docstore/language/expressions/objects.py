@@ -21,7 +21,7 @@ def _to_object(array: Array) -> Doc:
             case {"k": str(name), "v": value, **others}, dict() if "\0" not in name and not others:
                 result[name] = value
             case _:
-                raise mismatch("$arrayToObject", "[name, value] or {k, v} throughout", element)
+                raise mismatch("$arrayToObject", "[name, value] or {k, v} throughout", element, 1)
     return result
 
 

@@ -19,11 +19,11 @@ def _compiled(pattern: str, flags: int, options: str) -> Any:
 
 
 def _search(
-    answer: Callable[[Iterator[Doc]], Any], input: Any, regex: Any, options: Any = None
+    name: str, answer: Callable[[Iterator[Doc]], Any], input: Any, regex: Any, options: Any = None
 ) -> Any:
-    for value, kinds in (input, str), (regex, str | Regex), (options, str):
+    for at, (value, kinds) in enumerate([(input, str), (regex, str | Regex), (options, str)]):
         if not isinstance(value, kinds) and not is_null(value):
-            raise mismatch("a regex operator", "strings", value)
+            raise mismatch(name, "strings", value, at)
     if is_null(regex):
         return answer(iter(()))
     text, flags = (regex.pattern, regex.flags) if isinstance(regex, Regex) else (regex, 0)
@@ -32,7 +32,7 @@ def _search(
 
 
 OPERATORS: Final[dict[str, Operator]] = {
-    "$regexMatch": named(partial(_search, any)),
-    "$regexFind": named(partial(_search, lambda matches: next(matches, None))),
-    "$regexFindAll": named(partial(_search, list)),
+    "$regexMatch": named(partial(_search, "$regexMatch", any)),
+    "$regexFind": named(partial(_search, "$regexFind", lambda found: next(found, None))),
+    "$regexFindAll": named(partial(_search, "$regexFindAll", list)),
 }

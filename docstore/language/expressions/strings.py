@@ -15,7 +15,7 @@ from mapreduce.errors import codes, refusal
 _SPACES = "\0\t\n\v\f\r \xa0\u1680" + "".join(map(chr, range(0x2000, 0x200B)))
 
 
-def _as_text(value: Any) -> str:
+def _as_text(name: str, value: Any) -> str:
     """The oldest operators take a number or a date too, and null for an empty string."""
     if type(value) is float:
         return f"{value:g}"
@@ -23,7 +23,7 @@ def _as_text(value: Any) -> str:
         return to_string(value)
     if is_null(value):
         return ""
-    raise mismatch("a string operator", "a string, a number or a date", value)
+    raise mismatch(name, "a string, a number or a date", value)
 
 
 def _concat(*texts: str) -> str:
@@ -36,32 +36,34 @@ def _split(text: str, separator: str) -> Array:
     return text.split(separator)
 
 
-def _recased(change: Callable[[bytes], bytes], text: Any) -> str:
-    return change(_as_text(text).encode()).decode()
+def _recased(name: str, change: Callable[[bytes], bytes], text: Any) -> str:
+    return change(_as_text(name, text).encode()).decode()
 
 
 def _compare_ignoring_case(left: Any, right: Any) -> int:
-    first, second = (_as_text(text).encode().upper() for text in (left, right))
+    first, second = (_as_text("$strcasecmp", text).encode().upper() for text in (left, right))
     return (first > second) - (first < second)
 
 
 def _code_points(text: Any, start: int, count: int) -> str:
-    start, count = search_bounds("$substrCP", start, count)
-    return _as_text(text)[start : start + count]
+    start, count = search_bounds("$substrCP", start, count, position=1)
+    return _as_text("$substrCP", text)[start : start + count]
 
 
 def _bytes(text: Any, start: Number, count: Number) -> str:
     first, length = truncated(start), truncated(count)
-    if first is None or length is None or first < 0:
-        raise mismatch("$substrBytes", "a start from 0, and a length", [start, count])
-    rest = _as_text(text).encode()[first:]
+    if first is None or first < 0:
+        raise mismatch("$substrBytes", "a start from 0", start, 1)
+    if length is None:
+        raise mismatch("$substrBytes", "a length", count, 2)
+    rest = _as_text("$substrBytes", text).encode()[first:]
+    code = codes.SPLIT_FIRST_CHARACTER
     try:
         rest.decode()
+        code = codes.SPLIT_LAST_CHARACTER
         return (rest if length < 0 else rest[:length]).decode()
     except UnicodeDecodeError:
-        raise refusal(
-            "$substrBytes would cut a character in two; use $substrCP", codes.SPLIT_CHARACTER
-        ) from None
+        raise refusal("$substrBytes would cut a character in two; use $substrCP", code) from None
 
 
 def _length(measure: Callable[[str], Any], text: str) -> int:
@@ -69,17 +71,22 @@ def _length(measure: Callable[[str], Any], text: str) -> int:
 
 
 def _index_of(
-    measure: Callable[[str], Any], text: str, part: Any, start: Any = 0, end: Any = INT32[-1]
+    name: str,
+    measure: Callable[[str], Any],
+    text: str,
+    part: Any,
+    start: Any = 0,
+    end: Any = INT32[-1],
 ) -> int:
     if type(part) is not str:
-        raise mismatch("$indexOf", "a string to find", part)
-    return int(measure(text).find(measure(part), *search_bounds("$indexOf", start, end)))
+        raise mismatch(name, "a string to find", part, 1)
+    return int(measure(text).find(measure(part), *search_bounds(name, start, end)))
 
 
-def _replace(count: int, input: Any, find: Any, replacement: Any) -> str | None:
-    for value in (input, find, replacement):
+def _replace(name: str, count: int, input: Any, find: Any, replacement: Any) -> str | None:
+    for position, value in enumerate((input, find, replacement)):
         if type(value) is not str and not is_null(value):
-            raise mismatch("$replaceOne or $replaceAll", "strings", value)
+            raise mismatch(name, "strings", value, position)
     if any(map(is_null, (input, find, replacement))):
         return None
     return str(input).replace(find, replacement, count)
@@ -87,25 +94,25 @@ def _replace(count: int, input: Any, find: Any, replacement: Any) -> str | None:
 
 def _trim(strip: Callable[[str, str], str], input: str, chars: Any = _SPACES) -> str | None:
     if type(chars) is not str and not is_null(chars):
-        raise mismatch("$trim", "a string of characters", chars)
+        raise mismatch("$trim", "a string of characters", chars, 1)
     return None if is_null(chars) else strip(input, chars)
 
 
 OPERATORS: Final[dict[str, Operator]] = {
     "$concat": positional(_concat),
     "$split": positional(_split),
-    "$toLower": positional(partial(_recased, bytes.lower)),
-    "$toUpper": positional(partial(_recased, bytes.upper)),
+    "$toLower": positional(partial(_recased, "$toLower", bytes.lower)),
+    "$toUpper": positional(partial(_recased, "$toUpper", bytes.upper)),
     "$strcasecmp": positional(_compare_ignoring_case),
     "$substrCP": positional(_code_points, nulls=False),
     "$substrBytes": positional(_bytes, nulls=False),
     "$substr": positional(_bytes, nulls=False),
     "$strLenCP": positional(partial(_length, str), nulls=False),
     "$strLenBytes": positional(partial(_length, str.encode), nulls=False),
-    "$indexOfCP": positional(partial(_index_of, str)),
-    "$indexOfBytes": positional(partial(_index_of, str.encode)),
-    "$replaceOne": named(partial(_replace, 1)),
-    "$replaceAll": named(partial(_replace, -1)),
+    "$indexOfCP": positional(partial(_index_of, "$indexOfCP", str)),
+    "$indexOfBytes": positional(partial(_index_of, "$indexOfBytes", str.encode)),
+    "$replaceOne": named(partial(_replace, "$replaceOne", 1)),
+    "$replaceAll": named(partial(_replace, "$replaceAll", -1)),
     "$trim": named(partial(_trim, str.strip)),
     "$ltrim": named(partial(_trim, str.lstrip)),
     "$rtrim": named(partial(_trim, str.rstrip)),

@@ -21,7 +21,7 @@ PICKS: Final[dict[str, Callable[[int, Array], Array]]] = {
 
 def checked_count(name: str, value: Any) -> int:
     if (count := whole(value) or 0) < 1:
-        raise mismatch(name, "a whole number from 1", value)
+        raise mismatch(name, "a whole number from 1", value, 1)
     return count
 
 

@@ -73,7 +73,7 @@ def _filter(name: str, operand: Any, scope: Scope) -> Expression:
 
         most = limit(document) if array else None
         if not is_null(most) and (whole(most) or 0) < 1:
-            raise mismatch(name, "a limit from 1", most)
+            raise mismatch(name, "a limit from 1", most, 1)
         return list(islice(filter(passes, array), whole(most)))
 
     return over_array(name, scope.compile(given["input"]), loop)

@@ -49,7 +49,7 @@ class Update(NamedTuple):
         ]
         refuse_conflicts(path for path, _ in known)
         seed: Doc = {}
-        for path, value in sorted(known, key=lambda each: each[0]):
+        for path, value in known:
             modify(seed, path, setting(with_attributes(value)))
         return self.applied(seed, is_new=True)
 
@@ -107,13 +107,17 @@ def _edits(spec: Doc) -> tuple[list[tuple[Path, Modifier, bool]], list[tuple[Pat
                 codes.FAILED_TO_PARSE,
             )
         if not isinstance(fields, dict):
-            raise mismatch(name, "a document of fields", fields)
+            raise refusal(
+                f"{name} needs a document of fields, not {brief(fields)}", codes.FAILED_TO_PARSE
+            )
         for dotted, operand in fields.items():
             path = update_path(dotted)
             if name != "$rename":
                 edits.append((path, MODIFIERS[name](operand), name == "$setOnInsert"))
             elif type(operand) is not str or any(map(is_positional, path + split(operand))):
                 raise mismatch(name, "a new name, and no positional $", operand)
+            elif all(map(str.__eq__, path, split(operand))):
+                raise mismatch(name, f"a new name that does not overlap {dotted!r}", operand)
             else:
                 renames.append((path, update_path(operand)))
     return edits, renames

@@ -96,7 +96,7 @@ def _of_array(name: str, change: Callable[[Array], Array], creates: bool) -> Mod
     def checked(old: Any) -> Array:
         old = [] if old is MISSING else old
         if type(old) is not list:
-            raise mismatch(name, "a field that holds an array", old)
+            raise mismatch(name, "a field that holds an array", old, 1)
         return change(old)
 
     return Modifier(checked, creates)
@@ -106,7 +106,7 @@ def _each(name: str, operand: Any, others: str = "") -> dict[str, Any]:
     if not isinstance(operand, dict) or "$each" not in operand:
         return {"$each": [operand]}
     if type(operand["$each"]) is not list:
-        raise mismatch("$each", "an array", operand["$each"])
+        raise mismatch(name, "an array for $each", operand["$each"])
     return options_of(name, operand, "$each", others)
 
 
@@ -114,7 +114,7 @@ def _push(operand: Any) -> Modifier:
     given = _each("$push", operand, "$position $sort $slice")
     for name in given.keys() & {"$position", "$slice"}:
         if whole(given[name]) is None:
-            raise mismatch(name, "a whole number", given[name])
+            raise mismatch("$push", f"a whole number for {name}", given[name])
     position, kept = whole(given.get("$position")), whole(given.get("$slice"))
     sort = element_sorter(given["$sort"]) if "$sort" in given else list
 
