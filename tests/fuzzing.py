@@ -18,6 +18,7 @@ from pymongo.errors import OperationFailure
 import docstore
 from docstore.backends.files.native import after_last_bson, after_last_json
 from docstore.language.bounds import bounds_of
+from docstore.language.clauses import parse_filter
 from docstore.syntax import loose_json
 from mapreduce.native import (
     Collector,
@@ -35,7 +36,7 @@ from mapreduce.native.fields import EACH
 from tests.conformance import CASES, load
 
 FIELDS = [None, {}, {"a": None, "_id": None}, {"a": {"b": None}, "v": {EACH: {"x": None}}}]
-SIEVE = Sieve(*bounds_of({"a": {"$gt": 1}, "_id": {"$in": ["a", 2]}}))
+SIEVE = Sieve(*bounds_of(parse_filter({"a": {"$gt": 1}, "_id": {"$in": ["a", 2]}})))
 ODD_BYTES = [b"\0", b"\xff", b"\x80", b"\x7f", b"\xff\xff\xff\x7f", b"\xff" * 9, b"\5\0\0\0\0"]
 ODD_TEXT = "{ } [ ] ( ) , : ' \" \\ / /* // $ new -1e999 \\u \\ud800 $date $oid $binary $regex 9"
 

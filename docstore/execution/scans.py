@@ -15,6 +15,7 @@ from docstore.backends.seams import EXAMPLES, Batches, Scannable, Selection
 from docstore.execution.arguments import specification
 from docstore.execution.surveys import batches_of
 from docstore.language.bounds import bounds_of
+from docstore.language.clauses import parse_filter
 from docstore.language.expressions import new_scope
 from docstore.language.expressions.scope import now
 from docstore.language.filters import Filter, compile_filter
@@ -72,7 +73,7 @@ class Matching(Wrapper):
 def _compiled(encoded: bytes, thread: int) -> tuple[Filter, Sieve]:
     """Neither may serve two threads."""
     query, variables = read_bson(encoded)
-    return compile_filter(query, new_scope(variables)), Sieve(*bounds_of(query))
+    return compile_filter(query, new_scope(variables)), Sieve(*bounds_of(parse_filter(query)))
 
 
 def _encoded(query: Document) -> bytes:

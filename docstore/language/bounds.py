@@ -2,18 +2,19 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from bson import MaxKey, MinKey, Regex
 
-from docstore.language.values import Doc, is_nan, is_number
+from docstore.language.clauses import Clause, Condition, Logic, leaves
+from docstore.language.values import is_nan, is_number
 from mapreduce.native import key_bytes
 
 Range = tuple[bytes, bytes]
 """From the first, up to but not including the second."""
 
-AFTER = b"\xff"  # A key and this come after the key and whatever follows it in an index.
+AFTER = b"\xff"
+"""Added to a key, this sorts after every index entry that starts with the key."""
 
 
 class Bound(NamedTuple):
@@ -23,13 +24,10 @@ class Bound(NamedTuple):
     ranges: list[Range]
 
 
-def bounds_of(query: Doc) -> tuple[list[Bound], bool]:
-    """The bounds that every match meets, and whether on scalar fields they are the whole query.
-
-    The query must have compiled.
-    """
-    clauses = list(_clauses(query))
-    return [bound for bound in clauses if bound], all(clauses)
+def bounds_of(query: Clause) -> tuple[list[Bound], bool]:
+    """The bounds that every match meets, and whether on scalar fields they are the whole query."""
+    found = list(map(_bound, leaves(query)))
+    return [bound for bound in found if bound], all(found)
 
 
 def overlap(lists: list[list[Range]]) -> list[Range]:
@@ -45,42 +43,37 @@ def overlap(lists: list[list[Range]]) -> list[Range]:
     return [(low, high) for low, high in common if low < high]
 
 
-def implies(query: Doc, condition: Doc) -> bool:
+def has_null(ranges: list[Range]) -> bool:
+    return any(low <= key_bytes(None) < high for low, high in ranges)
+
+
+def implies(query: Clause, condition: Clause) -> bool:
     """Whether every match of a query surely meets a condition. In doubt, no."""
-    return all(_implies(query, name, condition[name]) for name in condition)
-
-
-def _implies(query: Doc, name: str, value: Any) -> bool:
-    if name in query and key_bytes(query[name]) == key_bytes(value):
+    if isinstance(condition, Logic) and condition.operator == "$and":
+        return all(implies(query, each) for each in condition.clauses)
+    if repr(condition) in map(repr, leaves(query)):  # `==` would take True for 1.
         return True
-    if name in ("$and", "$or"):
-        return (all if name == "$and" else any)(implies(query, inner) for inner in value)
-    known = [bound.ranges for bound in bounds_of(query)[0] if bound.path == name]
-    if value == {"$exists": True}:
-        return any(not overlap([each, _ranges("$eq", None) or []]) for each in known)
-    wanted, is_whole = bounds_of({name: value})
-    return is_whole and all(
-        any(overlap([each, bound.ranges]) == each for each in known) for bound in wanted
-    )
+    if isinstance(condition, Logic) and condition.operator == "$or":
+        return any(implies(query, each) for each in condition.clauses)
+    if not isinstance(condition, Condition):
+        return False
+    known = [ranges for path, ranges in bounds_of(query)[0] if path == ".".join(condition.path)]
+    if condition.operator == "$exists":
+        return not all(map(has_null, known))
+    wanted = _bound(condition)
+    return wanted is not None and any(overlap([each, wanted.ranges]) == each for each in known)
 
 
-def _clauses(query: Doc) -> Iterator[Bound | None]:
-    for path, condition in query.items():
-        if path == "$and":
-            for inner in condition:
-                yield from _clauses(inner)
-        elif path.startswith("$") or isinstance(condition, Regex):
-            yield None
-        else:
-            has_operators = isinstance(condition, dict) and next(iter(condition), "")[:1] == "$"
-            for name, operand in (condition if has_operators else {"$eq": condition}).items():
-                ranges = _ranges(name, operand)
-                yield None if ranges is None else Bound(path, ranges)
+def _bound(clause: Clause) -> Bound | None:
+    if not isinstance(clause, Condition):
+        return None
+    ranges = _ranges(clause.operator, clause.operand)
+    return None if ranges is None else Bound(".".join(clause.path), ranges)
 
 
-def _ranges(operator: str, operand: Any) -> list[Range] | None:
+def _ranges(operator: str, operand: object) -> list[Range] | None:
     if operator in ("$eq", "$in"):
-        members = operand if operator == "$in" else [operand]
+        members = operand if operator == "$in" and isinstance(operand, list) else [operand]
         if any(isinstance(member, list | Regex) for member in members):
             return None
         return [(key, key + AFTER) for key in sorted(set(map(key_bytes, members)))]

@@ -1,39 +1,90 @@
-"""Compile a filter: its grammar, and the table of query operators."""
+"""Compile a filter's tree to closures."""
 
-import operator
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from functools import partial
-from typing import Any, Final, TypeGuard
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from typing import Final, NamedTuple
 
-from bson import Regex
-
-from docstore.language.comparisons import Relation, comparison, equal, one_of
-from docstore.language.conditions import (
+from docstore.language.clauses import (
+    Clause,
     Condition,
-    Every,
-    Filter,
-    Not,
-    Some,
-    all_of,
-    any_of,
-    none_of,
+    ElementMatch,
+    Expr,
+    Logic,
+    Unknown,
+    parse_filter,
 )
 from docstore.language.expressions import new_scope
 from docstore.language.expressions.scope import Scope
-from docstore.language.operators import bits, exists, modulo, of_type, size
-from docstore.language.paths import DBREF_FIELDS, split
-from docstore.language.regexes import regex_test, with_options
+from docstore.language.operators import VALUE_TESTS, ValueTest
+from docstore.language.paths import NO_INDEX, Path, compared_values, fields_of, get, locate
 from docstore.language.values import MISSING, Doc, Predicate, is_true
-from mapreduce.errors import refusal, suggestion
+from mapreduce.errors import refusal
+from mapreduce.native import key_bytes
+from mapreduce.native.fields import Fields, union
 
-__all__ = ["Filter", "compile_filter"]
+_PRECEDENCE: Final = "$elemMatch $eq $lte $lt $gt $gte $regex $mod $exists $in"
+_RANKS: Final = {name: rank for rank, name in enumerate(_PRECEDENCE.split())}
+"""The order in which the server tries clauses; the operators not listed come after these."""
+
+_FEW: Final = 8
+"""Up to this many clauses are tried one by one. More are looked up by a document's values."""
+
+
+class Witness(NamedTuple):
+    """A clause that can tell which array element met it."""
+
+    order: tuple[int, Path]
+    index_in: Callable[[Doc], int | None]
+
+
+class Equality(NamedTuple):
+    """Some value on the path has one of the keys."""
+
+    path: Path
+    keys: frozenset[bytes]
+
+
+class Filter(NamedTuple):
+    matches: Predicate
+    fields: Fields
+    witnesses: Sequence[Witness] = ()
+    equalities: Sequence[Equality] = ()
+    """Each of these holds for every document that matches."""
+    leaf: tuple[Path, ValueTest] | None = None
+    """The path and the test, if the filter is one test of one path."""
+    opposite: "Filter | None" = None
+    """The filter that this one negates."""
+
+    def position(self, document: Doc) -> int | None:
+        """For a document that matches, give the array index that a positional `$` stands for.
+
+        Of several clauses that each matched an element, the last that the server tries decides.
+        """
+        ordered = sorted(self.witnesses, key=lambda witness: witness.order)
+        indexes = (witness.index_in(document) for witness in reversed(ordered))
+        return next((index for index in indexes if index is not None), None)
 
 
 def compile_filter(spec: Doc, scope: Scope | None = None) -> Filter:
-    """Check a whole filter and compile it, so that a mistake is refused before any reading."""
-    scope = scope or new_scope()
-    return all_of([_clause(name, spec[name], scope) for name in spec if name != "$comment"])
+    """Parse a filter and compile it, so that a mistake is refused before any reading."""
+    return compile_clause(parse_filter(spec), scope or new_scope())
+
+
+def compile_clause(clause: Clause, scope: Scope) -> Filter:
+    match clause:
+        case Condition(path, operator, operand):
+            return _on_path(path, operator, VALUE_TESTS[operator](operand))
+        case ElementMatch():
+            return _on_path(clause.path, "$elemMatch", array_test(clause, scope))
+        case Logic(operator, clauses):
+            join = {"$and": _all_of, "$or": _any_of, "$nor": _none_of}[operator]
+            return join([compile_clause(each, scope) for each in clauses])
+        case Expr(term):
+            scope = scope.anew()
+            evaluate = scope.compile(term)
+            return Filter(lambda document: is_true(evaluate(document)), scope.fields)
+        case Unknown():
+            raise refusal(clause.complaint)
 
 
 def with_variables(spec: Doc, scope: Scope) -> Doc:
@@ -53,201 +104,156 @@ def with_variables(spec: Doc, scope: Scope) -> Doc:
     return result
 
 
-def _clause(name: str, value: Any, scope: Scope) -> Filter:
-    if name in TOP_LEVEL_OPERATORS:
-        return TOP_LEVEL_OPERATORS[name](value, scope)
-    if name in FIELD_OPERATORS:
-        mend = "use $nor" if name == "$not" else f"write {{field: {{{name}: ...}}}}"
-        raise refusal(f"{name} applies to a field, not to a whole filter; {mend}")
-    if name.startswith("$") and name not in DBREF_FIELDS:
-        raise _unknown(name, "at the top of a filter", [*TOP_LEVEL_OPERATORS, "$comment"])
-    return (_operators(value, name) if _has_operators(value) else _literal(value)).on(split(name))
+def array_test(clause: ElementMatch, scope: Scope) -> ValueTest:
+    matches = compile_clause(clause.clause, scope).matches
 
-
-def _logical(
-    name: str, join: Callable[[list[Filter]], Filter], operand: Any, scope: Scope
-) -> Filter:
-    if not (isinstance(operand, list) and operand and all(isinstance(x, dict) for x in operand)):
-        raise refusal(f"{name} needs a list of one or more filters, not {operand!r}")
-    return join([compile_filter(spec, scope) for spec in operand])
-
-
-def _expression(operand: Any, scope: Scope) -> Filter:
-    scope = scope.anew()
-    evaluate = scope.compile(operand)
-    return Filter(lambda document: is_true(evaluate(document)), scope.fields)
-
-
-def _or(operand: Any, scope: Scope) -> Filter:
-    """Equalities on one field become `$in`, which is faster and, as on the server, positional."""
-    match operand:
-        case [dict(first), _, *_] if len(first) == 1:
-            [name] = first
-            if not name.startswith("$") and all(_is_equality(spec, name) for spec in operand):
-                return _clause(name, {"$in": [spec[name] for spec in operand]}, scope)
-    return _logical("$or", any_of, operand, scope)
-
-
-def _is_equality(spec: Any, name: str) -> bool:
-    return isinstance(spec, dict) and list(spec) == [name] and not _has_operators(spec[name])
-
-
-def _has_operators(value: Any) -> TypeGuard[Doc]:
-    """Tell `{"$gt": 1}` from a document to compare with, which a DBRef is too."""
-    if not isinstance(value, dict) or ("$ref" in value and "$id" in value):
-        return False
-    return bool(next(iter(value), "").startswith("$"))
-
-
-def _literal(value: Any) -> Condition:
-    return _regex(value) if isinstance(value, Regex) else equal(value)
-
-
-def _operators(spec: Doc, field: str | None = None) -> Condition:
-    return Every(list(_conditions(spec, f"on field {field!r}" if field else "in a condition")))
-
-
-def _conditions(spec: Doc, place: str) -> Iterator[Condition]:
-    for name, operand in spec.items():
-        if name == "$options":
-            if "$regex" not in spec:
-                raise refusal(f"$options {place} needs a $regex beside it")
-        elif name == "$regex" and "$options" in spec:
-            yield _regex(with_options(operand, spec["$options"]))
-        elif name in FIELD_OPERATORS:
-            condition = FIELD_OPERATORS[name](operand)
-            yield replace(condition, operator=name) if isinstance(condition, Some) else condition
-        elif name in TOP_LEVEL_OPERATORS:
-            raise refusal(f"{name} cannot be used {place}; move it to the top of the filter")
-        elif name.startswith("$"):
-            raise _unknown(name, place, [*FIELD_OPERATORS, "$options"])
-        else:
-            raise refusal(f"{name!r} is among operators {place}; give it its own dotted path")
-
-
-def _unknown(name: str, place: str, known: list[str]) -> Exception:
-    if name in UNSUPPORTED:
-        return refusal(f"{name} is not supported; {UNSUPPORTED[name]}")
-    return refusal(f"unknown operator {name} {place}; {suggestion(name, known)}")
-
-
-def _range(relation: Relation, operand: Any) -> Condition:
-    if isinstance(operand, Regex):
-        raise refusal("a regex cannot be the bound of a range; use $regex to match it")
-    return comparison(relation, operand)
-
-
-def _not_equal(operand: Any) -> Condition:
-    if isinstance(operand, Regex):
-        raise refusal("$ne cannot take a regex; use $not")
-    return Not(equal(operand))
-
-
-def _in(name: str, operand: Any) -> Condition:
-    if not isinstance(operand, list):
-        raise refusal(f"{name} needs a list, not {operand!r}")
-    if any(map(_has_operators, operand)):
-        raise refusal(f"{name} takes values, not operators; use $or")
-    return one_of(operand)
-
-
-def _regex(pattern: Any) -> Condition:
-    regex = pattern if isinstance(pattern, Regex) else with_options(pattern, "")
-    return Some(regex_test(regex), operator="$regex")
-
-
-def _not(operand: Any) -> Condition:
-    if isinstance(operand, Regex):
-        return Not(_literal(operand))
-    if not isinstance(operand, dict) or not operand:
-        raise refusal(f"$not needs operators or a regex, not {operand!r}; for a value, use $ne")
-    return Not(_operators(operand))
-
-
-def _all(operand: Any) -> Condition:
-    if not isinstance(operand, list):
-        raise refusal(f"$all needs a list, not {operand!r}")
-    if not operand:
-        return one_of([])
-    leads = [next(iter(each), None) if isinstance(each, dict) else None for each in operand]
-    if set(leads) == {"$elemMatch"}:
-        return Every([element_match(each["$elemMatch"]) for each in operand])
-    if any(lead in FIELD_OPERATORS for lead in leads):
-        raise refusal("$all takes either values or $elemMatch conditions; use $and for others")
-    return Every([_literal(each) for each in operand])
-
-
-def element_match(operand: Any) -> Some:
-    """Match an array in which one element meets every condition."""
-    test = _element_test(operand)
-
-    def index_in(value: Any) -> int | None:
-        elements = value if type(value) is list else ()
-        return next((index for index, element in enumerate(elements) if test(element)), None)
-
-    return Some(
-        lambda value: type(value) is list and any(map(test, value)),
-        elements=False,
-        index_in=index_in,
-        operator="$elemMatch",
-    )
-
-
-def _element_test(operand: Any) -> Predicate:
-    if not isinstance(operand, dict):
-        raise refusal(f"$elemMatch needs a document, such as {{'$eq': {operand!r}}}")
-    starts_filter = (*TOP_LEVEL_OPERATORS, "$comment", *DBREF_FIELDS)
-    if _has_operators(operand) and next(iter(operand)) not in starts_filter:
-        return _operators(operand).test
-    if "$expr" in operand:
-        raise refusal("$expr applies to a whole document; move it out of $elemMatch")
-    matches = compile_filter(operand).matches
-
-    def test(element: Any) -> bool:
+    def has_fields(element: object) -> bool:
         if type(element) is list:  # BSON stores an array as a document, and the server sees one.
             return matches({str(index): value for index, value in enumerate(element)})
         return isinstance(element, dict) and matches(element)
 
-    return test
+    test = has_fields if clause.is_on_fields else matches
+
+    def index_in(value: object) -> int | None:
+        elements = value if type(value) is list else ()
+        return next((index for index, element in enumerate(elements) if test(element)), None)
+
+    return ValueTest(
+        lambda value: type(value) is list and any(map(test, value)), False, index_in=index_in
+    )
 
 
-TOP_LEVEL_OPERATORS: Final[dict[str, Callable[[Any, Scope], Filter]]] = {
-    "$and": partial(_logical, "$and", all_of),
-    "$or": _or,
-    "$nor": partial(_logical, "$nor", none_of),
-    "$expr": _expression,
-}
+def _on_path(path: Path, operator: str, wanted: ValueTest) -> Filter:
+    """Match a document in which some value on the path passes. With no path, judge one value."""
+    test, elements, native, quick, keys, index_in = wanted
+    if not path:
+        return Filter(test, None)
+    name = path[0]
 
-FIELD_OPERATORS: Final[dict[str, Callable[[Any], Condition]]] = {
-    "$eq": equal,
-    "$ne": _not_equal,
-    # The operand is on the left of each relation: $gt holds when operand < value.
-    "$gt": partial(_range, operator.lt),
-    "$gte": partial(_range, operator.le),
-    "$lt": partial(_range, operator.gt),
-    "$lte": partial(_range, operator.ge),
-    "$in": partial(_in, "$in"),
-    "$nin": lambda operand: Not(_in("$nin", operand)),
-    "$not": _not,
-    "$exists": exists,
-    "$type": of_type,
-    "$regex": _regex,
-    "$mod": modulo,
-    "$all": _all,
-    "$elemMatch": element_match,
-    "$size": size,
-    "$bitsAllSet": partial(bits, all, 1),
-    "$bitsAnySet": partial(bits, any, 1),
-    "$bitsAllClear": partial(bits, all, 0),
-    "$bitsAnyClear": partial(bits, any, 0),
-}
+    def matches_field(document: Doc) -> bool:
+        value = get(document, name, MISSING)
+        if type(value) in native:
+            return quick(value)
+        return (elements and type(value) is list and any(map(test, value))) or test(value)
 
-UNSUPPORTED: Final = {
-    "$where": "use query operators or $expr, or test the document in your map function",
-    "$text": "use $regex",
-    "$jsonSchema": "use $type, $exists and the other query operators",
-    **dict.fromkeys(
-        ("$geoWithin", "$geoIntersects", "$near", "$nearSphere", "$maxDistance", "$minDistance"),
-        "compare the coordinates with $gte and $lte, or test them in your map function",
-    ),
-}
+    def matches_path(document: Doc) -> bool:
+        return locate(document, path, test, elements) is not None
+
+    def position(document: Doc) -> int | None:
+        tested = [MISSING]
+
+        def recording(value: object) -> bool:
+            tested[0] = value
+            return test(value)
+
+        index = locate(document, path, recording, elements)
+        return index_in(tested[0]) if index == NO_INDEX else index
+
+    matches = matches_field if len(path) == 1 else matches_path
+    witnesses = [Witness((_RANKS.get(operator, len(_RANKS)), path), position)]
+    equalities = [Equality(path, keys)] if keys else []
+    return Filter(matches, fields_of(path), witnesses, equalities, (path, wanted))
+
+
+def _all_of(filters: Sequence[Filter]) -> Filter:
+    if len(filters) == 1:
+        return filters[0]
+    witnesses = [witness for each in filters for witness in each.witnesses]
+    equalities = [equality for each in filters for equality in each.equalities]
+    tests = _merged(filters) if len(filters) > _FEW else [each.matches for each in filters]
+    matches = _conjunction(tests)
+    match [each.leaf for each in filters]:
+        case [([name], low), ([other], high)] if name == other and low.native & high.native:
+            matches = _between(name, low, high, matches)
+    return Filter(matches, _fields(filters), witnesses, equalities)
+
+
+def _between(name: str, low: ValueTest, high: ValueTest, otherwise: Predicate) -> Predicate:
+    """Check both bounds of a range in one call rather than three."""
+    native, above, below = low.native & high.native, low.quick, high.quick
+
+    def matches(document: Doc) -> bool:
+        value = get(document, name)
+        return above(value) and below(value) if type(value) in native else otherwise(document)
+
+    return matches
+
+
+def _any_of(filters: Sequence[Filter]) -> Filter:
+    if len(filters) == 1:
+        return filters[0]
+    if sum(bool(each.equalities) for each in filters) > _FEW:
+        return Filter(_looked_up(filters), _fields(filters))
+    return Filter(_disjunction([each.matches for each in filters]), _fields(filters))
+
+
+def _none_of(filters: Sequence[Filter]) -> Filter:
+    opposite = _any_of(filters)
+    matches = opposite.matches
+    return Filter(lambda document: not matches(document), opposite.fields, opposite=opposite)
+
+
+def _keys_on(document: Doc, path: Path) -> set[bytes]:
+    return set(map(key_bytes, compared_values(document, path)))
+
+
+def _merged(filters: Sequence[Filter]) -> list[Predicate]:
+    """The tests of a conjunction: one for all its equalities, and one for all their negations."""
+    wanted: defaultdict[Path, set[bytes]] = defaultdict(set)
+    unwanted, others = [], []
+    for each in filters:
+        if each.leaf and len(each.leaf[1].keys) == 1:
+            [(path, keys)] = each.equalities
+            wanted[path] |= keys
+        elif each.opposite and each.opposite.equalities:
+            unwanted.append(each.opposite)
+        else:
+            others.append(each.matches)
+
+    def has_wanted(document: Doc) -> bool:
+        return all(keys <= _keys_on(document, path) for path, keys in wanted.items())
+
+    return [has_wanted, _none_of(unwanted).matches, *others]
+
+
+def _looked_up(filters: Sequence[Filter]) -> Predicate:
+    """A disjunction that files each branch under its rarest equality, and tries those it finds."""
+    uses = Counter(equality for each in filters for equality in each.equalities)
+    filed: defaultdict[Path, dict[bytes, list[Predicate]]] = defaultdict(dict)
+    for each in filters:
+        if each.equalities:
+            path, keys = min(each.equalities, key=uses.__getitem__)
+            for key in keys:
+                filed[path].setdefault(key, []).append(each.matches)
+    others = _disjunction([each.matches for each in filters if not each.equalities])
+
+    def matches(document: Doc) -> bool:
+        for path, branches in filed.items():
+            for key in _keys_on(document, path):
+                if any(branch(document) for branch in branches.get(key, ())):
+                    return True
+        return others(document)
+
+    return matches
+
+
+def _fields(filters: Sequence[Filter]) -> Fields:
+    return union({}, *(each.fields for each in filters))
+
+
+# These two join their tests by halves: `and` and `or` are faster than a loop, and thousands of
+# clauses still nest shallowly.
+def _conjunction(tests: Sequence[Predicate]) -> Predicate:
+    if len(tests) < 2:
+        return tests[0] if tests else lambda value: True
+    half = len(tests) // 2
+    first, second = _conjunction(tests[:half]), _conjunction(tests[half:])
+    return lambda value: first(value) and second(value)
+
+
+def _disjunction(tests: Sequence[Predicate]) -> Predicate:
+    if len(tests) < 2:
+        return tests[0] if tests else lambda value: False
+    half = len(tests) // 2
+    first, second = _disjunction(tests[:half]), _disjunction(tests[half:])
+    return lambda value: first(value) or second(value)

@@ -1,15 +1,27 @@
 """The fields that a filter or an expression names. It may be one that only a server can run."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any, Final, NamedTuple
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Final, NamedTuple
 
 from pymongo.errors import OperationFailure
 
-from docstore.language.filters import compile_filter
+from docstore.language.clauses import (
+    Clause,
+    Condition,
+    ElementMatch,
+    Expr,
+    Logic,
+    Unknown,
+    parse_filter,
+)
+from docstore.language.expressions import parse_expression
+from docstore.language.expressions.terms import Operation, Reference, nodes_in
+from docstore.language.operators import VALUE_TESTS
 from docstore.language.paths import Path
+from docstore.language.values import MISSING, Doc
 
-_COMPARISONS: Final = ("$eq", "$gt", "$gte", "$lt", "$lte", "$in", "$all")
-_LOGICAL: Final = ("$and", "$or", "$nor")
+_COMPARISONS: Final = ("$eq", "$gt", "$gte", "$lt", "$lte", "$in")
 
 
 class Mention(NamedTuple):
@@ -18,69 +30,52 @@ class Mention(NamedTuple):
     """What the field is compared with, if that is text and may stand for another type."""
 
 
-def in_filter(
-    spec: Mapping[str, Any], above: Path = (), is_negated: bool = False
-) -> Iterator[Mention]:
+def in_filter(spec: Doc) -> Iterator[Mention]:
     """Leaves out a condition that a missing field meets, such as `$ne`: it turns nothing away."""
-    for name, operand in spec.items():
-        if name in _LOGICAL:
-            for each in operand:
-                yield from in_filter(each, above, is_negated != (name == "$nor"))
-        elif name == "$expr":
-            yield from in_expression(operand)
-        elif not name.startswith("$") and _holds_if_missing(operand) == is_negated:
-            yield from _in_condition((*above, *name.split(".")), operand, is_negated)
+    with suppress(OperationFailure):  # A server may accept what we refuse, and then we are silent.
+        yield from _in_clause(parse_filter(spec), (), is_negated=False)
 
 
-def _holds_if_missing(condition: Any) -> bool:
-    try:
-        return bool(compile_filter({"field": condition}).matches({}))
-    except OperationFailure:  # The operators that only a server has all need a value.
-        return False
+def _in_clause(clause: Clause, above: Path, is_negated: bool) -> Iterator[Mention]:
+    match clause:
+        case Logic(operator, clauses):
+            for each in clauses:
+                yield from _in_clause(each, above, is_negated != (operator == "$nor"))
+        case Expr(term):
+            yield from in_expression(term)
+        case Condition(path, name, operand):
+            if VALUE_TESTS[name](operand).test(MISSING) == is_negated:
+                yield Mention(above + path)
+                if name in _COMPARISONS and not is_negated:
+                    yield Mention(above + path, _text(operand))
+        case ElementMatch(path, inner) if not is_negated:
+            yield Mention(above + path)
+            yield from _in_clause(inner, above + path, is_negated)
+        case Unknown(path) if path and not is_negated:  # A server's own operators all need a value.
+            yield Mention(above + path)
 
 
-def _in_condition(path: Path, condition: Any, is_negated: bool) -> Iterator[Mention]:
-    yield Mention(path)
-    if is_negated:
-        return
-    for name, operand in (condition if isinstance(condition, dict) else {"$eq": condition}).items():
-        if name in _COMPARISONS:
-            yield Mention(path, _text(operand))
-        for each in operand if name == "$all" else [{name: operand}]:
-            match each:
-                case {"$elemMatch": dict(inner)}:
-                    yield from _in_condition(path, inner, is_negated)
-                    yield from in_filter(inner, path)
-
-
-def in_expression(spec: Any) -> Iterator[Mention]:
-    if path := path_of(spec):
-        yield Mention(path)
-    elif isinstance(spec, list):
-        for each in spec:
-            yield from in_expression(each)
-    elif isinstance(spec, dict) and "$literal" not in spec:
-        for name, operand in spec.items():
-            yield from in_expression(operand)
-            if name in _COMPARISONS and isinstance(operand, list) and len(operand) == 2:
-                for one, other in operand, operand[::-1]:
+def in_expression(spec: object) -> Iterator[Mention]:
+    for node in nodes_in(parse_expression(spec)):
+        match node:
+            case Reference() if path := path_of(node):
+                yield Mention(path)
+            case Operation(operator, [left, right]) if operator in _COMPARISONS:
+                for one, other in (left, right), (right, left):
                     if path := path_of(one):
                         yield Mention(path, _text(other))
 
 
-def path_of(expression: Any) -> Path:
+def path_of(spec: object) -> Path:
     """The path in an expression such as `"$ship.city"`. Any other has none."""
-    if type(expression) is not str or not expression.startswith("$"):
-        return ()
-    first, *rest = expression[1:].split(".")
-    if first.startswith("$"):
-        return tuple(rest) if first in ("$ROOT", "$CURRENT") else ()
-    return (first, *rest)
+    term = parse_expression(spec)
+    return term.path if isinstance(term, Reference) and term.variable in ("ROOT", "CURRENT") else ()
 
 
-def _text(operand: Any) -> str | None:
-    """A list that holds other types beside text allows for both."""
+def _text(operand: object) -> str | None:
+    """Text with a digit may be meant as another type, unless its list holds other types too."""
     values = operand if isinstance(operand, list) else [operand]
-    if not all(type(each) is str and not each.startswith("$") for each in values):
+    texts = [each for each in values if type(each) is str and not each.startswith("$")]
+    if len(texts) < len(values):
         return None
-    return next((each for each in values if any(map(str.isdigit, each))), None)
+    return next((each for each in texts if any(map(str.isdigit, each))), None)

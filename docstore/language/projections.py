@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Final
 
+from docstore.language.clauses import element_match
 from docstore.language.expressions import new_scope
 from docstore.language.expressions.scope import Scope, is_call
-from docstore.language.filters import compile_filter, element_match
+from docstore.language.filters import array_test, compile_filter
 from docstore.language.native import DocumentOf
 from docstore.language.paths import Path, descend, fields_of, replaced, split, split_strictly
 from docstore.language.trees import KEEPS_SCALARS, assign, exclude, flatten, include, tree_of
@@ -186,7 +187,7 @@ def _first_match(path: Path, operand: Any) -> _Entry:
             f"$elemMatch cannot project the nested {'.'.join(path)!r}; use .$",
             codes.NESTED_ELEM_MATCH,
         )
-    name, index_in = path[0], element_match(operand).index_in
+    name, index_in = path[0], array_test(element_match(path, operand), new_scope()).index_in
 
     def step(result: Doc, original: Doc) -> Doc:
         if (index := index_in(original.get(name))) is None:

@@ -1,9 +1,11 @@
 """Create and drop indexes."""
 
-from typing import Any, Final
+from typing import Final
 
-from docstore.language.expressions.scope import is_call, options_of
-from docstore.language.filters import compile_filter
+from docstore.language.clauses import Condition, leaves, parse_filter
+from docstore.language.expressions import new_scope
+from docstore.language.expressions.scope import options_of
+from docstore.language.filters import compile_clause
 from docstore.language.paths import split_strictly
 from docstore.language.values import Doc, is_nan, is_number, is_true, order_of
 from docstore.store.index_upkeep import build_index, remove_index
@@ -37,22 +39,17 @@ def checked_definition(model: Doc) -> Doc:
             raise refusal(
                 "a partial index takes a filter, and is not sparse too", codes.CANNOT_CREATE_INDEX
             )
-        compile_filter(condition)
         _check_partial(condition)
         spec["partialFilterExpression"] = condition
     return spec
 
 
 def _check_partial(condition: Doc) -> None:
-    for name, value in condition.items():
-        if name in ("$and", "$or"):
-            for inner in value:
-                _check_partial(inner)
-        elif name.startswith("$") or (
-            is_call(value) and not (value.keys() <= _PARTIAL_OPERATORS and value.get("$exists", 1))
-        ):
+    compile_clause(tree := parse_filter(condition), new_scope())
+    for clause in leaves(tree, ("$and", "$or")):
+        if not isinstance(clause, Condition) or clause.operator not in _PARTIAL_OPERATORS:
             raise refusal(
-                f"a partial index cannot have {brief({name: value})}; use equality, ranges, $in, "
+                f"a partial index cannot have {brief(condition)}; use equality, ranges, $in, "
                 "$type, $exists: true, $and and $or",
                 codes.CANNOT_CREATE_INDEX,
             )
@@ -88,7 +85,7 @@ def create_index(table: Table, spec: Doc) -> None:
     build_index(table, Index(max((each.number for each in table.indexes), default=0) + 1, spec))
 
 
-def drop_index(table: Table, name: Any) -> None:
+def drop_index(table: Table, name: object) -> None:
     """`name` may also be a document of keys, or "*" for all."""
     if name in (ID_INDEX.name, ID_INDEX.spec["key"]):
         raise refusal("the index on _id cannot be dropped", codes.INVALID_OPTIONS)
@@ -105,5 +102,5 @@ def drop_index(table: Table, name: Any) -> None:
         remove_index(table, index)
 
 
-def _has_keys(index: Index, keys: Any) -> bool:
+def _has_keys(index: Index, keys: object) -> bool:
     return order_of(index.spec["key"]) == order_of(keys)

@@ -6,7 +6,9 @@ from typing import Any, Final, Self
 
 from pymongo.errors import DuplicateKeyError, OperationFailure, WriteError
 
-from docstore.language.filters import Filter, compile_filter
+from docstore.language.clauses import Clause, parse_filter
+from docstore.language.expressions import new_scope
+from docstore.language.filters import Filter, compile_clause
 from docstore.language.paths import NO_ELEMENT, Path, combinations, descend, fields_of, split
 from docstore.language.sorts import ascending_key
 from docstore.language.values import MISSING, Doc
@@ -40,8 +42,13 @@ class Index:
         return name if is_plain and not others else None
 
     @cached_property
+    def condition(self) -> Clause:
+        """What a document must meet to be in the index."""
+        return parse_filter(self.spec.get("partialFilterExpression", {}))
+
+    @cached_property
     def partial(self) -> Filter:
-        return compile_filter(self.spec.get("partialFilterExpression", {}))
+        return compile_clause(self.condition, new_scope())
 
     @cached_property
     def fields(self) -> Fields:

@@ -6,13 +6,13 @@ from itertools import islice, takewhile
 from typing import Final
 
 from docstore.backends.seams import Selection
-from docstore.language.bounds import AFTER, Bound, Range, bounds_of, implies, overlap
+from docstore.language.bounds import AFTER, Bound, Range, bounds_of, has_null, implies, overlap
+from docstore.language.clauses import Clause, parse_filter
 from docstore.language.filters import compile_filter
 from docstore.language.sorts import compile_sort
-from docstore.language.values import Doc
 from docstore.store.indexes import ID_INDEX, Index
 from docstore.store.table import Table
-from mapreduce.native import key_bytes, read_bson
+from mapreduce.native import read_bson
 from mapreduce.native.fields import union
 
 # Measured: a row costs about ten times as much by its position as in a scan, and in order fifty.
@@ -20,7 +20,6 @@ _SHARE_BY_POSITION: Final = 10
 _SHARE_IN_ORDER: Final = 50
 _ALWAYS_CHEAP: Final = 200
 _MOST_RANGES: Final = 100_000
-_NULL: Final = key_bytes(None)
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ class Plan:
     positions: list[int]
 
 
-def searches(table: Table, query: Doc) -> list[Search]:
+def searches(table: Table, query: Clause) -> list[Search]:
     """The most exact come first."""
     bounds, _ = bounds_of(query)
     found = (_search(index, query, bounds) for index in (ID_INDEX, *table.indexes))
@@ -49,13 +48,13 @@ def searches(table: Table, query: Doc) -> list[Search]:
     )
 
 
-def _search(index: Index, query: Doc, bounds: list[Bound]) -> Search | None:
+def _search(index: Index, query: Clause, bounds: list[Bound]) -> Search | None:
     prefixes, ranges, fixed, used = [b""], [(b"", AFTER)], 0, []
     for name, path in index.paths.items():
         own = [bound.ranges for bound in bounds if bound.path == name]
         if name in index.arrays:  # Each bound may be met by another element, and null by none.
             is_indexed = any(part.isdigit() for part in path[1:])
-            own = [each for each in own if not is_indexed and not _has_null(each)][:1]
+            own = [each for each in own if not is_indexed and not has_null(each)][:1]
         if not own or len(prefixes) * len(allowed := overlap(own)) > _MOST_RANGES:
             break
         used.append(allowed)
@@ -66,22 +65,18 @@ def _search(index: Index, query: Doc, bounds: list[Bound]) -> Search | None:
         fixed += len(prefixes) == 1
         if name in index.arrays:
             break
-    if index.spec.get("sparse") and all(map(_has_null, used)):
+    if index.spec.get("sparse") and all(map(has_null, used)):
         return None
-    if not implies(query, index.spec.get("partialFilterExpression", {})):
+    if not implies(query, index.condition):
         return None
     return Search(index, ranges, fixed, bool(used))
-
-
-def _has_null(ranges: list[Range]) -> bool:
-    return any(low <= _NULL < high for low, high in ranges)
 
 
 def plan(table: Table, selection: Selection) -> Plan | None:
     """None means that a scan is quicker."""
     if not selection.query and not selection.sort:
         return None
-    candidates, best = searches(table, dict(selection.query)), None
+    candidates, best = searches(table, parse_filter(dict(selection.query))), None
     most = max(table.count // _SHARE_BY_POSITION, _ALWAYS_CHEAP)
     if (
         selection.limit

@@ -8,7 +8,7 @@ import pytest
 from pymongo.errors import OperationFailure
 
 from docstore import Collection
-from docstore.language.filters import FIELD_OPERATORS, TOP_LEVEL_OPERATORS
+from docstore.language.clauses import FIELD_OPERATORS, TOP_LEVEL_OPERATORS
 from docstore.language.projections import PROJECTION_OPERATORS
 
 

@@ -1,7 +1,7 @@
 """Aggregation expressions. A new operator is a function and a row in its family's table."""
 
 from collections.abc import Mapping
-from typing import Any, Final
+from typing import Final
 
 from docstore.language.expressions import (
     arithmetic,
@@ -18,6 +18,7 @@ from docstore.language.expressions import (
     variables,
 )
 from docstore.language.expressions.scope import Scope
+from docstore.language.expressions.terms import parse
 from docstore.language.native import Cell
 
 FAMILIES: Final = {
@@ -35,6 +36,10 @@ FAMILIES: Final = {
 _OPERATORS: Final = {name: each for family in FAMILIES.values() for name, each in family.items()}
 
 
-def new_scope(values: Mapping[str, Any] | None = None) -> Scope:
+def parse_expression(spec: object) -> object:
+    return parse(spec, _OPERATORS)
+
+
+def new_scope(values: Mapping[str, object] | None = None) -> Scope:
     """The outermost scope, with these variables."""
     return Scope(_OPERATORS, {name: Cell(value) for name, value in (values or {}).items()})

@@ -1,4 +1,4 @@
-"""The grammar of expressions: paths, variables, literals and calls."""
+"""Compile an expression's tree to closures, within a scope of variables."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -7,14 +7,15 @@ from datetime import datetime
 from functools import cache
 from typing import Any, Final
 
+from docstore.language.expressions.terms import Literal, Operation, Reference, parse
 from docstore.language.native import ArrayOf, Cell, DocumentOf, Field
-from docstore.language.paths import DBREF_FIELDS, split_strictly
-from docstore.language.values import MISSING, Doc, Expression
+from docstore.language.paths import DBREF_FIELDS, Path, split_strictly
+from docstore.language.values import MISSING, Array, Doc, Expression
 from mapreduce.errors import brief, codes, refusal, suggestion
 from mapreduce.native.fields import Fields, along, union
 from mapreduce.native.scalars import as_bson_scalar
 
-Operator = Callable[[str, Any, "Scope"], Expression]
+Operator = Callable[[str, object, "Scope"], Expression]
 """Compiles a call, given the operator's name and its operand."""
 
 _VARIABLE_NAME: Final = re.compile(r"[a-z\x80-\U0010ffff][\w\x80-\U0010ffff]*")
@@ -53,30 +54,34 @@ class Scope:
         """The same variables, for expressions on other documents."""
         return replace(self, reads=[])
 
-    def with_variables(self, names: Iterable[Any]) -> tuple["Scope", list[Cell]]:
+    def with_variables(self, names: Iterable[object]) -> tuple["Scope", list[Cell]]:
         cells = {checked_variable(name): Cell() for name in names}
         changing: tuple[Expression, ...] = (*self.changing, *cells.values())
         inner = replace(self, variables={**self.variables, **cells}, changing=changing)
         return inner, list(cells.values())
 
-    def compile(self, spec: Any) -> Expression:
-        if type(spec) is str and spec.startswith("$"):
-            return self._path(spec)
-        if not isinstance(spec, list | dict):
-            return Cell(spec)
+    def compile(self, spec: object) -> Expression:
+        """Takes an expression as it was written, or its tree."""
+        term = parse(spec, self.operators)
+        if isinstance(term, Reference):
+            return self._reference(term.variable, term.path)
+        if not isinstance(term, Operation | list | dict):
+            return Cell(term.value if isinstance(term, Literal) else term)
         reads, used = len(self.reads), len(self.used)
-        expression = self._compound(spec)
+        expression = self._compound(term)
         varies = len(self.reads) > reads or any(each in self.changing for each in self.used[used:])
-        return expression if varies or is_random(spec) else _once(expression)
+        return expression if varies or is_random(term) else _once(expression)
 
-    def _compound(self, spec: Any) -> Expression:
-        if isinstance(spec, list):
-            return ArrayOf(map(self.compile, spec))
-        if is_call(spec):
-            return self._call(spec)
-        return DocumentOf({field_name(name): self.compile(spec[name]) for name in spec})
+    def _compound(self, term: Operation | Array | Doc) -> Expression:
+        if isinstance(term, Operation):
+            return self.operators[term.operator](term.operator, term.operand, self)
+        if isinstance(term, list):
+            return ArrayOf(map(self.compile, term))
+        if is_call(term):
+            raise self._bad_call(*term)
+        return DocumentOf({field_name(name): self.compile(term[name]) for name in term})
 
-    def constant(self, what: str, spec: Any, code: int = codes.BAD_VALUE) -> Any:
+    def constant(self, what: str, spec: object, code: int = codes.BAD_VALUE) -> Any:
         inner = replace(self, reads=[], used=[])
         expression = inner.compile(spec)
         if inner.reads or any(each in self.changing for each in inner.used):
@@ -88,21 +93,14 @@ class Scope:
             mend = suggestion(name, self.operators)
             raise refusal(f"unknown or unsupported expression {name}; {mend}", code)
 
-    def _call(self, spec: Doc) -> Expression:
-        name, *others = spec
+    def _bad_call(self, name: str, *others: str) -> Exception:
         self.refuse_unknown(name, codes.INVALID_PIPELINE_OPERATOR)
-        if others:
-            raise refusal(
-                f"{name} must be alone in its document; move {others[0]!r} out",
-                codes.OPERATOR_NOT_ALONE,
-            )
-        return self.operators[name](name, spec[name], self)
-
-    def _path(self, text: str) -> Expression:
-        name, dot, rest = (
-            text[2:].partition(".") if text[:2] == "$$" else ("CURRENT", ".", text[1:])
+        return refusal(
+            f"{name} must be alone in its document; move {others[0]!r} out",
+            codes.OPERATOR_NOT_ALONE,
         )
-        path = split_strictly(rest) if dot else ()
+
+    def _reference(self, name: str, path: Path) -> Expression:
         if name in self.variables:
             self.used.append(variable := self.variables[name])
             return Field(path, variable) if path else variable
@@ -118,13 +116,15 @@ class Scope:
         )
 
 
-def is_call(spec: Any) -> bool:
+def is_call(spec: object) -> bool:
     first = next(iter(spec), "") if isinstance(spec, dict) else ""
     return first.startswith("$") and first not in DBREF_FIELDS
 
 
-def is_random(spec: Any) -> bool:
+def is_random(spec: object) -> bool:
     """Whether an expression or a pipeline may answer the same input in two ways."""
+    if isinstance(spec, Operation):
+        return spec.operator == "$rand" or is_random(spec.operand)
     if isinstance(spec, dict):
         return "$rand" in spec or "$sample" in spec or any(map(is_random, spec.values()))
     return isinstance(spec, list) and any(map(is_random, spec))
@@ -136,7 +136,7 @@ def _once(expression: Expression) -> Expression:
     return lambda document: value()
 
 
-def field_name(name: Any) -> str:
+def field_name(name: object) -> str:
     if type(name) is not str or len(split_strictly(name)) > 1:
         raise refusal(
             f"{brief(name)} cannot name a field here; use a string with no '.'",
@@ -145,7 +145,7 @@ def field_name(name: Any) -> str:
     return name
 
 
-def checked_variable(name: Any) -> str:
+def checked_variable(name: object) -> str:
     if type(name) is not str or not _VARIABLE_NAME.fullmatch(name):
         raise refusal(
             f"{brief(name)} cannot name a variable; start with a small letter, "
@@ -155,7 +155,7 @@ def checked_variable(name: Any) -> str:
     return name
 
 
-def options_of(name: str, operand: Any, required: str, optional: str = "") -> Doc:
+def options_of(name: str, operand: object, required: str, optional: str = "") -> Doc:
     """Check a document of named operands. Each list of names is parted by spaces."""
     known = [*required.split(), *optional.split()]
     if not isinstance(operand, dict):

@@ -6,7 +6,6 @@ from typing import Any, Final
 
 from docstore.language.expressions.scope import Operator, Scope, options_of
 from docstore.language.expressions.signatures import mismatch
-from docstore.language.native import Cell
 from docstore.language.values import MISSING, Array, Doc, Expression, is_null, is_true, whole
 
 
@@ -94,7 +93,7 @@ def _reduce(name: str, operand: Any, scope: Scope) -> Expression:
 
 
 OPERATORS: Final[dict[str, Operator]] = {
-    "$literal": lambda name, operand, scope: Cell(operand),
+    "$literal": lambda name, operand, scope: scope.compile(operand),
     "$let": _let,
     "$map": _map,
     "$filter": _filter,

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from bson import Regex
 
-from docstore.language.expressions.scope import Scope, is_call
+from docstore.language.clauses import Clause, Condition, Logic, leaves, parse_filter
+from docstore.language.expressions.scope import Scope
 from docstore.language.expressions.signatures import mismatch
 from docstore.language.filters import compile_filter
 from docstore.language.paths import DBREF_FIELDS, Path, descend, split, value_at
@@ -44,12 +45,13 @@ class Update(NamedTuple):
 
     def upserted(self, query: Doc) -> Doc:
         """The document to insert when none matches, starting from the query's equalities."""
-        known = [
-            each for each in _equalities(query) if not self.is_replacement or each[0][0] == "_id"
-        ]
+        # An equality that is stated twice is no conflict.
+        known = {(path, order_of(value)): value for path, value in _equalities(parse_filter(query))}
+        if self.is_replacement:
+            known = {key: value for key, value in known.items() if key[0][0] == "_id"}
         refuse_conflicts(path for path, _ in known)
         seed: Doc = {}
-        for path, value in known:
+        for (path, _), value in known.items():
             modify(seed, path, setting(with_attributes(value)))
         return self.applied(seed, is_new=True)
 
@@ -136,14 +138,14 @@ def _as_a_server_orders(path: Path) -> list[Any]:
     return [part.zfill(20) if part.isdigit() else part for part in path]
 
 
-def _equalities(query: Doc) -> Iterator[tuple[Path, Any]]:
-    for name, condition in query.items():
-        if name == "$and" or (name == "$or" and len(unique(condition)) == 1):
-            yield from (each for inner in unique(condition).values() for each in _equalities(inner))
-        elif not name.startswith("$"):
-            operators = condition if is_call(condition) else {"$in": [condition]}
-            values = [*unique([*operators.get("$all", ()), *operators.get("$in", ())]).values()]
-            if "$eq" in operators:
-                yield split(name), operators["$eq"]
-            elif len(values) == 1 and not isinstance(values[0], Regex) and not is_call(values[0]):
-                yield split(name), values[0]
+def _equalities(query: Clause) -> Iterator[tuple[Path, object]]:
+    """The paths for which a query allows just one value, each with that value."""
+    for clause in leaves(query):
+        match clause:
+            case Logic("$or", branches) if len(set(map(repr, branches))) == 1:
+                yield from _equalities(branches[0])
+            case Condition(path, "$eq", value):
+                yield path, value
+            case Condition(path, "$in", list(values)) if len(unique(values)) == 1:
+                if not isinstance(values[0], Regex):
+                    yield path, values[0]

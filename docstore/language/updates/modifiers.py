@@ -8,11 +8,12 @@ from typing import Any, Final, NamedTuple
 
 from bson import Regex, Timestamp
 
-from docstore.language.comparisons import one_of
+from docstore.language.clauses import TOP_LEVEL_OPERATORS
 from docstore.language.expressions.scope import is_call, now, options_of
 from docstore.language.expressions.signatures import mismatch
-from docstore.language.filters import TOP_LEVEL_OPERATORS, compile_filter
+from docstore.language.filters import compile_filter
 from docstore.language.numbers import fitted, plus, times
+from docstore.language.operators import one_of
 from docstore.language.sorts import element_sorter
 from docstore.language.values import (
     MISSING,

@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import pairwise
 from typing import Any, Final
 
-from docstore.language.filters import compile_filter
+from docstore.language.clauses import Clause, Expr, Logic, leaves, parse_filter
+from docstore.language.expressions import new_scope
+from docstore.language.filters import compile_clause
 from docstore.language.paths import DBREF_FIELDS, Path, get, split, value_at
 from docstore.language.updates.modifiers import UNSET, Modifier
 from docstore.language.values import MISSING, Array, Doc, Predicate
@@ -40,7 +42,8 @@ def element_tests(filters: Array, paths: Iterable[Path]) -> dict[str, Predicate]
     """For each `$[name]` in the paths, the test of an element."""
     tests: dict[str, Predicate] = {}
     for spec in filters:
-        names = set(_identifiers(spec)) if isinstance(spec, dict) else set()
+        tree = parse_filter(spec if isinstance(spec, dict) else {})
+        names = set(map(_first_name, leaves(tree, ("$and", "$or", "$nor"))))
         if len(names) != 1 or not _IDENTIFIER.fullmatch(name := names.pop()):
             raise refusal(
                 f"an array filter is on one name, as in {{'x.qty': 1}}: {brief(spec)}",
@@ -48,7 +51,7 @@ def element_tests(filters: Array, paths: Iterable[Path]) -> dict[str, Predicate]
             )
         if f"$[{name}]" in tests:
             raise refusal(f"two array filters are on {name!r}; join them", codes.FAILED_TO_PARSE)
-        tests[f"$[{name}]"] = _on(name, compile_filter(spec).matches)
+        tests[f"$[{name}]"] = _on(name, compile_clause(tree, new_scope()).matches)
     used = {part for path in paths for part in path if _ELEMENTS.fullmatch(part)} - {"$[]"}
     if odd := used ^ tests.keys():
         raise refusal(
@@ -58,13 +61,8 @@ def element_tests(filters: Array, paths: Iterable[Path]) -> dict[str, Predicate]
     return tests | {"$[]": lambda element: True}
 
 
-def _identifiers(spec: Doc) -> Iterator[str]:
-    for name, value in spec.items():
-        if name in ("$and", "$or", "$nor"):
-            compile_filter({name: value})
-            yield from (each for inner in value for each in _identifiers(inner))
-        else:
-            yield name.partition(".")[0]
+def _first_name(clause: Clause) -> str:
+    return clause.path[0] if not isinstance(clause, Logic | Expr) and clause.path else ""
 
 
 def _on(name: str, matches: Callable[[Doc], bool]) -> Predicate:
