@@ -1,4 +1,4 @@
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from docstore.language.values import Doc, Expression
@@ -33,11 +33,3 @@ def unwound(documents: Iterable[Doc], name: str, is_borrowed: bool) -> Iterator[
 def add_pairs(
     add: Callable[[Any, Any], object], key: Expression, value: Expression, documents: Iterable[Doc]
 ) -> None: ...
-def columns_of(rows: list[Any], width: int) -> list[list[Any]]: ...
-def summarised(
-    groups: Iterable[tuple[Any, Any]],
-    names: tuple[str, ...],
-    results: tuple[Callable[[list[Any]], Any], ...],
-    fold: Callable[[Iterable[Any]], Sequence[list[Any]]],
-) -> Iterator[Doc]: ...
-def all_are(values: list[Any], kind: type) -> bool: ...

@@ -1,22 +1,33 @@
 """The accumulators that are also expressions, over an array or over their operands."""
 
-from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Final
 
-from docstore.language import statistics
+from docstore.language.accumulator_states import (
+    Deviation,
+    FirstN,
+    LastN,
+    MaxN,
+    Merged,
+    MinN,
+    Percentiles,
+    Start,
+)
 from docstore.language.expressions.scope import Operator, Scope, options_of
 from docstore.language.expressions.signatures import mismatch, named, positional
+from docstore.language.native_states import Average, Extreme, Sum, result_of
 from docstore.language.values import Array, Expression, is_nan, is_number, whole
 
-OfAscending = Callable[[Sequence[float]], Any]
-
-PICKS: Final[dict[str, Callable[[int, Array], Array]]] = {
-    "$firstN": lambda count, values: values[:count],
-    "$lastN": lambda count, values: values[-count:],
-    "$minN": partial(statistics.extremes, False),
-    "$maxN": partial(statistics.extremes, True),
+SUMMARIES: Final[dict[str, Start]] = {
+    "$sum": Sum,
+    "$avg": Average,
+    "$min": partial(Extreme, False),
+    "$max": partial(Extreme, True),
+    "$stdDevPop": partial(Deviation, 0),
+    "$stdDevSamp": partial(Deviation, 1),
+    "$mergeObjects": Merged,
 }
+PICKS: Final = {"$firstN": FirstN, "$lastN": LastN, "$minN": MinN, "$maxN": MaxN}
 
 
 def checked_count(name: str, value: Any) -> int:
@@ -25,47 +36,42 @@ def checked_count(name: str, value: Any) -> int:
     return count
 
 
-def percentile_of(name: str, operand: Any, scope: Scope) -> tuple[Any, OfAscending]:
-    """The input of a `$median` or a `$percentile`, and the function of its sorted numbers."""
+def percentile_of(name: str, operand: Any, scope: Scope) -> tuple[object, Start]:
+    """The input of a `$median` or a `$percentile`, and what starts its state."""
     given = options_of(name, operand, "input method" + " p" * (name == "$percentile"))
     if given["method"] != "approximate":
         raise mismatch(name, "the method 'approximate'", given["method"])
     if name == "$median":
-        return given["input"], lambda numbers: statistics.percentiles([0.5], numbers)[0]
+        return given["input"], partial(Percentiles, None)
     shares = scope.constant("p", given["p"])
     are_numbers = type(shares) is list and all(is_number(p) and not is_nan(p) for p in shares)
     if not (are_numbers and shares and all(0 <= share <= 1 for share in shares)):
         raise mismatch(name, "for p a list of numbers from 0 to 1", shares)
-    return given["input"], partial(statistics.percentiles, list(map(float, shares)))
+    return given["input"], partial(Percentiles, list(map(float, shares)))
 
 
-def _of_operands(summary: Callable[[Array], Any]) -> Operator:
-    def apply(*values: Any) -> Any:
-        return summary(values[0] if len(values) == 1 and type(values[0]) is list else list(values))
+def _of_operands(start: Start) -> Operator:
+    def apply(*values: Any) -> object:
+        is_array = len(values) == 1 and type(values[0]) is list
+        return result_of(start, values[0] if is_array else list(values))
 
     return positional(apply, nulls=False)
 
 
 def _picking(name: str) -> Operator:
-    def pick(input: Array, n: int) -> Array:
-        return PICKS[name](checked_count(name, n), input)
+    def pick(input: Array, n: int) -> object:
+        return result_of(partial(PICKS[name], checked_count(name, n)), input)
 
     return named(pick, nulls=False)
 
 
 def _percentile(name: str, operand: Any, scope: Scope) -> Expression:
-    spec, summary = percentile_of(name, operand, scope)
-    return _of_operands(lambda values: summary(statistics.ascending(values)))(name, [spec], scope)
+    spec, start = percentile_of(name, operand, scope)
+    return _of_operands(start)(name, [spec], scope)
 
 
 OPERATORS: Final[dict[str, Operator]] = {
-    "$sum": _of_operands(statistics.total),
-    "$avg": _of_operands(statistics.mean),
-    "$min": _of_operands(partial(statistics.extreme, min)),
-    "$max": _of_operands(partial(statistics.extreme, max)),
-    "$stdDevPop": _of_operands(partial(statistics.deviation, 0)),
-    "$stdDevSamp": _of_operands(partial(statistics.deviation, 1)),
-    "$mergeObjects": _of_operands(statistics.merged),
+    **{name: _of_operands(start) for name, start in SUMMARIES.items()},
     "$median": _percentile,
     "$percentile": _percentile,
     **{name: _picking(name) for name in PICKS},

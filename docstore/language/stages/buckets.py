@@ -11,7 +11,7 @@ from docstore.language.expressions.scope import options_of
 from docstore.language.expressions.signatures import mismatch
 from docstore.language.expressions.summaries import checked_count
 from docstore.language.numbers import fitted
-from docstore.language.stages.group import Grouping, checked_key, keyed
+from docstore.language.stages.group import checked_key, group_step
 from docstore.language.stages.kinds import (
     Catalog,
     Context,
@@ -56,7 +56,7 @@ def _bucket(operand: Any, context: Context) -> list[Step]:
         return default
 
     outputs = document_operand(given.get("output", _COUNT), context)
-    return [keyed(Grouping.of(key, outputs, context.scope), context.scope)]
+    return [group_step(key, outputs, context.scope)]
 
 
 def _power_of_two(number: Any, upward: bool) -> Any:

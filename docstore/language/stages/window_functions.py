@@ -1,21 +1,23 @@
 """What `$setWindowFields` can compute, beyond the accumulators."""
 
 import math
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import partial
 from itertools import accumulate, groupby, pairwise
-from typing import Any, Final, NamedTuple
+from typing import Any, Final, NamedTuple, Self
 
 from docstore.language.accumulators import Accumulator
 from docstore.language.expressions.scope import Scope, options_of
 from docstore.language.expressions.signatures import mismatch
 from docstore.language.expressions.summaries import checked_count
 from docstore.language.moments import UNIT_MILLIS, millis_of
+from docstore.language.native_states import Sum
 from docstore.language.numbers import is_finite, minus, plus, quotient, times
 from docstore.language.sorts import compile_sort
 from docstore.language.stages.frames import Order
-from docstore.language.statistics import fold_sum, total
 from docstore.language.values import (
     MISSING,
     Array,
@@ -83,18 +85,18 @@ def _running(step: Callable[[Any, Any], Any], value: Expression, documents: list
 def _linear_fill(use: Use) -> Column:
     value = use.scope.compile(use.operand)
     by_number, by_date = (use.order.positions(use.name, unit) for unit in (None, "millisecond"))
-    [field] = use.order.spec
+    [dotted] = use.order.spec
 
     def column(documents: list[Doc]) -> Array:
-        is_dated = not is_number(use.scope.compile(f"${field}")(documents[0]))
+        is_dated = not is_number(use.scope.compile(f"${dotted}")(documents[0]))
         xs = list(map(millis_of, by_date(documents))) if is_dated else by_number(documents)
         if len(set(xs)) < len(xs):
             raise refusal(
-                f"{use.name} needs the values of {field!r} to differ", codes.REPEATED_SORT_VALUE
+                f"{use.name} needs the values of {dotted!r} to differ", codes.REPEATED_SORT_VALUE
             )
-        ys = [None if is_null(y) else _number(use.name, y) for y in map(value, documents)]
+        ys: Array = [None if is_null(y) else _number(use.name, y) for y in map(value, documents)]
         for left, right in pairwise([at for at, y in enumerate(ys) if y is not None]):
-            slope = _slope([xs[left], ys[left]], [xs[right], ys[right]])
+            slope = quotient(minus(ys[right], ys[left]), minus(xs[right], xs[left]))
             for at in range(left + 1, right):
                 ys[at] = plus(ys[left] or 0, times(slope, minus(xs[at], xs[left])))
         return ys
@@ -106,11 +108,6 @@ def _number(name: str, value: Any) -> Number:
     if not is_number(value):
         raise mismatch(name, "numbers", value)
     return value
-
-
-def _slope(first: Array, last: Array) -> Any:
-    run = minus(last[0], first[0])
-    return quotient(minus(last[1], first[1]), run) if run else None
 
 
 def _moving_average(use: Use) -> Column:
@@ -133,9 +130,50 @@ def _moving_average(use: Use) -> Column:
     return partial(_running, step, value)
 
 
-def _over_points(
-    result: Callable[[int, Array], Any], fold: Callable[[Array], Array], use: Use
-) -> Accumulator:
+@dataclass(slots=True)
+class _Derivative:
+    """Each input is a point: a position on the sort field, and a value."""
+
+    scale: int
+    ends: list[list[Number]] = field(default_factory=list)
+    """The first point and the last, once there is one."""
+
+    def add(self, values: Array) -> None:
+        if values:
+            self.ends = [(self.ends or values)[0], values[-1]]
+
+    def merge(self, later: Self) -> None:
+        self.add(later.ends)
+
+    def result(self) -> Number | None:
+        if not self.ends:
+            return None
+        (x1, y1), (x2, y2) = self.ends
+        run = minus(x2, x1)
+        return times(quotient(minus(y2, y1), run), self.scale) if run else None
+
+
+@dataclass
+class _Integral(_Derivative):
+    doubled_areas: Sum = field(default_factory=Sum)
+
+    def add(self, values: Array) -> None:
+        sides = pairwise(self.ends[1:] + values)
+        self.doubled_areas.add([times(minus(x2, x1), plus(y1, y2)) for (x1, y1), (x2, y2) in sides])
+        super().add(values)
+
+    def merge(self, later: Self) -> None:
+        self.add(later.ends[:1])
+        self.doubled_areas.merge(later.doubled_areas)
+        super().add(later.ends)
+
+    def result(self) -> Number | None:
+        if not self.doubled_areas.count:
+            return (0 if self.scale == 1 else 0.0) if self.ends else None
+        return quotient(self.doubled_areas.result(), 2 * self.scale)
+
+
+def _over_points(state: type[_Derivative], use: Use) -> Accumulator:
     given = options_of(use.name, use.operand, "input", "unit")
     if (unit := given.get("unit")) is not None and str(unit) not in UNIT_MILLIS:
         raise mismatch(use.name, "a unit from millisecond to week", unit)
@@ -145,56 +183,32 @@ def _over_points(
         [x] = positions([document])
         return [millis_of(x) if unit else x, _number(use.name, value(document))]
 
-    return Accumulator(point, partial(result, UNIT_MILLIS.get(str(unit), 1)), fold)
+    return Accumulator(point, partial(state, UNIT_MILLIS.get(str(unit), 1)))
 
 
-def _derivative(scale: int, points: Array) -> Any:
-    slope = _slope(points[0], points[-1]) if points else None
-    return None if slope is None else times(slope, scale)
+@dataclass(slots=True)
+class _Covariance:
+    correction: int
+    sums: Sequence[Fraction | float] = (0, 0, 0, 0)
+    """A count, and the exact sums of x, of y and of their product."""
 
+    def add(self, values: Array) -> None:
+        for each in values:
+            if type(each) is list and len(each) == 2 and all(map(is_number, each)):
+                x, y = (Fraction(number) if is_finite(number) else math.nan for number in each)
+                self.sums = list(map(operator.add, self.sums, (1, x, y, x * y)))
 
-def _ends(points: Array) -> Array:
-    return [*points[:1], *points[1:][-1:]]
+    def merge(self, later: Self) -> None:
+        self.sums = list(map(operator.add, self.sums, later.sums))
 
-
-def _integral(scale: int, points: Array) -> Any:
-    if not (areas := _doubled_areas(points)):
-        return (0 if scale == 1 else 0.0) if points else None
-    return quotient(total(areas), 2 * scale)
-
-
-def _doubled_areas(points: Array) -> Array:
-    """A tuple between two points holds the areas between them."""
-    areas: Array = []
-    for left, right in pairwise(points):
-        if type(right) is tuple:
-            areas += right
-        elif type(left) is not tuple:
-            areas.append(times(minus(right[0], left[0]), plus(left[1], right[1])))
-    return areas
-
-
-def _fold_integral(points: Array) -> Array:
-    areas = _doubled_areas(points)
-    return [points[0], tuple(fold_sum(areas)), points[-1]] if areas else points
-
-
-def _fold_covariance(inputs: Array) -> Array:
-    """One tuple: a count, and the exact sums of x, of y and of their product."""
-    rows = [each for each in inputs if type(each) is tuple]
-    for each in inputs:
-        if type(each) is list and len(each) == 2 and all(map(is_number, each)):
-            x, y = (Fraction(number) if is_finite(number) else math.nan for number in each)
-            rows.append((1, x, y, x * y))
-    return [tuple(map(sum, zip((0, 0, 0, 0), *rows, strict=True)))]
+    def result(self) -> float | None:
+        count, x, y, xy = self.sums
+        freedom = count - self.correction
+        return float((xy - x * y / count) / freedom) if freedom > 0 else None
 
 
 def _covariance(correction: int, use: Use) -> Accumulator:
-    def result(inputs: Array) -> float | None:
-        [(count, x, y, xy)] = _fold_covariance(inputs)
-        return float((xy - x * y / count) / (count - correction)) if count > correction else None
-
-    return Accumulator(use.scope.compile(use.operand), result, _fold_covariance)
+    return Accumulator(use.scope.compile(use.operand), partial(_Covariance, correction))
 
 
 WITHOUT_A_WINDOW: Final[dict[str, Callable[[Use], Column]]] = {
@@ -206,8 +220,8 @@ WITHOUT_A_WINDOW: Final[dict[str, Callable[[Use], Column]]] = {
 }
 
 OVER_A_WINDOW: Final[dict[str, Callable[[Use], Accumulator]]] = {
-    "$derivative": partial(_over_points, _derivative, _ends),
-    "$integral": partial(_over_points, _integral, _fold_integral),
+    "$derivative": partial(_over_points, _Derivative),
+    "$integral": partial(_over_points, _Integral),
     "$covariancePop": partial(_covariance, 0),
     "$covarianceSamp": partial(_covariance, 1),
 }
