@@ -4,6 +4,6 @@ from mapreduce.errors import JobError
 from mapreduce.job.engine import map_reduce
 from mapreduce.native import Document, emit
 from mapreduce.shuffle.tally import counter
+from mapreduce.version import __version__
 
-__version__ = "0.1.0"
-__all__ = ["Document", "JobError", "counter", "emit", "map_reduce"]
+__all__ = ["Document", "JobError", "__version__", "counter", "emit", "map_reduce"]

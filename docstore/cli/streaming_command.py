@@ -16,7 +16,6 @@ from docstore.cli.messages import say_counters
 from mapreduce.errors import refusal
 from mapreduce.executors.executor import shuffle
 from mapreduce.executors.settings import SETTINGS, Settings
-from mapreduce.functions.shipping.parcels import Copies
 from mapreduce.functions.streaming.commands import Command
 from mapreduce.functions.streaming.protocol import Streaming
 
@@ -32,7 +31,7 @@ def stream(flags: Flags) -> None:
     snapshots = snapshots_of(files_named(names), Path.cwd())
     splits: Any = [split for each in snapshots for split in splits_of(File(each))]
     settings = Settings(**given(flags, *SETTINGS))
-    with shuffle(Copies(job, [], {}), splits, settings, job.cuts) as output:
+    with shuffle(job, splits, settings, job.cuts) as output:
         folder.write(output.blocks, Commit("replace"))
     say_counters(output.tally.counters)
 

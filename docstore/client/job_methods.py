@@ -8,7 +8,7 @@ from docstore.backends.seams import Source, Target
 from docstore.client.out import INLINE, STEP, as_ours, destination, is_collection
 from docstore.execution.jobs.runner import SELECTING, Feed, run_job, signature
 from mapreduce.errors import brief, refusal
-from mapreduce.job.steps import Map, Reduce
+from mapreduce.job.engine import Map, Reduce
 
 if TYPE_CHECKING:
     from docstore.client.step import Step

@@ -38,7 +38,6 @@ from mapreduce.data.partitions import (
 from mapreduce.errors import Origin, refusal
 from mapreduce.executors.executor import shuffle
 from mapreduce.executors.settings import Settings
-from mapreduce.functions.shipping.parcels import Copies
 from mapreduce.native import Document, Groups, Sieve, read_bson
 from mapreduce.native.fields import Fields, union
 from mapreduce.shuffle.runs import Run
@@ -251,7 +250,7 @@ def sorted_partitions(
 ) -> Iterator[Iterable[Partition]]:
     """At least the first `limit` documents in order. Equal ones keep their input order."""
     steps = _Sort(spec, limit, union(fields, {"_id": None}), label)  # An error names the _id.
-    with shuffle(Copies(steps, [], {}), partitions, settings) as output:
+    with shuffle(steps, partitions, settings) as output:
         yield partition_results(output.blocks)
 
 
@@ -265,5 +264,5 @@ class _Count:
 
 
 def count(partitions: Iterable[Partition], settings: Settings) -> int:
-    with shuffle(Copies(_Count(), [], {}), partitions, settings) as output:
+    with shuffle(_Count(), partitions, settings) as output:
         return output.tally.counts["input"]

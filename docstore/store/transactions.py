@@ -11,7 +11,7 @@ from pymongo.errors import InvalidOperation
 from docstore.backends.open_databases import Connection, Pool
 from docstore.store.turns import Turns
 from docstore.store.waits import Wait
-from mapreduce.functions.shipping.held_locks import HELD_LOCKS
+from mapreduce.functions.shipping.parcels import HELD_LOCKS
 
 _numbers: Final = count(1)
 

@@ -22,7 +22,7 @@ from docstore.backends.descriptors import copy_permissions, read_at, try_lock, u
 from docstore.backends.open_databases import gate
 from docstore.store.sqlite_file import failure
 from docstore.store.waits import Wait
-from mapreduce.functions.shipping.held_locks import HELD_LOCKS
+from mapreduce.functions.shipping.parcels import HELD_LOCKS
 
 # The writer whose turn it is locks the byte at _TURN, and the byte at its own number, so that the
 # code which it starts can tell who holds the file. The first writer in line locks _NEXT.

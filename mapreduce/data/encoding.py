@@ -32,7 +32,7 @@ LENIENT = STRICT.with_options(type_registry=TypeRegistry(fallback_encoder=_encod
 """Also takes a Decimal, a date and a NumPy scalar."""
 
 
-def encode(document: Mapping[str, Any], options: bson.CodecOptions[Any] = LENIENT) -> bytes:
+def encode(document: Mapping[str, object], options: bson.CodecOptions[Any] = LENIENT) -> bytes:
     try:
         data = bson.encode(document, codec_options=options)
     except RecursionError:
@@ -50,12 +50,12 @@ def _too_deep() -> InvalidDocument:
     return InvalidDocument(f"a document cannot nest past {MAX_LEVELS} levels; flatten it")
 
 
-def encode_as_is(document: Mapping[str, Any]) -> bytes:
+def encode_as_is(document: Mapping[str, object]) -> bytes:
     """Encode with no limits, and with `_id` where it stands: at the top PyMongo would move it."""
     return bson.encode({"": plain(document)}, codec_options=LENIENT)[6:-1]
 
 
-def as_document(mapping: Mapping[str, Any]) -> Document:
+def as_document(mapping: Mapping[str, object]) -> Document:
     """Copy a query or another specification, with its values spelt as in a stored document."""
     document: Document = read_bson(encode({"": mapping}))[0][""]
     return document

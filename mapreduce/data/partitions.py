@@ -105,7 +105,7 @@ class Stream:
         return iter(self.partitions)
 
 
-def total_size(partitions: Iterable[Any]) -> int | None:
+def total_size(partitions: Iterable[object]) -> int | None:
     if isinstance(partitions, list):
         return sum(each.size for each in partitions)
     return partitions.size if isinstance(partitions, Stream) else None
@@ -197,11 +197,11 @@ def partition_results(blocks: Iterable[bytes]) -> Iterator[BsonBytes]:
     return partition_bson(chain.from_iterable(map(split_bson, blocks)))
 
 
-def partition_documents(documents: Iterable[Mapping[str, Any]]) -> Iterator[BsonBytes]:
+def partition_documents(documents: Iterable[Mapping[str, object]]) -> Iterator[BsonBytes]:
     return partition_bson(starmap(_encoded, enumerate(documents)))
 
 
-def _encoded(index: int, document: Mapping[str, Any]) -> bytes:
+def _encoded(index: int, document: Mapping[str, object]) -> bytes:
     try:
         return encode(document)
     except (InvalidDocument, OverflowError, TypeError, UnicodeError) as error:

@@ -6,6 +6,8 @@ from typing import Any
 
 import cloudpickle
 
+from mapreduce.native import TooDeep
+
 
 class ValuePickler:
     """Names the job's own classes by number, so each process gets back its own copy of them."""
@@ -67,8 +69,8 @@ class _Unpickler(pickle.Unpickler):
 
 class _BsonPickler(ValuePickler):
     def dumps(self, value: object) -> bytes:
-        if isinstance(value, dict | list):  # The core has a tag for any other.
-            raise ValueError("a value nests too deeply")
+        if isinstance(value, dict | list):  # The core pickles one only if it is too deep to encode.
+            raise TooDeep("a value nests too deeply")
         return super().dumps(value)
 
 

@@ -32,7 +32,7 @@ class BadInput(OperationFailure):
         super().__init__(f"{place}: {cause}", codes.FAILED_TO_PARSE)
         self.place, self.cause = place, cause
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return BadInput, (self.place, self.cause)
 
 
@@ -72,7 +72,7 @@ class JobError(OperationFailure):
         message: str,
         phase: str,
         origin: Origin | None = None,
-        key: Any = None,
+        key: object = None,
         user_traceback: str = "",
     ) -> None:
         super().__init__(message, codes.JS_INTERPRETER_FAILURE)
@@ -92,7 +92,7 @@ class JobError(OperationFailure):
         error: BaseException,
         phase: str,
         origin: Origin | None = None,
-        key: Any = None,
+        key: object = None,
         hints: Iterable[str] = (),
     ) -> "JobError":
         cause = "".join(traceback.format_exception_only(error)).strip()
@@ -107,7 +107,7 @@ class JobError(OperationFailure):
         failure.__cause__ = error
         return failure
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return JobError, (str(self), self.phase), vars(self)
 
 

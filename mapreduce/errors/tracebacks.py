@@ -1,15 +1,16 @@
-"""The part of a traceback that is the user's own."""
+"""Tell the user's code from ours and from installed packages, for tracebacks and warnings."""
 
 import contextlib
 import sys
+import sysconfig
 import traceback
 import warnings
+from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
 
-from mapreduce.functions.shipping.modules import is_users_file
-
 _INSTALLED = Path(__file__).parents[2]
+_STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
 _CONTEXTLIB = contextlib.__file__
 
 
@@ -28,6 +29,13 @@ def warn_caller(message: str, category: type[Warning]) -> None:
     files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))
     levels = sum(1 for _ in takewhile(lambda file: _is_ours(file) or file == _CONTEXTLIB, files))
     warnings.warn(message, category, stacklevel=levels + 1)
+
+
+@lru_cache(maxsize=8192)
+def is_users_file(location: str) -> bool:
+    path = Path(location)
+    installed = {"site-packages", "dist-packages"}.intersection(path.parts)
+    return not installed and not path.is_relative_to(_STANDARD_LIBRARY)
 
 
 def _is_ours(file: str) -> bool:

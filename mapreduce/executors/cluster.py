@@ -3,15 +3,15 @@
 import pickle
 import sys
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 from uuid import uuid4
 
 import dask
-from distributed import KilledWorker
+from distributed import Client, Future, KilledWorker
 
 from mapreduce.data.partitions import Partition, total_size
 from mapreduce.errors import JobError
@@ -19,10 +19,11 @@ from mapreduce.executors import cluster_tasks as tasks
 from mapreduce.executors.cluster_client import await_a_worker, common_hashing, connected
 from mapreduce.executors.progress import Progress, shown
 from mapreduce.executors.settings import Settings
-from mapreduce.functions.shipping.parcels import Parcel
 from mapreduce.shuffle.runs import even_cuts
 from mapreduce.shuffle.tally import Tally
-from mapreduce.shuffle.tasks import Output, Steps
+from mapreduce.shuffle.tasks import Done, Output, Parcel
+
+T = TypeVar("T")
 
 # Each task costs the scheduler about a millisecond, and a shuffle has maps times reduces of them.
 _TASK_BYTES = 64 * 1024 * 1024
@@ -38,7 +39,7 @@ class ClusterExecutor:
 
     @contextmanager
     def shuffle(
-        self, parcel: Parcel[Steps], partitions: Iterable[Partition], cuts: Sequence[bytes] | None
+        self, parcel: Parcel, partitions: Iterable[Partition], cuts: Sequence[bytes] | None
     ) -> Iterator[Output]:
         python, memory = sys.version_info[:2], self._settings.memory
         with connected(self._settings.executor) as (client, threads):
@@ -62,24 +63,24 @@ class ClusterExecutor:
 
 
 class _Shuffle:
-    def __init__(self, client: Any, threads: int, order: tasks.Order) -> None:
+    def __init__(self, client: Client, threads: int, order: tasks.Order) -> None:
         self._client, self._threads, self._order = client, threads, order
-        self.futures: list[Any] = []
+        self.futures: list[Future[Any]] = []
         self.tally = Tally()
 
-    def _submit(self, *call: Any) -> Any:
+    def _submit(self, task: Callable[..., T], *arguments: object) -> "Future[T]":
         # A partition travels in its task on purpose: Dask cannot restore scattered data.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "64MB"}):
-            self.futures.append(self._client.submit(*call, pure=False))
+            self.futures.append(self._client.submit(task, *arguments, pure=False))
         return self.futures[-1]
 
     def map(
         self, partitions: Iterable[Partition], progress: Progress
-    ) -> tuple[list[Any], list[tasks.Summary]]:
+    ) -> tuple[list[Future[Done]], list[tasks.Summary]]:
         progress.begin("map", total := total_size(partitions))
         target = min(_TASK_BYTES, (total or _SENT_BYTES) // (self._threads * _MAPS_PER_THREAD))
         maps, summaries = [], []
-        waiting: deque[tuple[Any, int]] = deque()
+        waiting: deque[tuple[Future[tasks.Summary], int]] = deque()
 
         def finish_oldest() -> None:
             future, size = waiting.popleft()
@@ -96,7 +97,9 @@ class _Shuffle:
             finish_oldest()
         return maps, summaries
 
-    def reduce(self, maps: list[Any], cuts: Sequence[bytes], progress: Progress) -> list[Any]:
+    def reduce(
+        self, maps: list[Future[Done]], cuts: Sequence[bytes], progress: Progress
+    ) -> list[Future[Done]]:
         progress.begin("reduce", len(cuts) + 1)
         parts = []
         for number, bounds in enumerate(zip([b"", *cuts], [*cuts, None], strict=True)):
@@ -122,7 +125,7 @@ def _bundles(partitions: Iterable[Partition], target: int) -> Iterator[tuple[lis
         yield held, size
 
 
-def _result(future: Any, phase: str) -> Any:
+def _result(future: "Future[T]", phase: str) -> T:
     while True:
         try:
             return future.result(_CHECK_SECONDS)

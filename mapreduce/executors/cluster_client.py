@@ -3,13 +3,12 @@
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
 
 from distributed import Client
 
-from mapreduce import __version__
 from mapreduce.errors import refusal
 from mapreduce.executors import hashing
+from mapreduce.version import __version__
 
 _PATIENCE_SECONDS = 5
 
@@ -22,7 +21,7 @@ _VERSIONS = """(
 
 
 @contextmanager
-def connected(executor: Any) -> Iterator[tuple[Any, int]]:
+def connected(executor: Client | str) -> Iterator[tuple[Client, int]]:
     """A client, and how many tasks its workers run at once."""
     with ExitStack() as own:
         client = own.enter_context(_client(executor)) if isinstance(executor, str) else executor
@@ -35,25 +34,24 @@ def connected(executor: Any) -> Iterator[tuple[Any, int]]:
         yield client, sum(client.nthreads().values()) or 1
 
 
-def common_hashing(client: Any) -> tuple[str, int]:
+def common_hashing(client: Client) -> tuple[str, int]:
     """A seed for a process that is to hash as the job does, and what the probe gives there."""
     probes = set(client.run(eval, hashing.PROBE, {}, on_error="ignore").values())
     seed = hashing.seed()
     return seed, probes.pop() if len(probes) == 1 else hashing.probe_under(seed)
 
 
-def await_a_worker(client: Any, seconds: int) -> None:
+def await_a_worker(client: Client, seconds: int) -> None:
     try:
         client.wait_for_workers(1, timeout=seconds)
     except TimeoutError:
-        address = client.scheduler.address
+        address = client.scheduler_info()["address"]
         raise refusal(f"the cluster has no worker; start one: dask worker {address}") from None
 
 
-def _client(address: str) -> Any:
-    kind: Any = Client
+def _client(address: str) -> Client:
     try:
-        return kind(
+        return Client(
             address, timeout=_PATIENCE_SECONDS, set_as_default=False, direct_to_workers=False
         )
     except (OSError, ValueError) as error:

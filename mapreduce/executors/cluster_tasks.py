@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from distributed import get_worker
 
@@ -22,7 +22,7 @@ from mapreduce.executors.worker import collect_garbage_rarely
 from mapreduce.functions.shipping.modules import forget_users_modules
 from mapreduce.shuffle.runs import Part, Run, Scratch, even_cuts
 from mapreduce.shuffle.tally import Tally
-from mapreduce.shuffle.tasks import Done, finish_checks, map_task, reduce_task
+from mapreduce.shuffle.tasks import Done, Parcel, map_task, reduce_task
 
 _SAMPLED_MARKS = 32
 
@@ -59,7 +59,7 @@ def mapped(order: Order, partitions: list[bytes]) -> Done:
     return _at_work(order, _map_all, partitions)
 
 
-def _map_all(parcel: Any, scratch: Scratch, partitions: list[bytes]) -> Iterator[Done]:
+def _map_all(parcel: Parcel, scratch: Scratch, partitions: list[bytes]) -> Iterator[Done]:
     for number, partition in map(pickle.loads, partitions):
         yield map_task(parcel, scratch, number, partition)
 
@@ -79,7 +79,7 @@ def reduced(order: Order, number: int, low: bytes, high: bytes | None, *shares: 
     return _at_work(order, _reduce_one, number, part)
 
 
-def _reduce_one(parcel: Any, scratch: Scratch, number: int, part: Part) -> Iterator[Done]:
+def _reduce_one(parcel: Parcel, scratch: Scratch, number: int, part: Part) -> Iterator[Done]:
     yield reduce_task(parcel, scratch, number, part)
 
 
@@ -95,7 +95,7 @@ def _make_ready(client: tuple[str, int], job: str) -> None:
         forget_users_modules()
 
 
-def _at_work(order: Order, tasks: Callable[..., Iterator[Done]], *arguments: Any) -> Done:
+def _at_work(order: Order, tasks: Callable[..., Iterator[Done]], *arguments: object) -> Done:
     worker = get_worker()
     limit, threads = worker.memory_manager.memory_limit, worker.state.nthreads
     memory = order.memory or (limit and limit // 4 // threads) or None
@@ -126,13 +126,16 @@ _helpers = cache(worker_processes)
 
 
 def _run(
-    order: Order, scratch: Scratch, tasks: Callable[..., Iterator[Done]], arguments: tuple[Any, ...]
+    order: Order,
+    scratch: Scratch,
+    tasks: Callable[..., Iterator[Done]],
+    arguments: tuple[object, ...],
 ) -> Done:
     _make_ready(order.client, order.id)
     try:
         parcel = pickle.loads(order.parcel)
         runs, tally = [], Tally()
-        for written, counted in [*tasks(parcel, scratch, *arguments), finish_checks(parcel)]:
+        for written, counted in [*tasks(parcel, scratch, *arguments), parcel.end_phase()]:
             runs += [run.held() for run in written]
             tally.add(counted)
         return runs, tally

@@ -8,13 +8,12 @@ from mapreduce.data.partitions import Partition
 from mapreduce.errors import JobError, refusal
 from mapreduce.executors.local import LocalExecutor
 from mapreduce.executors.settings import Settings
-from mapreduce.functions.shipping.parcels import Parcel
-from mapreduce.shuffle.tasks import Output, Steps
+from mapreduce.shuffle.tasks import Output, Parcel, Steps
 
 
 class Executor(Protocol):
     def shuffle(
-        self, parcel: Parcel[Steps], partitions: Iterable[Partition], cuts: Sequence[bytes] | None
+        self, parcel: Parcel, partitions: Iterable[Partition], cuts: Sequence[bytes] | None
     ) -> AbstractContextManager[Output]:
         """Run every task to its end. The output can be read until the context closes.
 
@@ -24,11 +23,13 @@ class Executor(Protocol):
 
 @contextmanager
 def shuffle(
-    parcel: Parcel[Steps],
+    steps: Steps | Parcel,
     partitions: Iterable[Partition],
     settings: Settings,
     cuts: Sequence[bytes] | None = None,
 ) -> Iterator[Output]:
+    """Run steps over partitions. Those that hold a user's functions come already packed."""
+    parcel = steps if isinstance(steps, Parcel) else Parcel(steps)
     try:
         with _executor(settings).shuffle(parcel, partitions, cuts) as output:
             yield output

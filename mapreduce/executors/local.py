@@ -7,7 +7,6 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from mapreduce.data.partitions import Partition, Stream, total_size
 from mapreduce.executors import worker
@@ -15,17 +14,24 @@ from mapreduce.executors.pool import Pool, borrowed_pool
 from mapreduce.executors.progress import Progress, shown
 from mapreduce.executors.settings import Settings
 from mapreduce.executors.temporary_folders import TemporaryFolder
-from mapreduce.functions.shipping.parcels import Parcel
-from mapreduce.shuffle.runs import Run, Scratch, cut_parts, even_cuts
+from mapreduce.shuffle.runs import Part, Run, Scratch, cut_parts, even_cuts
 from mapreduce.shuffle.tally import Tally
-from mapreduce.shuffle.tasks import Done, Output, Steps, finish_checks, map_task, reduce_task
+from mapreduce.shuffle.tasks import (
+    Done,
+    Output,
+    Parcel,
+    map_task,
+    reduce_task,
+)
 
 # Past either of these, a job is worth the workers' start.
 _SMALL_BYTES = 2 * 1024 * 1024
 _SMALL_SECONDS = 0.1
 _PARTS_PER_WORKER = 4
 
-_Runner = Callable[[str, Callable[..., Done], Iterable[Any]], Iterator[tuple[int, Done]]]
+_Runner = Callable[
+    [str, Callable[..., Done], Iterable[Partition | Part]], Iterator[tuple[int, Done]]
+]
 """Runs a phase's task on each input, and yields the size of each with its result."""
 
 
@@ -39,7 +45,7 @@ class LocalExecutor:
 
     @contextmanager
     def shuffle(
-        self, parcel: Parcel[Steps], partitions: Iterable[Partition], cuts: Sequence[bytes] | None
+        self, parcel: Parcel, partitions: Iterable[Partition], cuts: Sequence[bytes] | None
     ) -> Iterator[Output]:
         with TemporaryFolder() as folder:
             scratch = Scratch(folder, self._settings.memory_bytes)
@@ -51,7 +57,7 @@ class LocalExecutor:
     def _placed(
         self,
         phases: Callable[[_Runner, Iterable[Partition]], Output],
-        parcel: Parcel[Steps],
+        parcel: Parcel,
         scratch: Scratch,
         partitions: Iterable[Partition],
     ) -> Output:
@@ -76,7 +82,9 @@ class LocalExecutor:
     ) -> Output:
         tally = Tally()
 
-        def phase(name: str, task: Callable[..., Done], inputs: Iterable[Any]) -> list[Run]:
+        def phase(
+            name: str, task: Callable[..., Done], inputs: Iterable[Partition | Part]
+        ) -> list[Run]:
             progress.begin(name, total_size(inputs))
             runs: list[Run] = []
             for size, (written, counted) in runner(name, task, inputs):
@@ -109,12 +117,12 @@ def _sized_up(partitions: Iterable[Partition]) -> tuple[Iterable[Partition], boo
 
 
 def _here(
-    parcel: Parcel[Steps],
+    parcel: Parcel,
     scratch: Scratch,
     started: float | None,
     phase: str,
     task: Callable[..., Done],
-    inputs: Iterable[Any],
+    inputs: Iterable[Partition | Part],
 ) -> Iterator[tuple[int, Done]]:
     """Given the time that the job `started`, give up once more work is left than has been done."""
     for number, each in enumerate(inputs):
@@ -124,11 +132,15 @@ def _here(
             now = time.monotonic()
             if _SMALL_SECONDS < now - started < (now - before) * (len(inputs) - number - 1):
                 raise _Outgrown
-    yield 0, finish_checks(parcel)
+    yield 0, parcel.end_phase()
 
 
 def _on_workers(
-    pool: Pool, job_file: Path, phase: str, task: Callable[..., Done], inputs: Iterable[Any]
+    pool: Pool,
+    job_file: Path,
+    phase: str,
+    task: Callable[..., Done],
+    inputs: Iterable[Partition | Part],
 ) -> Iterator[tuple[int, Done]]:
     unchecked: set[int] = set()
     for each, done in pool.run(phase, job_file, task, enumerate(inputs)):

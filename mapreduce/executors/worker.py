@@ -14,10 +14,9 @@ from functools import lru_cache
 from pathlib import Path
 
 from mapreduce.functions.shipping.modules import forget_users_modules
-from mapreduce.functions.shipping.parcels import Parcel
 from mapreduce.native import exit_after_parent, wait_for_parent_to_end
 from mapreduce.shuffle.runs import Scratch
-from mapreduce.shuffle.tasks import Done, Steps, finish_checks
+from mapreduce.shuffle.tasks import Done, Parcel
 
 _GRACE_SECONDS = 2
 
@@ -52,7 +51,7 @@ def _leave_with_parent(parent: int) -> None:
     os._exit(1)
 
 
-def leave_job(parcel: Parcel[Steps], scratch: Scratch) -> Path:
+def leave_job(parcel: Parcel, scratch: Scratch) -> Path:
     """In the parent: write the job down once, with the surroundings that it should see."""
     settings = locale.setlocale(locale.LC_ALL), sys.getrecursionlimit()
     surroundings = os.getcwd(), sys.path, dict(os.environ), settings
@@ -62,7 +61,7 @@ def leave_job(parcel: Parcel[Steps], scratch: Scratch) -> Path:
 
 
 @lru_cache(maxsize=1)
-def _take_up(job_file: Path) -> tuple[Parcel[Steps], Scratch]:
+def _take_up(job_file: Path) -> tuple[Parcel, Scratch]:
     global _scratch_folder
     _scratch_folder = job_file.parent
     surroundings, parcel, scratch = pickle.loads(job_file.read_bytes())
@@ -91,6 +90,6 @@ def run(job_file: Path, task: Callable[..., Done], number: int, each: object) ->
 def check(job_file: Path, wanted: set[int]) -> tuple[int, Done | None]:
     """End a phase, if this worker is among those wanted. Returns its process id."""
     if os.getpid() in wanted:
-        return os.getpid(), finish_checks(_take_up(job_file)[0])
+        return os.getpid(), _take_up(job_file)[0].end_phase()
     time.sleep(0.005)  # Leaves the next call to another worker.
     return os.getpid(), None

@@ -1,8 +1,13 @@
-"""Refuse a function that could never work, before any document is read."""
+"""Python functions as a job's mappers and reducers."""
 
 import inspect
+from collections.abc import Callable, Iterable, Iterator
+from operator import length_hint
 
-from mapreduce.errors import brief, refusal
+from mapreduce.errors import JobError, brief, refusal
+from mapreduce.functions.kinds import FAILURES, Failure, Pair
+from mapreduce.native import Collector, Document, with_attributes
+from mapreduce.native.bytecode import fields_read
 
 _PARAMETERS = {
     "map": ("this",),
@@ -13,7 +18,35 @@ _PARAMETERS = {
 }
 
 
-def check_signature(role: str, function: object) -> None:
+class PythonFunction:
+    """A `Mapper` or a `Reducer`, as its role says."""
+
+    def __init__(self, role: str, function: object) -> None:
+        self._role, self._function = role, check_signature(role, function)
+        self.fields = fields_read(function) if role == "map" else None
+
+    def map(self, documents: list[Document], pairs: Collector) -> Iterator[Failure]:
+        waiting = iter(documents)
+        while length_hint(waiting):
+            try:
+                pairs.map_each(self._function, waiting)
+            except FAILURES as error:
+                pairs.check()
+                yield Failure(len(documents) - length_hint(waiting) - 1, error, True)
+
+    def apply(self, pairs: Iterable[Pair]) -> Iterator[Pair]:
+        function = self._function
+        for key, value in pairs:
+            try:
+                # The function gets a copy of any key that it could change.
+                value = function(key if type(key) is str else with_attributes(key), value)
+            except FAILURES as error:
+                raise JobError.of(error, self._role, key=key) from error
+            yield key, value
+
+
+def check_signature(role: str, function: object) -> Callable[..., object]:
+    """Refuse a function that could never work, before any document is read."""
     parameters = _PARAMETERS[role]
     shape = f"def {role}({', '.join(parameters)})"
     if not callable(function):
@@ -38,3 +71,4 @@ def check_signature(role: str, function: object) -> None:
             signature.bind(*parameters)
     except TypeError:
         raise refusal(f"{role} takes {signature}, but must be written {shape}") from None
+    return function

@@ -11,6 +11,7 @@ from typing import Any, Final
 
 from mapreduce.data.pickling import ValuePickler
 from mapreduce.errors import JobError, brief
+from mapreduce.functions.kinds import Pair
 from mapreduce.native import read_values, write_values
 from mapreduce.shuffle.tally import Tally, counting
 
@@ -25,12 +26,12 @@ _CANCELLATION: Final = 1e-13
 _COLLECTIONS: Final = (list, tuple, set, frozenset)
 _EXACT: Final = (bytes, datetime, timedelta)
 
-Function = Callable[[Any, Any], Any]
-Groups = Iterable[tuple[Any, Any]]
+Function = Callable[[object, object], object]
+Groups = Iterable[Pair]
 
 
 @dataclasses.dataclass(frozen=True)
-class Trial:
+class Rereduction:
     reduce: Function
     finalize: Function
     pickler: ValuePickler
@@ -51,7 +52,7 @@ class Trial:
             if tried == _KEYS_TRIED:
                 return
 
-    def _try(self, key: Any, values: list[Any]) -> None:
+    def _try(self, key: object, values: list[object]) -> None:
         try:
             outcome = self._wrong_outcome(key, values)
         except Exception:
@@ -65,7 +66,7 @@ class Trial:
                 key=key,
             )
 
-    def _wrong_outcome(self, key: Any, values: list[Any]) -> str | None:
+    def _wrong_outcome(self, key: object, values: list[object]) -> str | None:
         spread = values[:: max(1, len(values) // _VALUES)][:_VALUES]
         block = next(iter(write_values(spread, self.pickler, _BYTES)))
         if len(block) > 4 * _BYTES:
@@ -86,7 +87,9 @@ class Trial:
                 return f"it gives {brief(again)}, where {brief(sample)} gives {brief(whole)}"
         return None
 
-    def _matters(self, key: Any, sample: list[Any], parts: list[list[Any]], slack: float) -> bool:
+    def _matters(
+        self, key: object, sample: list[object], parts: list[list[object]], slack: float
+    ) -> bool:
         """Not if finalize evens the difference out, nor if chance or the clock has made it."""
         try:
             first = self.finalize(key, self._reduced(key, sample))
@@ -100,13 +103,13 @@ class Trial:
             pass  # finalize cannot take so few values, so reduce's own answers decide.
         return True
 
-    def _reduced(self, key: Any, values: list[Any]) -> Any:
+    def _reduced(self, key: object, values: list[object]) -> object:
         """reduce gets copies, since it may change them."""
         copies = b"".join(write_values(values, self.pickler, _BYTES))
         return self.reduce(key, read_values(copies, self.pickler))
 
 
-def _magnitudes(value: Any) -> Iterator[float]:
+def _magnitudes(value: object) -> Iterator[float]:
     if isinstance(value, float):
         yield abs(value)
     elif isinstance(value, Decimal):

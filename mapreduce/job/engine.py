@@ -3,7 +3,8 @@
 import gc
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from itertools import count
+from typing import Any, cast
 
 from mapreduce.data.partitions import Partition, partition_documents
 from mapreduce.data.pickling import ValuePickler
@@ -11,14 +12,19 @@ from mapreduce.errors import JobError, brief, refusal, shared_state_changed
 from mapreduce.errors.tracebacks import warn_caller
 from mapreduce.executors.executor import shuffle
 from mapreduce.executors.settings import Settings
-from mapreduce.functions.javascript.scripts import Script, with_scripts
-from mapreduce.functions.python import check_signature
-from mapreduce.functions.shipping.parcels import Copies, Originals, Parcel
-from mapreduce.job.steps import Input, Job, Map, Reduce, Results
+from mapreduce.functions.javascript.runtime import Source
+from mapreduce.functions.javascript.scripts import Script, runtime_for
+from mapreduce.functions.kinds import Mapper
+from mapreduce.functions.python import PythonFunction
+from mapreduce.functions.shipping.parcels import Copies, Originals
+from mapreduce.job.steps import Job, Results
 from mapreduce.native import InlineResults, read_results, with_attributes
-from mapreduce.native.bytecode import fields_read
 from mapreduce.shuffle.tally import Tally
 from mapreduce.shuffle.tasks import Output
+
+Map = Callable[[Any], object] | str | Source
+Reduce = Callable[[Any, Any], object] | str | Source
+"""A string, or a `bson.Code`, is JavaScript."""
 
 
 class SkippedWarning(UserWarning):
@@ -35,7 +41,7 @@ class MapReduce:
         *,
         finalize: Reduce | None = None,
         combine: Reduce | bool | None = None,
-        scope: Mapping[str, Any] | None = None,
+        scope: Mapping[str, object] | None = None,
         on_error: str = "raise",
         results: Callable[[ValuePickler], Results] = InlineResults,
         **settings: Any,
@@ -50,20 +56,20 @@ class MapReduce:
         optional = {"reduce": reduce, "finalize": finalize, "combine": combine}
         given: list[tuple[str, object]] = [("map", each) for each in maps]
         given += [(role, each) for role, each in optional.items() if each is not None]
-        entries, is_alone = _checked_scope(scope), self.settings.workers == 1
-        functions = with_scripts(given, entries, self.settings.memory_bytes)
-        by_role = {}
-        for (role, _), function in zip(given, functions, strict=True):
-            by_role[role] = function
-            if not isinstance(function, Script):
-                check_signature(role, function)
-        self.inputs = [
-            Input(each, each.fields if isinstance(each, Script) else fields_read(each))
-            for each in functions[: len(maps)]
-        ]
+        entries = _checked_scope(scope)
+        functions, to_ship = _prepared(given, entries, self.settings.memory_bytes)
+        self.mappers: Sequence[Mapper] = functions[: len(maps)]
+        by_role = {role: each for (role, _), each in zip(given, functions, strict=True)}
         reducer, finalizer, combiner = map(by_role.get, optional)
-        job = Job(self.inputs, reducer, finalizer, combiner, results, on_error == "skip", rereduces)
-        self.parcel: Parcel[Job] = (Originals if is_alone else Copies)(job, functions, entries)
+        skips = on_error == "skip"
+        job = Job(self.mappers, reducer, finalizer, combiner, results, skips, rereduces)
+        self.parcel = (Originals if self.settings.workers == 1 else Copies)(job, to_ship, entries)
+
+    @contextmanager
+    def opened(self) -> Iterator[Job]:
+        """The job's functions, to be called in this process."""
+        with self.parcel.open() as (job, _):
+            yield cast(Job, job)
 
     @contextmanager
     def run(self, partitions: Iterable[Partition]) -> Iterator[Output]:
@@ -80,8 +86,23 @@ class MapReduce:
         return results
 
 
+def _prepared(
+    given: Sequence[tuple[str, object]], scope: Mapping[str, object], memory: int
+) -> tuple[list[PythonFunction | Script], list[object]]:
+    """Check each function as its kind does. Also give what holds their variables, to be watched."""
+    texts = [(role, each) for role, each in given if isinstance(each, str | Source)]
+    runtime, numbers = runtime_for(texts, scope, memory), count()
+    functions = [
+        Script(role, runtime, next(numbers))
+        if isinstance(each, str | Source)
+        else PythonFunction(role, each)
+        for role, each in given
+    ]
+    return functions, [each for _, each in given if callable(each)] + [runtime] * bool(texts)
+
+
 def _refuse_hoarding(tally: Tally) -> None:
-    """A map that only fills a variable is meant to hand its data back that way."""
+    """A map that emits nothing, and fills a variable, was meant to hand data back in that."""
     if tally.filled and not tally.counts["emit"] and not tally.counters:
         raise shared_state_changed("map", tally.filled)
 
@@ -96,7 +117,7 @@ def _report_skipped(tally: Tally) -> None:
     warn_caller(message, SkippedWarning)
 
 
-def _checked_scope(scope: object) -> dict[str, Any]:
+def _checked_scope(scope: object) -> dict[str, object]:
     if scope is None:
         return {}
     if not isinstance(scope, Mapping) or not all(isinstance(name, str) for name in scope):
@@ -117,13 +138,36 @@ def _collector_paused() -> Iterator[None]:
 
 
 def map_reduce(
-    documents: Iterable[Mapping[str, Any]], map: Map, reduce: Reduce | None, **options: Any
+    documents: Iterable[Mapping[str, object]],
+    map: Map,
+    reduce: Reduce | None,
+    *,
+    finalize: Reduce | None = None,
+    combine: Reduce | bool | None = None,
+    scope: Mapping[str, object] | None = None,
+    on_error: str = "raise",
+    workers: int | None = None,
+    memory: int | str | None = None,
+    executor: object = None,
+    progress: bool | None = None,
 ) -> list[dict[str, Any]]:
     """Run a job over any iterable of dicts, and return `{"_id": key, "value": value}` by key.
 
-    The options are `finalize`, `combine`, `scope`, `on_error`, `workers`, `memory`, `executor`
-    and `progress`.
+    >>> from mapreduce import emit, map_reduce
+    >>> orders = [{"sku": "tea", "qty": 2}, {"sku": "tea", "qty": 5}]
+    >>> map_reduce(orders, lambda this: emit(this.sku, this.qty), lambda sku, qtys: sum(qtys))
+    [{'_id': 'tea', 'value': 7}]
     """
-    job = MapReduce([map], reduce, **options)
+    where = {"workers": workers, "memory": memory, "executor": executor, "progress": progress}
+    job = MapReduce(
+        [map],
+        reduce,
+        finalize=finalize,
+        combine=combine,
+        scope=scope,
+        on_error=on_error,
+        results=InlineResults,
+        **where,
+    )
     with job.run(partition_documents(documents)) as output:
         return job.inline(output)

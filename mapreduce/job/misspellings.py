@@ -1,8 +1,7 @@
 """Notice a field that map reads and that no document has, and guess what was meant."""
 
 import difflib
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
 
 from mapreduce.native.fields import EACH, Fields
 
@@ -21,14 +20,14 @@ def paths_in(fields: Fields, above: Path = ()) -> Iterator[Path]:
         yield from paths_in(inner, path)
 
 
-def is_present(path: Path, documents: Iterable[Any]) -> bool:
+def is_present(path: Path, documents: Iterable[Mapping[str, object]]) -> bool:
     """A name after a value that is no document, as in `this.date.year`, is not a field at all."""
     if len(path) == 1:
         return any(path[0] in document for document in documents)
     return any(not isinstance(each, dict) or path[-1] in each for each in _at(path[:-1], documents))
 
 
-def _at(path: Path, values: Iterable[Any]) -> Iterator[Any]:
+def _at(path: Path, values: Iterable[object]) -> Iterator[object]:
     for value in values:
         if isinstance(value, list):
             yield from _at(path, value)
@@ -48,7 +47,7 @@ def absent(fields: Fields, present: set[Path]) -> list[Path]:
     ]
 
 
-def nearest(path: Path, examples: Iterable[Any]) -> str | None:
+def nearest(path: Path, examples: Iterable[object]) -> str | None:
     parents = (each for each in _at(path[:-1], examples) if isinstance(each, dict))
     return nearest_name(path[-1], (name for parent in parents for name in parent))
 
@@ -59,7 +58,7 @@ def nearest_name(name: str, known: Iterable[str]) -> str | None:
     return names[close[0]] if close else None
 
 
-def hints(fields: Fields, document: dict[str, Any]) -> Iterator[str]:
+def hints(fields: Fields, document: dict[str, object]) -> Iterator[str]:
     """For an error message: the fields that this document lacks, but nearly has."""
     present = {path for path in paths_in(fields) if is_present(path, [document])}
     for path in absent(fields, present):

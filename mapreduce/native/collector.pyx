@@ -28,7 +28,14 @@ if mapping == NULL or PyThread_tss_create(mapping):
 
 @cython.binding(False)
 def emit(key, value):
-    """Send `value` to the reduce of `key`. Both are copied now, so either may be changed after."""
+    """Send `value` to the reduce of `key`. Both are copied now, so either may be changed after.
+
+    >>> import mapreduce
+    >>> def by_sku(this):
+    ...     mapreduce.emit(this.sku, this.qty)
+    >>> mapreduce.map_reduce([{"sku": "tea", "qty": 2}], by_sku, lambda sku, qtys: sum(qtys))
+    [{'_id': 'tea', 'value': 2}]
+    """
     cdef void* collector = PyThread_tss_get(mapping)
     if collector == NULL:
         raise RuntimeError("emit() works only inside a job's map function, on its own thread")

@@ -9,7 +9,7 @@ from decimal import Decimal
 
 from bson import Decimal128
 
-from mapreduce.native.scalars import as_dbref, as_decimal128
+from mapreduce.native.scalars import TooDeep, as_dbref, as_decimal128
 
 cdef enum:
     DEEPEST = 256
@@ -44,7 +44,7 @@ cdef object for_json(object value, object tag, int depth):
         number = PyLong_AsLongLongAndOverflow(value, &overflow)
         return tag(value) if overflow or not -MOST_EXACT <= number <= MOST_EXACT else value
     if depth > DEEPEST:
-        raise ValueError(f"a value nests past {DEEPEST} levels, or holds itself")
+        raise TooDeep(f"a value nests past {DEEPEST} levels, or holds itself")
     if kind is list or kind is tuple:
         return [for_json(item, tag, depth + 1) for item in value]
     if kind is Document or kind is dict:
@@ -59,7 +59,7 @@ cdef object copy(object value, bint plain, int depth):
             return as_decimal128(value) if kind is Decimal else value
         return value.to_decimal() if kind is Decimal128 else value
     if depth > DEEPEST:
-        raise ValueError(f"a value nests past {DEEPEST} levels, or holds itself")
+        raise TooDeep(f"a value nests past {DEEPEST} levels, or holds itself")
     if kind is list or kind is tuple:
         items = [copy(item, plain, depth + 1) for item in value]
         return items if kind is list else tuple(items)

@@ -22,7 +22,7 @@ from decimal import Decimal
 import bson
 from bson import Binary, Code, DatetimeMS, Int64, MaxKey, MinKey, ObjectId, Regex, Timestamp
 
-from mapreduce.native.scalars import as_bson_scalar
+from mapreduce.native.scalars import TooDeep, as_bson_scalar
 
 import_datetime()
 
@@ -100,7 +100,7 @@ cdef int put_body(Buffer* out, object value, int depth) except -1:
         put_bytes(out, value.binary)
         return OBJECT_ID
     if depth >= DEEPEST:
-        raise ValueError(f"a key cannot nest past {DEEPEST} levels, or hold itself")
+        raise TooDeep(f"a key cannot nest past {DEEPEST} levels, or hold itself")
     if isinstance(value, dict):
         put_fields(out, value, depth + 1)
         return DOCUMENT

@@ -3,7 +3,7 @@
 import decimal
 import re
 from collections.abc import Mapping
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from enum import Enum
 from typing import Any
@@ -25,6 +25,8 @@ from bson import (
 from mapreduce.native.document import Document
 
 DECIMAL128 = decimal.Context(prec=34, Emin=-6143, Emax=6144, clamp=1, traps=[])
+EPOCH = datetime(1970, 1, 1)
+MILLISECOND = timedelta(milliseconds=1)
 
 _AS_THEY_ARE = frozenset(
     {type(None), bool, int, Int64, float, str, bytes, Binary, ObjectId, DatetimeMS}
@@ -32,7 +34,23 @@ _AS_THEY_ARE = frozenset(
 )
 
 
-def as_bson_scalar(value: Any) -> Any:
+class TooDeep(ValueError):
+    """A value nests past a limit, or holds itself."""
+
+
+def millis_of(moment: datetime | DatetimeMS) -> int:
+    return int(moment) if isinstance(moment, DatetimeMS) else (moment - EPOCH) // MILLISECOND
+
+
+def datetime_at(millis: int) -> datetime | DatetimeMS:
+    """A `DatetimeMS` stands for a date outside Python's years 1 to 9999."""
+    try:
+        return EPOCH + millis * MILLISECOND
+    except OverflowError:
+        return DatetimeMS(millis)
+
+
+def as_bson_scalar(value: object) -> Any:
     """Spell a value as the reader would; a mapping or a DBRef becomes a dict. Or TypeError."""
     if type(value) in _AS_THEY_ARE:
         return value
@@ -77,7 +95,7 @@ def _from_numpy(value: Any) -> Any:
     return value if type(item) is type(value) or value.dtype.kind == "m" else item
 
 
-def as_key(value: Any) -> Any:
+def as_key(value: object) -> object:
     """Spell a whole key as the reader would."""
     if isinstance(value, (list, tuple)):
         return [as_key(item) for item in value]
@@ -92,10 +110,14 @@ def as_decimal128(value: Decimal) -> Decimal128:
     return Decimal128(DECIMAL128.create_decimal(value))
 
 
-def as_dbref(fields: dict[str, Any]) -> DBRef | dict[str, Any]:
+def as_dbref(fields: dict[str, object]) -> DBRef | dict[str, object]:
     """PyMongo returns a DBRef for an embedded document of this shape."""
     database = fields.get("$db")
-    if isinstance(fields["$ref"], str) and "$id" in fields and isinstance(database, str | None):
-        extra = {name: fields[name] for name in fields if name not in ("$ref", "$id", "$db")}
-        return DBRef(fields["$ref"], fields["$id"], database, extra)
+    if (
+        isinstance(name := fields["$ref"], str)
+        and "$id" in fields
+        and isinstance(database, str | None)
+    ):
+        extra = {key: fields[key] for key in fields if key not in ("$ref", "$id", "$db")}
+        return DBRef(name, fields["$id"], database, extra)
     return fields

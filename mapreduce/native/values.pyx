@@ -27,7 +27,7 @@ from decimal import Decimal
 
 from bson import Decimal128, Int64, ObjectId
 
-from mapreduce.native.scalars import as_bson_scalar, as_dbref, as_decimal128
+from mapreduce.native.scalars import TooDeep, as_bson_scalar, as_dbref, as_decimal128
 
 import_datetime()
 
@@ -37,10 +37,6 @@ cdef enum:
 
 cdef enum:
     DEEPEST = 256
-
-
-class TooDeep(Exception):
-    """The value may hold itself, which only pickle can follow."""
 
 
 def read_values(bytes data not None, pickler, bint plain=False):
@@ -72,7 +68,7 @@ cdef int put_value(Buffer* out, object value, object pickler) except -1:
         return put_tagged(out, value, pickler, 0)
     try:
         return put_tagged(out, value, pickler, 0)
-    except (TooDeep, UnicodeEncodeError):
+    except (TooDeep, UnicodeEncodeError):  # It may hold itself, which only pickle can follow.
         out.size = start
         return put_bytes(out, PICKLE, pickler.dumps(value))
 
@@ -242,7 +238,7 @@ cdef object take_container(Cursor* cursor, uint8_t tag, object pickler, bint pla
     cdef uint64_t count, _
     cdef list items
     if depth > DEEPEST:
-        raise ValueError(f"a value nests past {DEEPEST} levels")
+        raise TooDeep(f"a value nests past {DEEPEST} levels")
     take_varint(cursor, &count)
     if tag != DICT:
         items = [take_value(cursor, pickler, plain, depth) for _ in range(count)]

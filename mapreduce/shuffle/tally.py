@@ -62,7 +62,15 @@ skipping = partial(_holding, _skipping)
 
 
 def counter(name: str, n: int = 1) -> None:
-    """Add to one of the job's counters. A task that is tried again counts once."""
+    """Add to one of the job's counters. A task that is tried again counts once.
+
+    >>> import docstore
+    >>> def count_refunds(this):
+    ...     docstore.counter("refunds", this.total < 0)
+    >>> orders = docstore.scan([{"total": 5}, {"total": -5}])
+    >>> orders.map_reduce(count_refunds, None, full_response=True)["counters"]
+    {'refunds': 1}
+    """
     if (tally := _counting.get()) is None:
         raise RuntimeError("counter() works only inside a job's functions, on their own thread")
     if not isinstance(name, str) or not hasattr(n, "__index__"):

@@ -1,15 +1,17 @@
 """The two tasks of a shuffle, which an executor may run anywhere, and more than once."""
 
+import decimal
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, Protocol
 
 from mapreduce.data.partitions import Interrupted, Partition
 from mapreduce.data.pickling import ValuePickler
-from mapreduce.functions.shipping.parcels import Parcel
+from mapreduce.errors import JobError
 from mapreduce.native import Collector, Groups
-from mapreduce.shuffle.reruns import Rerun
+from mapreduce.native.scalars import DECIMAL128
 from mapreduce.shuffle.runs import Part, Run, Scratch
 from mapreduce.shuffle.spooled_values import SpooledValues
 from mapreduce.shuffle.tally import Tally, counting
@@ -26,7 +28,7 @@ class Task:
     pickler: ValuePickler
     number: int
     """Its place among the tasks of its phase."""
-    settle: Callable[[], None] | None
+    settle: Callable[[], None] | None = None
     """To be called after the first document, if this copy of the functions has mapped none."""
     tally: Tally = field(default_factory=Tally)
 
@@ -38,6 +40,19 @@ class Task:
         room = max(self.scratch.memory // 2, _LEAST_ROOM_FOR_VALUES)
         spool = partial(SpooledValues, self.scratch, self.pickler)
         return Groups(part.runs, part.low, part.high, room, self.pickler, spool)
+
+    def regrouped(self, runs: list[Run], pairs: Iterable[tuple[object, object]]) -> list[Run]:
+        """Replace a map task's `runs` with `pairs`, which are made from those runs' groups."""
+        collector = self.collector()
+        for key, value in pairs:
+            try:
+                collector.add(key, value)
+            except Exception as error:
+                collector.check()
+                raise JobError.of(error, "combine", key=key) from error
+        for run in runs:
+            run.delete()
+        return collector.finish()
 
 
 def in_input_order(blocks: Iterable[bytes], task: Task) -> list[Run]:
@@ -67,7 +82,43 @@ class Output(NamedTuple):
 Done = tuple[list[Run], Tally]
 
 
-def map_task(parcel: Parcel[Steps], scratch: Scratch, number: int, partition: Partition) -> Done:
+class Parcel:
+    """A shuffle's steps, packed for wherever its tasks run.
+
+    This one is for steps of our own. Those with a user's functions in them need a subclass.
+    """
+
+    has_functions = False
+
+    def __init__(self, steps: Steps) -> None:
+        self._steps, self._decimals = steps, decimal.getcontext().copy()
+        self.pickler = ValuePickler([])
+        """Reads values back in the process that made the parcel."""
+
+    @contextmanager
+    def open(self) -> Iterator[tuple[Steps, ValuePickler]]:
+        """The steps, ready to run, and the pickler for their values."""
+        with decimal.localcontext(self._decimals, prec=DECIMAL128.prec):
+            yield self._steps, self.pickler
+
+    def first_document_hook(self) -> Callable[[], None] | None:
+        """What to call once the functions have had their one chance to set anything up."""
+
+    def after_task(self, task: Task, source: Partition | Part) -> None:
+        """Refuse functions that carry state, or note in the task's tally that this was put off."""
+
+    def end_phase(self) -> Done:
+        """Each process that has run a phase's tasks calls this, for the checks that it put off."""
+        return [], Tally()
+
+    def refuse_alterations(self) -> None:
+        """For a reduce that has run outside any task: the checks that need no input."""
+
+    def restore_cause(self, error: JobError) -> None:
+        """Give an error its `__cause__` back, if it lost that on its way from a worker."""
+
+
+def map_task(parcel: Parcel, scratch: Scratch, number: int, partition: Partition) -> Done:
     with parcel.open() as (steps, pickler):
         for _ in range(TRIES):
             task = Task(scratch, pickler, number, parcel.first_document_hook())
@@ -77,26 +128,16 @@ def map_task(parcel: Parcel[Steps], scratch: Scratch, number: int, partition: Pa
             except Interrupted as interruption:
                 cause = interruption.__cause__ or interruption
             else:
-                parcel.check(task.tally, Rerun(partition, partial(_rerun_task, task)))
+                parcel.after_task(task, partition)
                 return runs, task.tally
     cause.add_note(f"Reading broke off {TRIES} times, and the job wrote nothing.")
     raise cause
 
 
-def reduce_task(parcel: Parcel[Steps], scratch: Scratch, number: int, part: Part) -> Done:
+def reduce_task(parcel: Parcel, scratch: Scratch, number: int, part: Part) -> Done:
     with parcel.open() as (steps, pickler):
-        task = Task(scratch, pickler, number, None)
+        task = Task(scratch, pickler, number)
         with counting(task.tally):
             run = scratch.store(steps.reduce(task.groups(part), task))
-    parcel.check(task.tally, Rerun(part, partial(_rerun_task, task)))
+        parcel.after_task(task, part)
     return [run], task.tally
-
-
-def finish_checks(parcel: Parcel[Steps]) -> Done:
-    """Each process that has run a phase's tasks ends the phase with this."""
-    parcel.check(tally := Tally(), None)
-    return [], tally
-
-
-def _rerun_task(task: Task, pickler: ValuePickler) -> Task:
-    return Task(task.scratch, pickler, task.number, settle=None)

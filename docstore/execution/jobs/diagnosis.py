@@ -9,7 +9,7 @@ from mapreduce.shuffle.tally import Tally
 
 def warn_of_absent_fields(job: MapReduce, number: int, tally: Tally, source: Source) -> None:
     present = {path for owner, path in tally.present if owner == number}
-    paths = absent(job.inputs[number].fields, present) if tally.counts[f"input {number}"] else []
+    paths = absent(job.mappers[number].fields, present) if tally.counts[f"input {number}"] else []
     examples = source.examples() if paths else []
     for path in paths:
         guess = nearest(path, examples)

@@ -24,8 +24,8 @@ from docstore.execution.surveys import Survey
 from mapreduce.data.partitions import Stream, total_size
 from mapreduce.errors import codes, refusal
 from mapreduce.executors.settings import SETTINGS
-from mapreduce.job.engine import MapReduce
-from mapreduce.job.steps import FromInput, Map, Reduce
+from mapreduce.job.engine import Map, MapReduce, Reduce
+from mapreduce.job.steps import FromInput
 from mapreduce.native import InlineResults
 from mapreduce.shuffle.tally import Tally, counting
 from mapreduce.shuffle.tasks import Output
@@ -96,7 +96,7 @@ def _run(
             reading.enter_context(
                 feed.source.read(replace(selection, moment=moment), own.fields, job.settings)
             )
-            for feed, selection, own in zip(feeds, selections, job.inputs, strict=True)
+            for feed, selection, own in zip(feeds, selections, job.mappers, strict=True)
         ]
         sizes = list(map(total_size, inputs))
         marked = (FromInput(each, number) for number, own in enumerate(inputs) for each in own)
@@ -164,11 +164,11 @@ def _commit(job: MapReduce, output: Output, out: Destination, commit: Commit) ->
     elif out.mode == "reduce":
         with ExitStack() as opened:
             opened.enter_context(counting(output.tally))
-            functions, _ = opened.enter_context(job.parcel.open())
+            functions = opened.enter_context(job.opened())
 
             def blocks() -> Iterator[bytes]:
                 yield from output.blocks
-                job.parcel.refuse_alterations("reduce")  # This must come before the commit.
+                job.parcel.refuse_alterations()  # This must come before the commit.
 
             out.target.write(
                 blocks(), replace(commit, mode="merge", fold=partial(folded, functions))

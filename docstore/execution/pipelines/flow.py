@@ -18,7 +18,6 @@ from mapreduce.data.partitions import Partition, documents_of
 from mapreduce.data.spool import Spool
 from mapreduce.executors.executor import shuffle
 from mapreduce.executors.settings import Settings
-from mapreduce.functions.shipping.parcels import Copies
 from mapreduce.shuffle.tally import Tally
 
 
@@ -61,9 +60,7 @@ class Flow:
                 else:
                     if isinstance(barrier, Keyed):
                         stop = _next_barrier(pipeline, middle + 1)
-                    leg = Copies(
-                        Leg(pipeline.spec, pipeline.scope.values, start, middle, stop), [], {}
-                    )
+                    leg = Leg(pipeline.spec, pipeline.scope.values, start, middle, stop)
                     blocks, done = shuffles.enter_context(shuffle(leg, partitions, self._settings))
                     tally.add(done)
                     if stop < len(steps) and isinstance(steps[stop], InOrder):

@@ -7,13 +7,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from functools import cached_property
 from importlib.resources import files
-from typing import Any, Final, NamedTuple
+from typing import Final, NamedTuple, TypeVar
 
 from bson import Code
 
 from mapreduce.errors import JavaScriptError, codes, refusal
 from mapreduce.functions.javascript import wire
-from mapreduce.functions.shipping.shared_state import Change, Finding
+from mapreduce.functions.shipping.trials import Foreign
+
+T = TypeVar("T")
 
 SECONDS: Final = 15
 _LEAST_MEMORY, _MOST_MEMORY = 64 * 1024**2, 1024**3
@@ -31,7 +33,7 @@ class Source(NamedTuple):
 
 
 class Progress(NamedTuple):
-    results: list[Any]
+    results: list[object]
     position: int
     """The first input not yet done: where to go on, or the one that failed."""
     failure: JavaScriptError | None
@@ -39,9 +41,9 @@ class Progress(NamedTuple):
     """Whether earlier results were lost with it."""
 
 
-class Runtime:
+class Runtime(Foreign):
     def __init__(
-        self, sources: Sequence[tuple[str, Source]], scope: Mapping[str, Any], memory: int
+        self, sources: Sequence[tuple[str, Source]], scope: Mapping[str, object], memory: int
     ) -> None:
         self._sources, self._memory = sources, min(max(memory, _LEAST_MEMORY), _MOST_MEMORY)
         # The rest of the scope may be for Python's functions alone.
@@ -51,7 +53,7 @@ class Runtime:
         words = set(re.findall(r"[\w$]+", text))
         self._scope, self._text = {name: scope[name] for name in scope if name in words}, text
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {name: each for name, each in vars(self).items() if name != "_engine"}
 
     @cached_property
@@ -89,15 +91,13 @@ class Runtime:
     def watch(self) -> None:
         self._engine.tool("watch")(*self._engine.functions)
 
-    def findings(self) -> list[Finding]:
+    def changes(self) -> dict[str, bool]:
         """A name with no `var` is a global, so most changes are to a loop's harmless counter."""
         engine = self._engine
         spellings = engine.spellings.items()
-        altered = [name for name, before in spellings if engine.tool("spell")(name) != before]
-        findings = [Finding(name, Change.ALTERED) for name in altered]
-        if name := engine.tool("changed")() or engine.hidden_state:
-            findings.append(Finding(name, Change.INTERNAL))
-        return findings
+        in_scope = {name: True for name, was in spellings if engine.tool("spell")(name) != was}
+        doubted = engine.tool("changed")() or engine.hidden_state
+        return {doubted: False, **in_scope} if doubted else in_scope
 
     def numbers(self) -> list[str]:
         return list(set(self._engine.tool("numbers")().split()) - self._engine.first_numbers)
@@ -107,7 +107,7 @@ class _Engine:
     def __init__(
         self,
         sources: Sequence[tuple[str, Source]],
-        scope: Mapping[str, Any],
+        scope: Mapping[str, object],
         text: str,
         memory: int,
     ) -> None:
@@ -141,13 +141,13 @@ class _Engine:
         ]
         self.first_numbers = set(self.tool("numbers")().split())
 
-    def _define(self, name: str, value: Any) -> None:
+    def _define(self, name: str, value: object) -> None:
         try:
             self.tool("define")(name, wire.dumps_with_functions([value]))
         except (TypeError, ValueError, self.exception) as error:
             raise refusal(f"JavaScript cannot take scope's {name}: {error}") from None
 
-    def _function(self, role: str, text: str) -> Any:
+    def _function(self, role: str, text: str) -> object:
         """As on a server, the text is a function, an expression, or a function's body."""
         if not (bare := text.rstrip("; \t\r\n")):
             raise refusal(f"the JavaScript of {role} is empty; leave it out")
@@ -161,7 +161,7 @@ class _Engine:
             self.hidden_state = _HIDDEN if forms[1].startswith("0,") else self.hidden_state
             return self._evaluate(role, forms[1])
 
-    def _evaluate(self, what: str, text: str) -> Any:
+    def _evaluate(self, what: str, text: str) -> object:
         try:
             return _interruptibly(self.context.eval, text)
         except (self.exception, ValueError) as error:
@@ -173,7 +173,7 @@ class _Engine:
             ) from None
 
 
-def _code_in(value: Any) -> Iterator[Code]:
+def _code_in(value: object) -> Iterator[Code]:
     if isinstance(value, Code):
         yield value
     elif isinstance(value, dict | list):
@@ -186,12 +186,12 @@ def _without_our_frames(failure: str) -> str:
     return re.sub(r"<input>:(\d+):\d+", r"line \1", "\n".join(lines[:_SHOWN_FRAMES]))
 
 
-def _interruptibly(call: Callable[..., Any], *arguments: Any) -> Any:
+def _interruptibly(call: Callable[..., T], *arguments: object) -> T:
     """QuickJS hears no signal, so where Ctrl-C matters another thread calls it while this waits."""
     is_main = threading.current_thread() is threading.main_thread()
     if not is_main or signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
         return call(*arguments)
-    outcome: Future[Any] = Future()
+    outcome: Future[T] = Future()
 
     def run() -> None:
         try:

@@ -1,60 +1,61 @@
 """JavaScript as one more way to write a job's function. Values cross to it in batches."""
 
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+
+from bson import Code
 
 from mapreduce.errors import JobError, refusal
 from mapreduce.functions.javascript import wire
 from mapreduce.functions.javascript.runtime import Progress, Runtime, Source
-from mapreduce.functions.shipping.shared_state import Finding, Foreign
+from mapreduce.functions.kinds import Failure, Pair
+from mapreduce.native import Collector, Document
 from mapreduce.native.fields import Fields, along, union
 from mapreduce.shuffle.spooled_values import SpooledValues
 
 _VALUES_AT_A_TIME = 2048
+_THIS = re.compile(r"\bthis\b((?:\.[A-Za-z_][A-Za-z0-9_]*+)*+)")
+_OTHER_WAYS_IN = re.compile(r"\b(?:eval|super)\b|\\u")
+# After anything else, the last name may be a method's, or may go on.
+_ENDS_A_READ = re.compile(r"\s*+(?:[-+*%,;:)\]\[}<>=!&|^]|\?[^.]|$)|\s++[A-Za-z]")
 
 
-@dataclass(frozen=True)
-class Script(Foreign):
-    runtime: Runtime
-    number: int
+class Script:
+    """A `Mapper` or a `Reducer`, as its role says: one of the functions in a runtime."""
 
-    @property
-    def fields(self) -> Fields:
-        return fields_read(self.runtime.text_of(self.number))
+    def __init__(self, role: str, runtime: Runtime, number: int) -> None:
+        self._role, self._runtime, self._number = role, runtime, number
+        _check(role, text := runtime.text_of(number))
+        self.fields = fields_read(text)
 
-    def calls(self, inputs: Sequence[Any]) -> Iterator[Progress]:
-        """Go through the inputs, and on past any that fails."""
-        text, position = wire.dumps(inputs), 0
-        while position < len(inputs):
-            yield (done := self.runtime.run(self.number, text, position))
-            text, position = "", done.position + bool(done.failure)
+    def map(self, documents: list[Document], pairs: Collector) -> Iterator[Failure]:
+        for emitted, position, failure, is_fatal in self._calls(documents):
+            deque(map(pairs.add, emitted[::2], emitted[1::2]), 0)
+            if failure:
+                yield Failure(position, failure, not is_fatal)
 
-    def applied(self, phase: str, pairs: Iterable[tuple[Any, Any]]) -> Iterator[tuple[Any, Any]]:
-        for batch in _batches(pairs, phase):
+    def apply(self, pairs: Iterable[Pair]) -> Iterator[Pair]:
+        for batch in _batches(pairs, self._role):
             start = 0
             try:
-                for results, position, failure, _ in self.calls(batch):
+                for results, position, failure, _ in self._calls(batch):
                     if failure:
-                        raise JobError.of(failure, phase, key=batch[position][0])
+                        raise JobError.of(failure, self._role, key=batch[position][0])
                     yield from zip([key for key, _ in batch[start:position]], results, strict=True)
                     start = position
             except (TypeError, ValueError) as error:
-                raise JobError(f"{phase} is JavaScript, and {error}", phase) from error
+                raise JobError(f"{self._role} is JavaScript, and {error}", self._role) from error
 
-    def watch(self) -> None:
-        if not self.number:
-            self.runtime.watch()
-
-    def findings(self) -> list[Finding]:
-        return [] if self.number else self.runtime.findings()  # The scripts share one runtime.
-
-    def numbers(self) -> list[str]:
-        return self.runtime.numbers()
+    def _calls(self, inputs: Sequence[object]) -> Iterator[Progress]:
+        """Go through the inputs, and on past any that fails."""
+        text, position = wire.dumps(inputs), 0
+        while position < len(inputs):
+            yield (done := self._runtime.run(self._number, text, position))
+            text, position = "", done.position + bool(done.failure)
 
 
-def _batches(pairs: Iterable[tuple[Any, Any]], phase: str) -> Iterator[list[tuple[Any, Any]]]:
+def _batches(pairs: Iterable[Pair], phase: str) -> Iterator[list[Pair]]:
     batch, size = [], 0
     for pair in pairs:
         if type(values := pair[1]) is SpooledValues:
@@ -67,22 +68,18 @@ def _batches(pairs: Iterable[tuple[Any, Any]], phase: str) -> Iterator[list[tupl
     yield batch
 
 
-def with_scripts(
-    functions: Sequence[tuple[str, Any]], scope: Mapping[str, Any], memory: int
-) -> list[Any]:
-    """The functions, given with their roles, with a checked `Script` for each that is text."""
-    texts = {at: each for at, each in enumerate(functions) if isinstance(each[1], str | Source)}
-    for _, text in texts.values():
-        scope = {**(getattr(text, "scope", None) or {}), **scope}
-    sources = [(role, x if isinstance(x, Source) else Source(str(x))) for role, x in texts.values()]
-    runtime, scripts = Runtime(sources, scope, memory), {}
-    for number, (at, (role, _)) in enumerate(texts.items()):
-        _check(role, runtime.text_of(number))
-        scripts[at] = Script(runtime, number)
-    return [scripts.get(at, function) for at, (_, function) in enumerate(functions)]
+def runtime_for(
+    texts: Sequence[tuple[str, str | Source]], scope: Mapping[str, object], memory: int
+) -> Runtime:
+    """One runtime for all of a job's JavaScript. A `bson.Code` may bring a scope of its own."""
+    for _, text in texts:
+        if isinstance(text, Code):
+            scope = {**(text.scope or {}), **scope}
+    sources = [(role, x if isinstance(x, Source) else Source(str(x))) for role, x in texts]
+    return Runtime(sources, scope, memory)
 
 
-def functions_in(file: str, scope: Mapping[str, Any]) -> dict[str, Source]:
+def functions_in(file: str, scope: Mapping[str, object]) -> dict[str, Source]:
     """The job's functions that a file's text defines."""
     runtime = Runtime([("file", Source("0", file))], scope, 0)
     roles = filter(runtime.defines, ("map", "reduce", "combine", "finalize"))
@@ -94,12 +91,6 @@ def _check(role: str, text: str) -> None:
         raise refusal(f"{role} must be a plain function, not {text:.60}")
     if role == "map" and re.match(r"(\([^()]*\)|\w+)\s*=>", text):
         raise refusal("an arrow function has no `this`; write map as function () { ... }")
-
-
-_THIS = re.compile(r"\bthis\b((?:\.[A-Za-z_][A-Za-z0-9_]*+)*+)")
-_OTHER_WAYS_IN = re.compile(r"\b(?:eval|super)\b|\\u")
-# After anything else, the last name may be a method's, or may go on.
-_ENDS_A_READ = re.compile(r"\s*+(?:[-+*%,;:)\]\[}<>=!&|^]|\?[^.]|$)|\s++[A-Za-z]")
 
 
 def fields_read(source: str) -> Fields:

@@ -4,7 +4,7 @@ import base64
 import re
 import secrets
 from collections.abc import Callable
-from datetime import datetime, timedelta
+from datetime import datetime
 from decimal import Decimal
 from typing import Any, Final
 
@@ -13,12 +13,10 @@ from bson import Binary, Code, DatetimeMS, Int64, MaxKey, MinKey, ObjectId, Rege
 
 from mapreduce.data.encoding import encode
 from mapreduce.native import jsonable, read_bson
-from mapreduce.native.scalars import DECIMAL128, as_bson_scalar
+from mapreduce.native.scalars import DECIMAL128, as_bson_scalar, datetime_at, millis_of
 
 MARK: Final = secrets.token_urlsafe(12)
 
-_EPOCH: Final = datetime(1970, 1, 1)
-_MILLISECOND: Final = timedelta(milliseconds=1)
 _LAST_MILLISECOND: Final = 8_640_000_000_000_000
 _FLAGS: Final = {"i": re.I, "l": re.L, "m": re.M, "s": re.S, "u": re.U, "x": re.X}
 _HALF_A_CHARACTER: Final = re.compile(r"(\\\\)|\\ud[89a-f]..")
@@ -28,8 +26,8 @@ def _base64(data: bytes) -> str:
     return base64.b64encode(data).decode()
 
 
-_WRITERS: Final[dict[type, Callable[[Any], list[Any]]]] = {
-    datetime: lambda moment: ["date", (moment - _EPOCH) // _MILLISECOND],
+_WRITERS: Final[dict[type, Callable[[Any], list[object]]]] = {
+    datetime: lambda moment: ["date", millis_of(moment)],
     ObjectId: lambda identity: ["oid", str(identity)],
     Int64: lambda number: ["long", str(int(number))],
     Decimal: lambda number: ["decimal", str(number)],
@@ -48,7 +46,7 @@ _WRITERS: Final[dict[type, Callable[[Any], list[Any]]]] = {
 }
 
 
-def _tagged(value: Any) -> Any:
+def _tagged(value: object) -> object:
     """For what `jsonable` does not pass as it is."""
     if type(value) is float:
         return [MARK, "double", repr(value).replace("inf", "Infinity")]
@@ -66,21 +64,14 @@ def dumps(value: object) -> str:
 
 
 def dumps_with_functions(value: object) -> str:
-    def tagged(each: Any) -> Any:
+    def tagged(each: object) -> object:
         return [MARK, "function", each.rstrip("; \n")] if type(each) is Code else _tagged(each)
 
     return msgspec.json.encode(jsonable(value, tagged)).decode()
 
 
-def _date(millis: int) -> datetime | DatetimeMS:
-    try:
-        return _EPOCH + millis * _MILLISECOND
-    except OverflowError:
-        return DatetimeMS(millis)
-
-
-_READERS: Final[dict[str, Callable[..., Any]]] = {
-    "date": _date,
+_READERS: Final[dict[str, Callable[..., object]]] = {
+    "date": datetime_at,
     "oid": ObjectId,
     "long": Int64,
     "decimal": DECIMAL128.create_decimal,
@@ -96,7 +87,7 @@ _READERS: Final[dict[str, Callable[..., Any]]] = {
 }
 
 
-def _revived(value: Any) -> Any:
+def _revived(value: object) -> object:
     if type(value) is dict:
         return {name: _revived(each) for name, each in value.items()}
     if type(value) is not list:

@@ -16,8 +16,7 @@ from typing import Any
 
 import cloudpickle
 
-from mapreduce.functions.shipping.modules import is_users
-from mapreduce.functions.shipping.namespaces import Blank, Imports, function_in
+from mapreduce.functions.shipping.modules import Blank, Imports, function_in, is_users
 from mapreduce.functions.shipping.recipes import own_generator, reduce_decorated, with_all_members
 from mapreduce.native.bytecode import imports_in, names_in
 

@@ -1,175 +1,156 @@
-"""A parcel holds a job's steps, and opens wherever a task runs."""
+"""A job's steps with the user's functions in them: the very functions, or copies for workers."""
 
 import decimal
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cached_property, partial
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from types import FunctionType, MethodType
 
-from mapreduce.data.pickling import ComparablePickler, SameProcessPickler, ValuePickler
+from mapreduce.data.partitions import Partition
+from mapreduce.data.pickling import SameProcessPickler, ValuePickler
 from mapreduce.errors import JobError, refusal
 from mapreduce.functions.shipping import copying
-from mapreduce.functions.shipping.held_locks import HELD_LOCKS
-from mapreduce.functions.shipping.lent_scope import MODULES_LOCK, lent, python_functions
-from mapreduce.functions.shipping.shared_state import Foreign, Outcome, SharedState, Trial
+from mapreduce.functions.shipping.shared_state import SharedState
+from mapreduce.functions.shipping.trials import Copy, Trial
 from mapreduce.native.scalars import DECIMAL128
+from mapreduce.shuffle.runs import Part
 from mapreduce.shuffle.tally import Tally
+from mapreduce.shuffle.tasks import Done, Parcel, Steps, Task
 
-T_co = TypeVar("T_co", covariant=True)
+HELD_LOCKS: ContextVar[frozenset[int]] = ContextVar("held_locks", default=frozenset())
+"""The numbers of the locks that the code which starts a job holds until the job ends.
 
+They travel with the job, so that a worker never waits for one of them.
+"""
 
-class Rerun(Protocol):
-    phase: str
-
-    def run(self, steps: Any, pickler: ValuePickler, is_doubled: bool) -> Outcome: ...
-
-
-class Parcel(Protocol[T_co]):
-    pickler: ValuePickler
-    """Reads the job's values back in the process that made the parcel."""
-    has_functions: bool
-    """Whether any code of the user's is in it."""
-
-    def open(self) -> AbstractContextManager[tuple[T_co, ValuePickler]]:
-        """The contents, ready to run, and the pickler for their values."""
-
-    def first_document_hook(self) -> Callable[[], None] | None:
-        """What to call once the functions have had their one chance to set anything up."""
-
-    def check(self, tally: Tally, last_task: Rerun | None) -> None:
-        """Refuse functions that carry state from one call to the next.
-
-        After a task, this may put the work off and say so in `tally`. With no task, it does not.
-        """
-
-    def refuse_alterations(self, phase: str) -> None:
-        """The part of `check` that needs no input to run again."""
-
-    def restore_cause(self, error: JobError) -> None:
-        """Give an error from `open` back its `__cause__`, where it lost it on the way."""
+_MODULES_LOCK = threading.RLock()
+"""Held while a scope stands in the user's real modules, and while those are being copied."""
 
 
-class Originals(Generic[T_co]):
-    """The user's very functions, which stay in this process."""
+class Originals(Parcel):
+    """The user's very functions. They stay in this process, so they may share what they like."""
 
     def __init__(
-        self, contents: T_co, callables: Sequence[object], scope: Mapping[str, Any]
+        self, steps: Steps, functions: Sequence[object], scope: Mapping[str, object]
     ) -> None:
-        self._contents, self._callables, self._scope = contents, callables, scope
-        self.pickler: ValuePickler = SameProcessPickler()
-        self.has_functions = True
+        super().__init__(steps)
+        self._functions, self._scope, self.pickler = functions, scope, SameProcessPickler()
 
     @contextmanager
-    def open(self) -> Iterator[tuple[T_co, ValuePickler]]:
-        with lent(self._scope, self._callables), decimal.localcontext(prec=DECIMAL128.prec):
-            yield self._contents, self.pickler
-
-    def first_document_hook(self) -> None:
-        """They may share what they like."""
-
-    def check(self, tally: Tally, last_task: Rerun | None) -> None:
-        """They may share what they like."""
-
-    def refuse_alterations(self, phase: str) -> None:
-        """They may share what they like."""
-
-    def restore_cause(self, error: JobError) -> None:
-        """The job ran in this process, so the error still has its cause."""
+    def open(self) -> Iterator[tuple[Steps, ValuePickler]]:
+        with _lent(self._scope, self._functions), super().open() as opened:
+            yield opened
 
 
-class _Copy(NamedTuple):
-    contents: Any
-    callables: Sequence[object]
-    copied: copying.Copied
-
-
-class Copies(Generic[T_co]):
+class Copies(Parcel):
     """Copies of the user's functions, which behave alike in this process and in a worker."""
 
+    has_functions = True
+
     def __init__(
-        self, contents: T_co, callables: Sequence[object], scope: Mapping[str, Any]
+        self, steps: Steps, functions: Sequence[object], scope: Mapping[str, object]
     ) -> None:
+        super().__init__(steps)
         # A scope needs globals of its own, even for a function from an installed package.
-        scoped = {each.__module__ for each in python_functions(callables)} if scope else set()
+        scoped = {each.__module__ for each in _python_functions(functions)} if scope else set()
         try:
-            with MODULES_LOCK:
-                self._data, copied = copying.dumps((contents, callables, scope), scoped)
+            with _MODULES_LOCK:
+                self._data, copied = copying.dumps((steps, functions, scope), scoped)
         except Exception as error:
             raise refusal(
                 f"the job cannot be sent to workers: {error}; create that object inside the "
                 "function, or pass workers=1 to run in this process"
             ) from error
-        self._decimals, self._held_locks = decimal.getcontext().copy(), HELD_LOCKS.get()
-        self.has_functions, self._home = bool(callables), os.getpid()
+        self._held_locks, self._home = HELD_LOCKS.get(), os.getpid()
         self.pickler = ValuePickler(copied.classes)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {name: vars(self)[name] for name in ("_data", "_decimals", "_held_locks", "_home")}
 
-    def _new_copy(self) -> _Copy:
-        (contents, callables, scope), copied = copying.loads(self._data)
-        for function in python_functions(callables):
+    def _new_copy(self) -> Copy:
+        (steps, functions, scope), copied = copying.loads(self._data)
+        for function in _python_functions(functions):
             function.__globals__.update(scope)
-        return _Copy(contents, callables, copied)
+        return Copy(steps, functions, copied)
 
     @cached_property
-    def _in_use(self) -> tuple[_Copy, SharedState]:
+    def _state(self) -> SharedState:
+        """The state of the one copy that this process runs its tasks with."""
         copy = self._new_copy()
         if copy.copied.looks_up_modules and os.getpid() != self._home:
             copy.copied.imports.install()
-        return copy, SharedState(copy.copied, copy.callables)
+        return SharedState(copy)
 
     @contextmanager
-    def open(self) -> Iterator[tuple[T_co, ValuePickler]]:
-        copy, _ = self._in_use
+    def open(self) -> Iterator[tuple[Steps, ValuePickler]]:
+        copy = self._state.copy
         pickler = ValuePickler(copy.copied.classes)
-        try:
-            with self._as_the_caller():
-                yield copy.contents, pickler
-        except JobError as error:
-            with suppress(Exception):  # Its text is in the message either way.
-                error.pickled_cause = pickler.dumps(error.__cause__)
-            raise
-
-    @contextmanager
-    def _as_the_caller(self) -> Iterator[None]:
         held = HELD_LOCKS.set(HELD_LOCKS.get() | self._held_locks)
         try:
             with decimal.localcontext(self._decimals, prec=DECIMAL128.prec):
-                yield
+                yield copy.steps, pickler
+        except JobError as error:
+            with suppress(Exception):  # The cause's text is in the message either way.
+                error.pickled_cause = pickler.dumps(error.__cause__)
+            raise
         finally:
             HELD_LOCKS.reset(held)
 
     def first_document_hook(self) -> Callable[[], None] | None:
-        state = self._in_use[1]
-        return None if state.is_settled else state.settle
+        return None if self._state.is_settled else self._state.settle
 
-    def check(self, tally: Tally, last_task: Rerun | None) -> None:
-        if "_in_use" not in vars(self):
-            return
-        copy, state = self._in_use
-        if last_task is None:
-            state.end_phase()
-        else:
-            rerun = partial(self._rerun, last_task)
-            trial = Trial(
-                last_task.phase, lambda: rerun(self._new_copy(), False), partial(rerun, copy)
-            )
-            if not state.after_task(trial):
-                tally.unchecked.add(os.getpid())
-        tally.filled = state.filled
+    def after_task(self, task: Task, source: Partition | Part) -> None:
+        if not self._state.after_task(Trial(task, source, self._state.copy, self._new_copy)):
+            task.tally.unchecked.add(os.getpid())
+        task.tally.filled = self._state.filled
 
-    def refuse_alterations(self, phase: str) -> None:
-        self._in_use[1].refuse_alterations(phase)
+    def end_phase(self) -> Done:
+        with self.open():
+            self._state.end_phase()
+        return [], Tally(filled=self._state.filled)
 
-    def _rerun(self, task: Rerun, copy: _Copy, is_doubled: bool) -> Outcome:
-        with self._as_the_caller():
-            outcome = task.run(copy.contents, ComparablePickler(copy.copied.classes), is_doubled)
-        foreign = [each for each in copy.callables if isinstance(each, Foreign)]
-        return outcome._replace(numbers=frozenset().union(*(each.numbers() for each in foreign)))
+    def refuse_alterations(self) -> None:
+        self._state.refuse_alterations("reduce", allows_filling=False)
 
     def restore_cause(self, error: JobError) -> None:
         error.__cause__ = None
         with suppress(Exception):  # Not every exception that pickles can be rebuilt.
             error.__cause__ = self.pickler.loads(error.pickled_cause)
+
+
+def _python_functions(callables: Iterable[object]) -> Iterator[FunctionType]:
+    """The plain functions behind partials, methods, decorators and callable objects."""
+    for outer in callables:
+        if isinstance(outer, partial):
+            yield from _python_functions([outer.func])
+        elif isinstance(outer, MethodType):
+            yield from _python_functions([outer.__func__])
+        elif isinstance(outer, FunctionType):
+            yield outer
+        elif callable(outer) and isinstance(call := type(outer).__call__, FunctionType):
+            yield call
+        if hasattr(outer, "__wrapped__"):
+            yield from _python_functions([outer.__wrapped__])
+
+
+@contextmanager
+def _lent(scope: Mapping[str, object], callables: Iterable[object]) -> Iterator[None]:
+    """Put `scope` among the functions' real globals for a while."""
+    if not scope:
+        yield
+        return
+    with _MODULES_LOCK:
+        namespaces = [function.__globals__ for function in _python_functions(callables)]
+        hidden = [{name: names[name] for name in scope if name in names} for names in namespaces]
+        try:
+            for names in namespaces:
+                names.update(scope)
+            yield
+        finally:
+            for names, before in zip(namespaces, hidden, strict=True):
+                for name in scope:
+                    names.pop(name, None)
+                names.update(before)

@@ -28,7 +28,8 @@ from typing import Any, Final, NamedTuple
 
 from bson import Int64, ObjectId
 
-from mapreduce.functions.shipping.modules import is_users, is_users_file
+from mapreduce.errors.tracebacks import is_users_file
+from mapreduce.functions.shipping.modules import is_users
 from mapreduce.functions.shipping.recipes import CACHED_FUNCTION, own_generator
 from mapreduce.native import Document, fingerprints
 
@@ -53,9 +54,9 @@ class Keeper(Enum):
 
 
 class Contents(NamedTuple):
-    keys: tuple[Any, ...] | None
+    keys: tuple[object, ...] | None
     """A dict's keys, or an object's attributes' names. A list or a set has none."""
-    values: tuple[Any, ...]
+    values: tuple[object, ...]
     position: bytes | None = None
     """How far an iterator or a random generator has gone."""
     checksum: int | None = None
@@ -75,7 +76,7 @@ class Contents(NamedTuple):
 
 
 class Record(NamedTuple):
-    value: Any
+    value: object
     name: str
     """Of the variable or the attribute by which it was reached."""
     keeper: Keeper
@@ -90,14 +91,14 @@ class Reach:
     """Holds on to every object that it records, so that no other can take its address."""
 
     def __init__(
-        self, roots: Collection[Any], classes: Collection[type], earlier: "Reach | None" = None
+        self, roots: Collection[object], classes: Collection[type], earlier: "Reach | None" = None
     ) -> None:
         self._own = {*map(id, classes), *(id(each) for each in roots if type(each) is ModuleType)}
         self.records: dict[int, Record] = {}
         self.gained: list[Record] = []
         """The objects that `earlier` did not have."""
         self._unopened: set[int] = set()
-        self._tables: list[tuple[str, list[Any], tuple[int, int]]] = []
+        self._tables: list[tuple[str, list[object], tuple[int, int]]] = []
         """What there is too much of to record one by one: a name, values and their fingerprints."""
         known = earlier.records if earlier else None
         # The user's own come first, in case a library's object holds them too.
@@ -148,7 +149,7 @@ class Reach:
         size = sum(len(each.contents.values) for each in self.gained)
         return is_opaque or has_arrays or size > _LARGE
 
-    def _keeper(self, value: Any, holder: Keeper) -> Keeper | None:
+    def _keeper(self, value: object, holder: Keeper) -> Keeper | None:
         """None for what belongs to the whole process, and not to the job."""
         kind = type(value)
         if kind is dict or kind is list or kind is Document or kind in _WRAPPERS:
@@ -157,7 +158,7 @@ class Reach:
             return Keeper.USER if self._is_users(value) else None
         if issubclass(kind, Logger | FrameType) or own_generator(value):
             return None
-        if kind is FunctionType:
+        if type(value) is FunctionType:
             return Keeper.USER if is_users_file(value.__code__.co_filename) else Keeper.LIBRARY
         if kind is CACHED_FUNCTION:
             return Keeper.CACHE
@@ -167,17 +168,17 @@ class Reach:
         is_data = is_plain or kind.__module__ in ("numpy", "array")
         return holder if is_data else Keeper.LIBRARY
 
-    def _is_users(self, definition: Any) -> bool:
+    def _is_users(self, definition: object) -> bool:
         if id(definition) in self._own:
             return True
         return isinstance(definition, type) and is_users(sys.modules.get(definition.__module__))
 
 
-def _named(record: Record) -> Iterable[tuple[str, Any]]:
+def _named(record: Record) -> Iterable[tuple[str, object]]:
     keys, values = record.contents[:2]
     if keys and record.has_variables and record.keeper is Keeper.USER:
         pairs = zip(keys, values, strict=True)
-        return [(name, each) for name, each in pairs if type(each) not in _FIXED]
+        return [(str(name), each) for name, each in pairs if type(each) not in _FIXED]
     return [(record.name, each) for each in values if type(each) not in _FIXED]
 
 
@@ -205,7 +206,7 @@ def contents_of(value: Any, keeper: Keeper) -> Contents:
     return Contents(keys, values, position, _checksum(value))
 
 
-def _cached_results(function: Any) -> Iterator[Any]:
+def _cached_results(function: Any) -> Iterator[object]:
     """With some other things. A cache with no limit keeps them in a dict, and others in a chain."""
     _, _, limit, count = function.cache_info()
     yield function.__wrapped__
@@ -218,9 +219,9 @@ def _cached_results(function: Any) -> Iterator[Any]:
             yield each
 
 
-def _variables(value: Any) -> dict[str, Any]:
+def _variables(value: object) -> dict[str, object]:
     """Read without running any of the object's own code."""
-    found: dict[str, Any] = {}
+    found: dict[str, object] = {}
     with suppress(AttributeError):
         own = vars(value) if isinstance(value, type) else object.__getattribute__(value, "__dict__")
         # Names such as __doc__ and _value_ are Python's and Enum's own.
@@ -242,7 +243,7 @@ def _slots(kind: type) -> list[MemberDescriptorType]:
     return [each for own in owners for each in own.values() if type(each) is MemberDescriptorType]
 
 
-def _position(value: Any) -> bytes | None:
+def _position(value: object) -> bytes | None:
     """Copies of one iterator or random generator would give every worker the same values."""
     kind = type(value)
     if issubclass(kind, Iterator | Random) or kind.__module__.startswith("numpy.random."):

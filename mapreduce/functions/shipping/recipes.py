@@ -10,7 +10,7 @@ from typing import Any
 CACHED_FUNCTION = type(functools.cache(len))
 
 
-def reduce_decorated(value: Any) -> tuple[Any, ...] | None:
+def reduce_decorated(value: Any) -> tuple[object, ...] | None:
     """Apply one of functools' decorators anew, with none of its caches or locks."""
     if isinstance(value, CACHED_FUNCTION):
         return _cached, (value.__wrapped__, value.cache_parameters())
@@ -31,16 +31,16 @@ def own_generator(value: object) -> str | None:
     return None
 
 
-def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
+def _cached(function: Callable[..., object], parameters: dict[str, Any]) -> Any:
     return functools.lru_cache(**parameters)(function)
 
 
-def _register_all(dispatcher: Any, registry: dict[type, Callable[..., Any]]) -> None:
+def _register_all(dispatcher: Any, registry: dict[type, Callable[..., object]]) -> None:
     for kind, function in registry.items():
         dispatcher.register(kind, function)
 
 
-def with_all_members(enum: type[Enum], reduced: tuple[Any, ...]) -> tuple[Any, ...]:
+def with_all_members(enum: type[Enum], reduced: tuple[Any, ...]) -> tuple[object, ...]:
     """Add an enum's aliases, and its members' own attributes, to cloudpickle's recipe for it."""
     build, (bases, name, qualname, _, *rest), (attributes, slots), *_, set_state = reduced
     members = enum.__members__

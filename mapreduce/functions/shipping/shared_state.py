@@ -6,41 +6,21 @@ the job and by a fresh one, and the job goes on only if they agree.
 """
 
 import time
-from abc import ABC, abstractmethod
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from enum import Enum, auto
 from inspect import CO_GENERATOR
-from typing import Any, Final, NamedTuple
+from typing import Final, NamedTuple
 
 from mapreduce.errors import shared_state_changed
-from mapreduce.functions.shipping.copying import Copied
 from mapreduce.functions.shipping.reach import Contents, Keeper, Reach, Record
+from mapreduce.functions.shipping.trials import Copy, Foreign, Trial
 from mapreduce.native.bytecode import names_in
 
 _ALWAYS_CHEAP_SECONDS: Final = 0.0005
 _WORK_PER_CHECK: Final = 100
 _QUICK_SECONDS: Final = 1
-_ROUNDS: Final = 12
-_ROUNDS_SECONDS: Final = 5
-
-
-class Outcome(NamedTuple):
-    digest: bytes
-    counts: Counter[str]
-    """Of emits, and the user's counters."""
-    numbers: frozenset[str] = frozenset()
-    """What `Foreign.numbers` gives afterwards."""
-
-
-class Trial(NamedTuple):
-    """Ways to run one sample of a task's input again."""
-
-    phase: str
-    by_a_fresh_copy: Callable[[], Outcome]
-    by_the_used_copy: Callable[[bool], Outcome]
-    """Given True, it maps each document twice in a row."""
 
 
 class Change(Enum):
@@ -53,32 +33,15 @@ class Change(Enum):
     OPAQUE = auto()
     """Such an object's array has changed, or some object in a large table has."""
     GREW = auto()
-    """A dict has more keys and its others are as they were, or an empty list or set is filled."""
+    """A dict has more keys, and its others are as they were."""
+    FILLED = auto()
+    """A list or a set that was empty has been filled."""
     ALTERED = auto()
 
 
 class Finding(NamedTuple):
     name: str
     change: Change
-
-
-class Foreign(ABC):
-    """A function in another language, whose variables only it can see."""
-
-    @abstractmethod
-    def watch(self) -> None:
-        """Note how its variables stand."""
-
-    @abstractmethod
-    def findings(self) -> list[Finding]:
-        """What has changed, or may have, since `watch`."""
-
-    @abstractmethod
-    def numbers(self) -> list[str]:
-        """Each global that has been given a number, with that number.
-
-        After the same input, a loop's counter is equal in two copies, and a running total is not.
-        """
 
 
 class _Budget:
@@ -99,13 +62,11 @@ class _Budget:
 
 
 class SharedState:
-    def __init__(self, copied: Copied, callables: Sequence[object]) -> None:
-        self._copied = copied
-        self._foreign = [each for each in callables if isinstance(each, Foreign)]
-        self._callables = [each for each in callables if not isinstance(each, Foreign)]
-        for each in self._foreign:
+    def __init__(self, copy: Copy) -> None:
+        self.copy, self._copied = copy, copy.copied
+        for each in copy.foreign:
             each.watch()
-        self._reach = Reach(self._roots(), copied.classes)
+        self._reach = Reach(self._roots(), copy.copied.classes)
         self._looked_at = time.monotonic()
         self._checks, self._trials = _Budget(), _Budget()
         self.is_settled = False
@@ -141,11 +102,14 @@ class SharedState:
                 self.refuse_alterations(trial.phase)
             self._try(trial)
 
-    def refuse_alterations(self, phase: str) -> set[Change]:
+    def refuse_alterations(self, phase: str, allows_filling: bool = True) -> set[Change]:
         """Return the kinds of the other changes."""
-        findings = self._findings() + [x for each in self._foreign for x in each.findings()]
+        findings = self._findings()
+        for runtime in self.copy.foreign:
+            for name, is_sure in runtime.changes().items():
+                findings.append(Finding(name, Change.ALTERED if is_sure else Change.INTERNAL))
         for name, change in findings:
-            if change is Change.ALTERED:
+            if change is Change.ALTERED or (change is Change.FILLED and not allows_filling):
                 raise shared_state_changed(phase, name)
         self._note(findings)
         return {change for _, change in findings}
@@ -155,11 +119,11 @@ class SharedState:
         if self._is_tried and not untried:
             return
         names = " or ".join(sorted(untried or self._doubted))
-        if _depends_on_history(trial):
+        if trial.depends_on_history():
             raise shared_state_changed(trial.phase, names)
         # For input that it has seen, a cache rewrites nothing, and scratch space ends as it did.
         if Change.OPAQUE in self.refuse_alterations(trial.phase):
-            trial.by_the_used_copy(False)
+            trial.run(self.copy)
             if Change.OPAQUE in self.refuse_alterations(trial.phase):
                 raise shared_state_changed(trial.phase, names)
         self._tried[trial.phase] |= self._doubted
@@ -169,10 +133,11 @@ class SharedState:
         codes = [each.__code__ for each in self._copied.functions]
         return any("emit" in names_in(each) or each.co_flags & CO_GENERATOR for each in codes)
 
-    def _roots(self) -> list[Any]:
+    def _roots(self) -> list[object]:
         copied = self._copied
+        in_python = [each for each in self.copy.functions if not isinstance(each, Foreign)]
         definitions = [*copied.modules, *copied.imports.originals, *copied.classes]
-        return [*definitions, *copied.functions, *self._callables]
+        return [*definitions, *copied.functions, *in_python]
 
     def _findings(self) -> list[Finding]:
         changed, tables = self._reach.changed(), list(self._reach.changed_tables())
@@ -188,7 +153,7 @@ class SharedState:
         was_slow = time.monotonic() - self._looked_at > _QUICK_SECONDS
         self._looked_at = time.monotonic()
         for name, change in findings:
-            if change in (Change.GREW, Change.ALTERED) and not self._can_emit():
+            if change in (Change.GREW, Change.FILLED, Change.ALTERED) and not self._can_emit():
                 self.filled = name
             if change is Change.CACHED and not self._reach.gained:
                 continue  # It hands out nothing that could be changed.
@@ -202,34 +167,6 @@ class SharedState:
             self._is_tried = False
 
 
-def _depends_on_history(trial: Trial) -> bool:
-    """Whether in some respect fresh copies always agree, and the used one never agrees with them.
-
-    Functions that draw random numbers or read the clock soon fail one half of that or the other.
-    """
-    deadline, fresh = time.monotonic() + _ROUNDS_SECONDS, trial.by_a_fresh_copy()
-    suspects = {"digest", "counts", "numbers", *["doubled"] * (trial.phase == "map")}
-    for number in range(_ROUNDS):
-        used = trial.by_the_used_copy(False)
-        agreements = {
-            "digest": used.digest == fresh.digest,
-            "counts": used.counts == fresh.counts,
-            "numbers": used.numbers >= fresh.numbers,
-        }
-        if "doubled" in suspects:
-            agreements["doubled"] = (
-                trial.by_the_used_copy(True).counts == fresh.counts + fresh.counts
-            )
-        if suspects := {each for each in suspects if not agreements[each]}:
-            other = trial.by_a_fresh_copy()
-            suspects -= {"digest"} if other.digest != fresh.digest else set()
-            suspects -= {"counts", "doubled"} if other.counts != fresh.counts else set()
-            suspects -= {"numbers"} if other.numbers != fresh.numbers else set()
-        if not suspects or (number and time.monotonic() > deadline):
-            break
-    return bool(suspects)
-
-
 def _judged(record: Record, now: Contents) -> Iterator[Finding]:
     was = record.contents
     if was.position != now.position:
@@ -240,20 +177,20 @@ def _judged(record: Record, now: Contents) -> Iterator[Finding]:
         is_cache = record.keeper is Keeper.CACHE
         yield Finding(record.name, Change.CACHED if is_cache else Change.INTERNAL)
     elif was.keys is None and not was.values:
-        yield Finding(record.name, Change.GREW)
+        yield Finding(record.name, Change.FILLED)
     elif was.keys is None or now.keys is None or was.checksum != now.checksum:
         yield Finding(record.name, Change.ALTERED)
     else:
         yield from set(_judged_entries(record, dict(zip(now.keys, now.values, strict=True))))
 
 
-def _judged_entries(record: Record, now: dict[Any, Any]) -> Iterator[Finding]:
+def _judged_entries(record: Record, now: dict[object, object]) -> Iterator[Finding]:
     before = dict(zip(record.contents.keys or (), record.contents.values, strict=True))
     has_variables = record.has_variables
     for key in before.keys() - now.keys():
-        yield Finding(key if has_variables else record.name, Change.ALTERED)
+        yield Finding(str(key) if has_variables else record.name, Change.ALTERED)
     for key, value in now.items():
-        name, old = key if has_variables else record.name, before.get(key)
+        name, old = str(key) if has_variables else record.name, before.get(key)
         if key not in before and not has_variables:
             yield Finding(name, Change.GREW)
         elif value is old:
@@ -264,7 +201,7 @@ def _judged_entries(record: Record, now: dict[Any, Any]) -> Iterator[Finding]:
             yield Finding(name, Change.ALTERED)
 
 
-def _is_equal(old: Any, new: Any) -> bool:
+def _is_equal(old: object, new: object) -> bool:
     with suppress(Exception):  # An array has no single answer.
         return type(old) is type(new) and bool(old == new)
     return False

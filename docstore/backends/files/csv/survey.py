@@ -14,7 +14,6 @@ from mapreduce.data.partitions import Bundle
 from mapreduce.errors import BadInput, refusal, suggestion
 from mapreduce.executors.executor import shuffle
 from mapreduce.executors.settings import Settings
-from mapreduce.functions.shipping.parcels import Copies
 from mapreduce.native import Groups
 from mapreduce.shuffle.runs import Run
 from mapreduce.shuffle.tasks import Task
@@ -103,7 +102,7 @@ class _Survey:
 
 
 def column_types(tables: Iterable[Bundle], options: ReadOptions) -> dict[str, ColumnType]:
-    with shuffle(Copies(_Survey(options.decimal), [], {}), tables, Settings()) as output:
+    with shuffle(_Survey(options.decimal), tables, Settings()) as output:
         columns: dict[str, _Column] = dict(map(pickle.loads, output.blocks))
     for name in options.types:
         if columns and name not in columns:
