@@ -111,7 +111,9 @@ class Survey:
         return None
 
     def mistakes(self, subject: str) -> list[Mistake]:
-        return [found for each in self._doubts if (found := self.mistake(each, subject))]
+        """One for each field."""
+        found = {each.path: one for each in self._doubts if (one := self.mistake(each, subject))}
+        return list(found.values())
 
     def _read(self, batches: Iterable[list[Any]]) -> None:
         if not self._doubts:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Final, NamedTuple
+from typing import Final, NamedTuple, TypeGuard
 
 from pymongo.errors import OperationFailure
 
@@ -39,8 +39,11 @@ def in_filter(spec: Doc) -> Iterator[Mention]:
 def _in_clause(clause: Clause, above: Path, is_negated: bool) -> Iterator[Mention]:
     match clause:
         case Logic(operator, clauses):
+            # An $or that also tries a field with another type has thought of both.
+            hedged = {above + x.path for x in clauses if operator == "$or" and _has_no_text(x)}
             for each in clauses:
-                yield from _in_clause(each, above, is_negated != (operator == "$nor"))
+                found = _in_clause(each, above, is_negated != (operator == "$nor"))
+                yield from (Mention(x.path) if x.path in hedged else x for x in found)
         case Expr(term):
             yield from in_expression(term)
         case Condition(path, name, operand):
@@ -53,6 +56,10 @@ def _in_clause(clause: Clause, above: Path, is_negated: bool) -> Iterator[Mentio
             yield from _in_clause(inner, above + path, is_negated)
         case Unknown(path) if path and not is_negated:  # A server's own operators all need a value.
             yield Mention(above + path)
+
+
+def _has_no_text(clause: Clause) -> TypeGuard[Condition]:
+    return isinstance(clause, Condition) and not isinstance(clause.operand, str | list)
 
 
 def in_expression(spec: object) -> Iterator[Mention]:
@@ -74,7 +81,7 @@ def path_of(spec: object) -> Path:
 
 def _text(operand: object) -> str | None:
     """Text with a digit may be meant as another type, unless its list holds other types too."""
-    values = operand if isinstance(operand, list) else [operand]
+    values = [x for x in operand if x is not None] if isinstance(operand, list) else [operand]
     texts = [each for each in values if type(each) is str and not each.startswith("$")]
     if len(texts) < len(values):
         return None

@@ -10,24 +10,23 @@ from typing import Final
 _CASED: Final = r"\\[pP]\{\^?L[ult]\}"
 _ESCAPE: Final = r"\\Q.*?(?:\\E|\Z)|\\[xogk]\{|\\c?."
 _MEMBER: Final = re.compile(rf"({_CASED})|{_ESCAPE}", re.DOTALL)
-_TOKEN: Final = re.compile(
-    rf"""(?P<cased> {_CASED} ) | {_ESCAPE}
+_TOKEN: Final = rf"""(?P<cased> {_CASED} ) | {_ESCAPE} | \(\?\#[^)]*
     | (?P<set> \[ \^?+ \]?+ (?: {_ESCAPE} | \[:\^?\w+:\] | [^\]] )*+ \] )
-    | (?P<brace> \{{ (?! [0-9]+ (?:,[0-9]*)? \}} ) (?= [0-9,\ \t]* \}} ) )""",
-    re.DOTALL | re.VERBOSE,
-)
-_INLINE_CASELESS: Final = re.compile(r"\(\?[\^a-zA-Z]*i")
+    | (?P<brace> \{{ (?! [0-9]+ (?:,[0-9]*)? \}} ) (?= [0-9,\ \t]* \}} ) )"""
+_INLINE_OPTIONS: Final = re.compile(r"\(\?([\^a-zA-Z]*)[-:)]")
 
 
-def as_a_server_reads(pattern: str, is_caseless: bool) -> str:
-    may_ignore_case = is_caseless or _INLINE_CASELESS.search(pattern)
+def as_a_server_reads(pattern: str, flags: int) -> str:
+    inline = "".join(_INLINE_OPTIONS.findall(pattern))
+    may_ignore_case = flags & re.I or "i" in inline
+    comments = r"| \#[^\n]*" if flags & re.X or "x" in inline else ""
 
     def respelt(token: re.Match[str]) -> str:
         if may_ignore_case and token.lastgroup in ("cased", "set"):
             return _keeping_case(token["set"] or f"[{token[0]}]")
         return r"\{" if token["brace"] else token[0]
 
-    return _TOKEN.sub(respelt, pattern)
+    return re.sub(_TOKEN + comments, respelt, pattern, flags=re.DOTALL | re.VERBOSE)
 
 
 def _keeping_case(members: str) -> str:

@@ -59,7 +59,7 @@ def compile_regex(regex: Regex[str], code_if_invalid: int = 51091) -> _cy.PCRE2C
     if "\0" in regex.pattern:
         raise refusal(rf"the regex {regex.pattern!r} holds a null character; write it as \x00")
     options = sum(theirs for ours, theirs in _OPTIONS.values() if regex.flags & ours)
-    pattern = as_a_server_reads(regex.pattern, bool(regex.flags & re.I))
+    pattern = as_a_server_reads(regex.pattern, regex.flags)
     try:
         return _cy.compile(pattern.encode(), options | pcre2.U, _ALT_BSUX | _UCP)
     except pcre2.PatternError as error:

@@ -459,3 +459,24 @@ def test_every_warning_points_at_the_callers_line(db, monkeypatch):
         assert [(x.filename, x.lineno) for x in caught] == [
             (__file__, call.__code__.co_firstlineno)
         ]
+
+
+@pytest.mark.parametrize(
+    "stages",
+    [
+        [{"$sort": {"prise": 1}}, {"$match": {"prise": {"$gt": 1}}}],
+        [{"$group": {"_id": 0, "sum": {"$sum": "$prise"}}}, {"$match": {"sum": {"$gt": 1}}}],
+    ],
+)
+def test_a_misspelling_in_any_stage_empties_no_target(db, report, stages):
+    db.c.insert_one({"price": 5})
+    with pytest.raises(OperationFailure, match="did you mean 'price'"):
+        db.c.aggregate([*stages, {"$out": report.name}])
+
+
+def test_text_is_doubted_once_a_field_and_not_beside_a_number(db):
+    db.c.insert_one({"qty": 5})
+    assert db.c.map_reduce(count, total, query={"$or": [{"qty": 99}, {"qty": "99"}]}) == []
+    with pytest.warns(UserWarning, match="pass a number") as caught:
+        db.c.map_reduce(count, total, query={"$or": [{"qty": {"$gt": str(n)}} for n in range(9)]})
+    assert len(caught) == 1

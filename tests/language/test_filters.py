@@ -71,3 +71,11 @@ def test_every_operator_is_documented() -> None:
     page = (Path(__file__).parents[2] / "docs" / "queries.md").read_text(encoding="utf-8")
     documented = set(re.findall(r"\$\w+", page.partition("## Differences")[0]))
     assert {*FIELD_OPERATORS, *TOP_LEVEL_OPERATORS, *PROJECTION_OPERATORS} <= documented
+
+
+@pytest.mark.parametrize(
+    ("pattern", "options"), [("# [ note\n\\p{Lu} [a-z]?", "xi"), ("(?#[)[\\p{Lu}x]", "i")]
+)
+def test_a_bracket_in_a_regexs_comment_opens_no_set(collection, pattern, options):
+    collection.insert_many([{"a": "A"}, {"a": "1"}])
+    assert collection.distinct("a", {"a": {"$regex": pattern, "$options": options}}) == ["A"]

@@ -35,13 +35,11 @@ class Diagnosis:
                     survey.complete(self._source.batches, is_thorough=not has_results)
                 elif self._database is not None:
                     survey.complete(self._database.source(name).batches, not has_results)
-            found: dict[Stored | Lacking, tuple[Read, Mistake]] = {}
+            found: dict[Stored | Lacking, Mistake] = {}
             for read in self._lineage.reads:
                 if read.origin not in found and (mistake := self._of_read(read)):
-                    found[read.origin] = read, mistake
-            selecting = [mistake for read, mistake in found.values() if read.selects]
-            report(selecting, None if has_results else replaced)
-            report([mistake for read, mistake in found.values() if not read.selects])
+                    found[read.origin] = mistake
+            report(list(found.values()), None if has_results else replaced)
 
     def _of_collections(self) -> Iterator[Mistake]:
         for name, stage in self._lineage.collections.items():

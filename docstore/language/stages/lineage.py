@@ -41,8 +41,6 @@ class Read(NamedTuple):
     stage: str
     mention: Mention
     origin: Stored | Lacking
-    selects: bool
-    """Whether the stage drops the documents that lack the field."""
     made: tuple[str, ...]
     """The names that earlier stages have added, one of which may have been meant."""
 
@@ -60,18 +58,16 @@ class Lineage:
         for number, stage in enumerate(spec[start:], start + 1):
             [(name, operand)] = stage.items()
             label = f"{within}stage {number} ({name})"
-            self._note(label, _mentions(name, operand), shape, name in ("$match", "$unwind"))
+            self._note(label, _mentions(name, operand), shape)
             shape = self._after(label, name, operand, shape)
         return shape
 
-    def _note(
-        self, label: str, mentions: Iterable[Mention], shape: Shape, selects: bool = False
-    ) -> None:
+    def _note(self, label: str, mentions: Iterable[Mention], shape: Shape) -> None:
         for mention in mentions:
             origin = _within(shape, mention.path)
             if isinstance(origin, Lacking) or (isinstance(origin, Stored) and origin.path):
                 made = tuple(shape.fields) if isinstance(shape, Built) else ()
-                self.reads.append(Read(label, mention, origin, selects, made))
+                self.reads.append(Read(label, mention, origin, made))
 
     def _after(self, label: str, name: str, operand: Any, shape: Shape) -> Shape:
         match name:
