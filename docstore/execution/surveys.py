@@ -7,7 +7,7 @@ from datetime import datetime
 from decimal import Decimal
 from functools import cached_property
 from itertools import islice
-from typing import Any, Final, NamedTuple
+from typing import Final, NamedTuple
 
 from bson import Int64, ObjectId
 from bson.errors import BSONError
@@ -16,9 +16,11 @@ from pymongo.errors import OperationFailure
 from docstore.backends.seams import Batches
 from docstore.language.mentions import Mention
 from docstore.language.paths import Path, fields_of
+from docstore.language.values import Array
 from mapreduce.data.partitions import Partition
 from mapreduce.errors import brief
 from mapreduce.job.misspellings import MissingFieldWarning, nearest_name
+from mapreduce.native import Document
 from mapreduce.native.fields import Fields, union
 from mapreduce.shuffle.tally import Tally, skipping
 
@@ -29,7 +31,7 @@ _BATCHES_FOR_NAMES: Final = 32
 class Mistake(NamedTuple):
     message: str
     has_mend: bool
-    """Whether we can tell what was meant, so that it is hardly deliberate."""
+    """Whether we can tell what was meant, in which case the mistake is almost certain."""
     category: type[Warning] = MissingFieldWarning
 
     @classmethod
@@ -39,12 +41,12 @@ class Mistake(NamedTuple):
 
 
 class Survey:
-    """Reads no further than it must to clear every mention, which is seldom past one batch."""
+    """Looks for the mentioned fields, and stops once it has seen them all, mostly in one batch."""
 
     def __init__(self, mentions: Iterable[Mention], is_of_query: bool = False) -> None:
         self._mentions = mentions
         self.is_of_query = is_of_query
-        """If so, it is wanted only once the query has matched nothing."""
+        """A survey of a query's fields is needed only when that query has matched nothing."""
         self._types: defaultdict[Path, set[type]] = defaultdict(set)
         self._names: defaultdict[Path, set[str]] = defaultdict(set)
         self._has_documents = self._is_complete = False
@@ -58,18 +60,18 @@ class Survey:
         return union(*(fields_of(each.path) for each in self._doubts))
 
     def peeking(self, partitions: Iterable[Partition]) -> Iterator[Partition]:
-        """Look at the first batch on its way by, which mostly spares a read of our own."""
+        """Look at the first batch as the job reads it, so that a second read is seldom needed."""
         for partition in islice(rest := iter(partitions), 1):
             self._read(islice(batches_of([partition], self._fields), 1))
             yield partition
         yield from rest
 
     def watching(
-        self, partitions: Iterable[Partition], matches: Callable[[Any], object]
+        self, partitions: Iterable[Partition], matches: Callable[[Document], object]
     ) -> Iterator[Partition]:
-        """Look at documents that will not come by again."""
+        """Look at every document as the job reads it, for a source that can be read only once."""
 
-        def until_a_match(partition: Partition) -> Iterator[list[Any]]:
+        def until_a_match(partition: Partition) -> Iterator[list[Document]]:
             for documents in batches_of([partition], None):
                 if self.is_of_query and any(map(matches, documents)):
                     self._doubts.clear()
@@ -81,7 +83,7 @@ class Survey:
         self._is_complete = True
 
     def complete(self, batches: Batches | None, is_thorough: bool) -> None:
-        """With no way to read the collection again, what has not been seen is left in peace."""
+        """Read on for the fields not yet seen. With no `batches`, they are assumed to exist."""
         if self._is_complete or not self._doubts:
             return
         if batches is None:
@@ -89,7 +91,8 @@ class Survey:
             return
         self._read(batches(self._fields))
         if any(map(self._absent_part, self._doubts)):
-            # Only whole documents show the other names, of which a near one may save a target.
+            # Whole documents show which names do exist. One that is close to the absent name proves
+            # a misspelling, and the job then refuses to empty its target.
             self._read(islice(batches(None), None if is_thorough else _BATCHES_FOR_NAMES))
 
     def mistake(
@@ -115,7 +118,7 @@ class Survey:
         found = {each.path: one for each in self._doubts if (one := self.mistake(each, subject))}
         return list(found.values())
 
-    def _read(self, batches: Iterable[list[Any]]) -> None:
+    def _read(self, batches: Iterable[list[Document]]) -> None:
         if not self._doubts:
             return
         try:
@@ -124,18 +127,18 @@ class Survey:
                 if not self._doubts:
                     return
         except (OperationFailure, BSONError):
-            self._doubts.clear()  # What cannot be read may hold any field.
+            self._doubts.clear()  # The unreadable documents may hold the fields, so we stay silent.
 
-    def _see(self, documents: list[Any]) -> None:
+    def _see(self, documents: list[Document]) -> None:
         self._has_documents |= bool(documents)
         for path in {each.path for each in self._doubts}:
-            values = documents
+            values: Array = documents
             for depth, name in enumerate(path):
                 parents = [each for each in values if isinstance(each, dict)]
                 if len(names := self._names[path[:depth]]) < _MOST_NAMES:
                     names.update(*parents)
                 found = [each[name] for each in parents if name in each]
-                found += values if depth and name.isdigit() else ()  # It may be an array's index.
+                found += values if depth and name.isdigit() else ()  # A number may index an array.
                 values = list(_flattened(found))
                 self._types[path[: depth + 1]].update(map(type, found), map(type, values))
         self._doubts[:] = [
@@ -150,7 +153,7 @@ class Survey:
         return next((each for each in starts if not self._types[each]), ())
 
 
-def batches_of(partitions: Iterable[Partition], fields: Fields) -> Iterator[list[Any]]:
+def batches_of(partitions: Iterable[Partition], fields: Fields) -> Iterator[list[Document]]:
     """Passes over a record that cannot be read, which is for the real read to report."""
     for partition in partitions:
         batches = iter(partition.batches(fields))
@@ -162,7 +165,7 @@ def batches_of(partitions: Iterable[Partition], fields: Fields) -> Iterator[list
             yield batch.documents
 
 
-def _flattened(values: list[Any]) -> Iterator[Any]:
+def _flattened(values: Array) -> Iterator[object]:
     for each in values:
         if type(each) is list:
             yield from _flattened(each)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from typing import Any, Final
 
-from docstore.language.values import MISSING, Predicate
+from docstore.language.values import MISSING, Array, Doc, Predicate
 from mapreduce.errors import codes, refusal
 from mapreduce.native.fields import Fields, along
 
@@ -58,7 +58,7 @@ def fields_of(path: Path) -> Fields:
     return along([path[0], *takewhile(lambda part: not part.isdigit(), path[1:])])
 
 
-def descend(value: Any, path: Path) -> Stop:
+def descend(value: object, path: Path) -> Stop:
     """Follow a path through embedded documents, to its end or to the first array."""
     for depth, part in enumerate(path):
         if not isinstance(value, dict):
@@ -67,14 +67,14 @@ def descend(value: Any, path: Path) -> Stop:
     return value, ()
 
 
-def element_at(array: list[Any], part: str) -> Any:
+def element_at(array: Array, part: str) -> object:
     """Give the element that a part such as "0" names; "00" and "-1" name none."""
     if part.isascii() and part.isdigit() and len(part) < 10 and str(int(part)) == part:
         return array[int(part)] if int(part) < len(array) else MISSING
     return MISSING
 
 
-def value_at(value: Any, path: Path) -> Any:
+def value_at(value: object, path: Path) -> object:
     """Follow a path to one value, entering an array only by an index."""
     for part in path:
         if type(value) is list:
@@ -84,7 +84,7 @@ def value_at(value: Any, path: Path) -> Any:
     return value
 
 
-def replaced(document: Any, path: Path, value: Any) -> dict[str, Any]:
+def replaced(document: object, path: Path, value: object) -> Doc:
     """A copy with `value` on the path, or without the field if it is missing."""
     copy = dict(document) if isinstance(document, dict) else {}
     if len(path) > 1:
@@ -96,7 +96,7 @@ def replaced(document: Any, path: Path, value: Any) -> dict[str, Any]:
     return copy
 
 
-def locate(start: Any, path: Path, test: Predicate, elements: bool) -> int | None:
+def locate(start: object, path: Path, test: Predicate, elements: bool) -> int | None:
     """Find the first value on a path that passes, and give its index in the outermost array.
 
     None means that no value passes. With `elements`, an array at the end of the path offers its
@@ -112,7 +112,7 @@ def locate(start: Any, path: Path, test: Predicate, elements: bool) -> int | Non
     return NO_INDEX if test(value) else None
 
 
-def _locate_within(array: list[Any], path: Path, test: Predicate, elements: bool) -> int | None:
+def _locate_within(array: Array, path: Path, test: Predicate, elements: bool) -> int | None:
     name, rest, numeric = path[0], path[1:], path[0].isdigit()
     for index, element in enumerate(array):
         if isinstance(element, dict):
@@ -120,7 +120,7 @@ def _locate_within(array: list[Any], path: Path, test: Predicate, elements: bool
             if rest or type(value) is list:
                 if locate(value, rest, test, elements) is not None:
                     return index
-            elif test(value):  # The usual case, spared two calls.
+            elif test(value):  # This is the usual case, so it is tested without calling `locate`.
                 return index
         if numeric and name == str(index):
             if not rest and test(element):
@@ -131,11 +131,11 @@ def _locate_within(array: list[Any], path: Path, test: Predicate, elements: bool
     return None
 
 
-def compared_values(document: Any, path: Path, missing: Any = None) -> list[Any]:
+def compared_values(document: object, path: Path, missing: object = None) -> Array:
     """Every value that a filter on this path would compare with, a missing one as null."""
-    found: list[Any] = []
+    found: Array = []
 
-    def note(value: Any) -> bool:
+    def note(value: object) -> bool:
         found.append(missing if value is MISSING else value)
         return False
 
@@ -143,7 +143,7 @@ def compared_values(document: Any, path: Path, missing: Any = None) -> list[Any]
     return found
 
 
-def gather(start: Any, path: Path) -> Iterator[Any]:
+def gather(start: object, path: Path) -> Iterator[object]:
     """Yield the values on a path, and the elements of an array at its end."""
     value, rest = descend(start, path)
     if rest and rest[0].isdigit():
@@ -158,7 +158,7 @@ def gather(start: Any, path: Path) -> Iterator[Any]:
         yield value
 
 
-def combinations(stops: Sequence[Stop]) -> Iterator[list[Any]]:
+def combinations(stops: Sequence[Stop]) -> Iterator[Array]:
     """Yield a value for each path, for each element of the one array that the paths run through."""
     arrays = [value for value, rest in stops if type(value) is list]
     if not arrays:
@@ -173,7 +173,7 @@ def combinations(stops: Sequence[Stop]) -> Iterator[list[Any]]:
         )
 
 
-def _enter(array: list[Any], element: Any, path: Path) -> Stop:
+def _enter(array: Array, element: object, path: Path) -> Stop:
     """Take one path into one element. A final value is boxed, as it may be an array itself."""
     if not path:
         return (element,), ()

@@ -118,7 +118,7 @@ def _is_inclusion(entries: list[_Entry]) -> bool:
     return "include" in kinds or ("$elemMatch" in kinds and "$slice" not in kinds)
 
 
-def _entry(dotted: str, value: Any, query: Doc | None, scope: Scope) -> _Entry:
+def _entry(dotted: str, value: object, query: Doc | None, scope: Scope) -> _Entry:
     is_flag = isinstance(value, bool) or is_number(value)
     if dotted.endswith(".$") and query is not None:
         if not (is_flag and is_true(value)):
@@ -146,12 +146,12 @@ def _entry(dotted: str, value: Any, query: Doc | None, scope: Scope) -> _Entry:
             [(name, operand)] = value.items()
             if name in PROJECTION_OPERATORS:
                 return PROJECTION_OPERATORS[name](path, operand)
-    if is_call(value):
+    if isinstance(value, dict) and is_call(value):
         scope.refuse_unknown(next(iter(value)), codes.UNKNOWN_PROJECTION_OPERATOR)
     return _Entry(path, "call" if is_call(value) else "value", expression=scope.compile(value))
 
 
-def _slice(path: Path, operand: Any) -> _Entry:
+def _slice(path: Path, operand: object) -> _Entry:
     given = operand if isinstance(operand, list) else [operand]
     match operand, [_clamped(each) for each in given]:
         case list(), [int(skip), int(count)] if count > 0:
@@ -163,7 +163,7 @@ def _slice(path: Path, operand: Any) -> _Entry:
             code = codes.SLICE_OF_NO_ARRAY if len(given) in (2, 3) else codes.BAD_SLICE
             raise refusal(f"$slice needs a count or [skip, count above 0], not {operand!r}", code)
 
-    def trim(value: Any, rest: Path) -> Any:
+    def trim(value: object, rest: Path) -> Any:
         if not rest:
             return value[skip:][:count] if type(value) is list else value
         if type(value) is list:
@@ -175,13 +175,13 @@ def _slice(path: Path, operand: Any) -> _Entry:
     return _Entry(path, "$slice", lambda result, original: trim(result, path))
 
 
-def _clamped(value: Any) -> int | None:
+def _clamped(value: object) -> int | None:
     if not is_number(value):
         return None
     return 0 if is_nan(value) else int(max(INT32[0], min(value, INT32[-1])))
 
 
-def _first_match(path: Path, operand: Any) -> _Entry:
+def _first_match(path: Path, operand: object) -> _Entry:
     if len(path) > 1:
         raise refusal(
             f"$elemMatch cannot project the nested {'.'.join(path)!r}; use .$",
@@ -218,7 +218,7 @@ def _positional(path: Path, query: Doc) -> _Entry:
     return _Entry(path, "$", step, (matched.fields,))
 
 
-PROJECTION_OPERATORS: Final[dict[str, Callable[[Path, Any], _Entry]]] = {
+PROJECTION_OPERATORS: Final[dict[str, Callable[[Path, object], _Entry]]] = {
     "$slice": _slice,
     "$elemMatch": _first_match,
 }

@@ -7,13 +7,12 @@ its Python spelling of escapes, and go on from a byte offset without counting ch
 
 import re
 from collections.abc import Iterator
-from typing import Any, Final
+from typing import Final
 
 import pcre2
 from bson import Regex
 from pcre2 import _cy
 
-from docstore.language.regex_versions import as_a_server_reads
 from docstore.language.values import Doc, Predicate
 from mapreduce.errors import brief, codes, refusal
 
@@ -31,8 +30,16 @@ _NO_UTF_CHECK: Final = 0x40000000
 
 _DEFAULT_LIMITS: Final = _cy.create_match_context()
 
+_CASED: Final = r"\\[pP]\{\^?L[ult]\}"
+_ESCAPE: Final = r"\\Q.*?(?:\\E|\Z)|\\[xogk]\{|\\c?."
+_MEMBER: Final = re.compile(rf"({_CASED})|{_ESCAPE}", re.DOTALL)
+_TOKEN: Final = rf"""(?P<cased> {_CASED} ) | {_ESCAPE} | \(\?\#[^)]*
+    | (?P<set> \[ \^?+ \]?+ (?: {_ESCAPE} | \[:\^?\w+:\] | [^\]] )*+ \] )
+    | (?P<brace> \{{ (?! [0-9]+ (?:,[0-9]*)? \}} ) (?= [0-9,\ \t]* \}} ) )"""
+_INLINE_OPTIONS: Final = re.compile(r"\(\?([\^a-zA-Z]*)[-:)]")
 
-def with_options(pattern: Any, options: Any) -> Regex[str]:
+
+def with_options(pattern: object, options: object) -> Regex[str]:
     """Join the operands of `$regex` and `$options`."""
     if type(options) is not str or not set(options) <= set(_OPTIONS):
         raise refusal(
@@ -59,7 +66,7 @@ def compile_regex(regex: Regex[str], code_if_invalid: int = 51091) -> _cy.PCRE2C
     if "\0" in regex.pattern:
         raise refusal(rf"the regex {regex.pattern!r} holds a null character; write it as \x00")
     options = sum(theirs for ours, theirs in _OPTIONS.values() if regex.flags & ours)
-    pattern = as_a_server_reads(regex.pattern, regex.flags)
+    pattern = _as_a_server_reads(regex.pattern, regex.flags)
     try:
         return _cy.compile(pattern.encode(), options | pcre2.U, _ALT_BSUX | _UCP)
     except pcre2.PatternError as error:
@@ -67,11 +74,39 @@ def compile_regex(regex: Regex[str], code_if_invalid: int = 51091) -> _cy.PCRE2C
         raise refusal(f"{cause}; write it as PCRE2 reads it", code_if_invalid) from None
 
 
+def _as_a_server_reads(pattern: str, flags: int) -> str:
+    """Respell the two things that PCRE2 has read differently since MongoDB 8.0's version of it.
+
+    From 10.43, `{,2}` and `{ 2 }` are repeats and no longer text. From 10.45, a search that ignores
+    case takes any cased letter for one of the categories Lu, Ll and Lt.
+    """
+    inline = "".join(_INLINE_OPTIONS.findall(pattern))
+    may_ignore_case = flags & re.I or "i" in inline
+    comments = r"| \#[^\n]*" if flags & re.X or "x" in inline else ""
+
+    def respelt(token: re.Match[str]) -> str:
+        if may_ignore_case and token.lastgroup in ("cased", "set"):
+            return _keeping_case(token["set"] or f"[{token[0]}]")
+        return r"\{" if token["brace"] else token[0]
+
+    return re.sub(_TOKEN + comments, respelt, pattern, flags=re.DOTALL | re.VERBOSE)
+
+
+def _keeping_case(members: str) -> str:
+    """Test a set's cased categories apart from its other members."""
+    if not (cased := "".join(_MEMBER.findall(members))):
+        return members
+    others = _MEMBER.sub(lambda member: r"\P{Any}" if member[1] else member[0], members)
+    if members.startswith("[^"):
+        return f"(?:(?-i:(?![{cased}])){others})"
+    return f"(?>(?-i:[{cased}])|{others})"
+
+
 def regex_test(regex: Regex[str]) -> Predicate:
     """Match a string in which the pattern is found, or a stored copy of the regex itself."""
     code, search = compile_regex(regex), _cy.match
 
-    def test(value: Any) -> bool:
+    def test(value: object) -> bool:
         if type(value) is not str:
             return type(value) is Regex and value == regex
         data = value.encode("utf-8", "replace")
@@ -99,7 +134,7 @@ def matches_in(text: str, code: _cy.PCRE2Code) -> Iterator[Doc]:
             return
 
 
-def _search(code: _cy.PCRE2Code, data: bytes, start: int) -> Any:
+def _search(code: _cy.PCRE2Code, data: bytes, start: int) -> object:
     try:
         return _cy.match(code, data, len(data), start, _DEFAULT_LIMITS, _NO_UTF_CHECK)[0]
     except pcre2.LibraryError as error:

@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Final
+from typing import Final
 
 from docstore.language.paths import (
     NO_ELEMENT,
@@ -18,7 +18,7 @@ from mapreduce.errors import codes, refusal
 from mapreduce.native import key_bytes
 from mapreduce.native.fields import Fields, union
 
-_EMPTY_ARRAY: Final = bytes([15])  # Above MinKey and below null.
+_EMPTY_ARRAY: Final = bytes([15])  # An empty array sorts above MinKey and below null.
 _LONGEST_HEAP: Final = 10_000
 _INVERTED: Final = bytes(range(255, -1, -1))
 
@@ -29,7 +29,7 @@ class Sort:
     fields: Fields
 
     def candidates(self, documents: Iterable[Doc], limit: int | None) -> Iterable[Doc]:
-        """At least those that could be among the first `limit`."""
+        """Give every document that could be among the first `limit`, and perhaps others."""
         if limit is None or limit > _LONGEST_HEAP:
             return documents
         return heapq.nsmallest(limit, documents, key=self.key)
@@ -59,7 +59,7 @@ def compile_sort(spec: Doc) -> Sort:
     return Sort(key, union({}, *map(fields_of, paths)))
 
 
-def element_sorter(spec: Any) -> Callable[[Array], Array]:
+def element_sorter(spec: object) -> Callable[[Array], Array]:
     """Sort an array by its elements, or by fields of theirs, which are compared whole."""
     if not isinstance(spec, dict):
         encode = _encoder("an array", spec)
@@ -68,27 +68,27 @@ def element_sorter(spec: Any) -> Callable[[Array], Array]:
         raise refusal("an array's sort names no field; use 1, -1 or {field: 1}")
     columns = [(split_strictly(name), _encoder(name, spec[name])) for name in spec]
 
-    def key(element: Any) -> bytes:
+    def key(element: object) -> bytes:
         source = element if isinstance(element, dict) else {}
         return b"".join([encode(value_at(source, path)) for path, encode in columns])
 
     return lambda array: sorted(array, key=key)
 
 
-def _encoder(dotted: str, direction: Any) -> Callable[[Any], bytes]:
+def _encoder(dotted: str, direction: object) -> Callable[[object], bytes]:
     if isinstance(direction, dict) and "$meta" in direction:
         raise refusal(f"$meta is not supported; sort {dotted!r} by 1 or -1")
-    if truncated(direction) not in (1, -1):
+    if (sign := truncated(direction)) not in (1, -1):
         raise refusal(
             f"sort {dotted!r} by 1 (ascending) or -1 (descending), not {direction!r}",
             codes.BAD_SORT_DIRECTION,
         )
-    return ascending_key if direction > 0 else _descending
+    return ascending_key if sign == 1 else _descending
 
 
-def ascending_key(value: Any) -> bytes:
+def ascending_key(value: object) -> bytes:
     return _EMPTY_ARRAY if value is NO_ELEMENT else key_bytes(None if value is MISSING else value)
 
 
-def _descending(value: Any) -> bytes:
+def _descending(value: object) -> bytes:
     return ascending_key(value).translate(_INVERTED)

@@ -50,7 +50,7 @@ def include(document: Doc, tree: Tree) -> Doc:
     }
 
 
-def _survives(value: Any, tree: Tree) -> bool:
+def _survives(value: object, tree: Tree) -> bool:
     return isinstance(value, dict | list) or KEEPS_SCALARS in tree
 
 
@@ -62,14 +62,14 @@ def exclude(document: Doc, tree: Tree) -> Doc:
     }
 
 
-def _within(value: Any, tree: Tree, shape: Callable[[Doc, Tree], Doc]) -> Any:
+def _within(value: object, tree: Tree, shape: Callable[[Doc, Tree], Doc]) -> object:
     if type(value) is list:
         kept = value if shape is exclude else [x for x in value if _survives(x, tree)]
         return [_within(element, tree, shape) for element in kept]
     return shape(value, tree) if isinstance(value, dict) else value
 
 
-def assign(value: Any, tree: Tree, root: Doc) -> Any:
+def assign(value: object, tree: Tree, root: Doc) -> Any:
     """Set computed fields in a copy: in each element of an array, and in place of a scalar."""
     if type(value) is list:
         return [assign(element, tree, root) for element in value]

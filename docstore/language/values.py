@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterable
 from datetime import datetime
 from decimal import Decimal
 from enum import Enum
-from typing import Any, Final, TypeGuard
+from typing import Any, Final, TypeGuard, TypeVar
 
 from bson import Binary, Code, DatetimeMS, Int64, MaxKey, MinKey, ObjectId, Regex, Timestamp
 
 from mapreduce.native import key_bytes
 
+T = TypeVar("T")
 Doc = dict[str, Any]
 Array = list[Any]
 Expression = Callable[[Doc], Any]
@@ -17,7 +18,7 @@ Predicate = Callable[[Any], bool]
 Number = int | float | Decimal
 
 
-class _Missing(Enum):  # So that it is itself in another process.
+class _Missing(Enum):  # An enum's member keeps its identity when it is pickled.
     FIELD = "missing"
 
 
@@ -71,14 +72,14 @@ _TYPE_NAMES: Final[dict[type, str]] = {
 }
 
 
-def type_name(value: Any) -> str:
+def type_name(value: object) -> str:
     """Name a value's BSON type as `$type` does, or give "missing"."""
     kind = type(value)
     if kind in _TYPE_NAMES:
         return _TYPE_NAMES[kind]
-    if kind is int:
+    if type(value) is int:
         return "int" if value in INT32 else "long"
-    if kind is Code:
+    if type(value) is Code:
         return "javascript" if value.scope is None else "javascriptWithScope"
     return "missing" if value is MISSING else "object"
 
@@ -121,9 +122,9 @@ def order_of(value: object) -> bytes:
     return b"\x0f" if value is MISSING else key_bytes(value)
 
 
-def unique(values: Iterable[Any]) -> dict[bytes, Any]:
+def unique(values: Iterable[T]) -> dict[bytes, T]:
     """The first of each set of equal values, by its key."""
-    found: dict[bytes, Any] = {}
+    found: dict[bytes, T] = {}
     for value in values:
         found.setdefault(key_bytes(value), value)
     return found

@@ -19,7 +19,7 @@ _PARTIAL_OPERATORS: Final = {"$eq", "$gt", "$gte", "$lt", "$lte", "$in", "$type"
 
 
 def checked_definition(model: Doc) -> Doc:
-    """From an `IndexModel`'s document to what `list_indexes` gives."""
+    """Check an `IndexModel`'s document, and give it as `list_indexes` will."""
     given = options_of(
         "an index", model, "key name", "unique sparse partialFilterExpression background v"
     )
@@ -56,7 +56,7 @@ def _check_partial(condition: Doc) -> None:
 
 
 def create_index(table: Table, spec: Doc) -> None:
-    """Creating one that is there changes nothing."""
+    """Build the index, unless the table already has the very same one."""
     if spec["key"] == ID_INDEX.spec["key"]:
         if len(spec) > len(ID_INDEX.spec):
             raise refusal(

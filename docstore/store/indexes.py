@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Any, Final, Self
+from typing import Final, Self
 
 from pymongo.errors import DuplicateKeyError, OperationFailure, WriteError
 
@@ -11,7 +11,7 @@ from docstore.language.expressions import new_scope
 from docstore.language.filters import Filter, compile_clause
 from docstore.language.paths import NO_ELEMENT, Path, combinations, descend, fields_of, split
 from docstore.language.sorts import ascending_key
-from docstore.language.values import MISSING, Doc
+from docstore.language.values import MISSING, Array, Doc
 from mapreduce.data.encoding import encode
 from mapreduce.errors import brief, codes
 from mapreduce.native import plain, read_bson
@@ -22,7 +22,7 @@ from mapreduce.native.fields import Fields, union
 class Index:
     number: int
     spec: Doc
-    """As `list_indexes` gives it."""
+    """The index's definition, as `list_indexes` gives it."""
     arrays: frozenset[str] = frozenset()
     """The fields on which some document has had an array."""
 
@@ -54,7 +54,7 @@ class Index:
     def fields(self) -> Fields:
         return union(self.partial.fields, *map(fields_of, self.paths.values()))
 
-    def entries(self, document: Doc) -> dict[bytes, list[Any]]:
+    def entries(self, document: Doc) -> dict[bytes, Array]:
         """Each key, with the values that it spells. Every field ascends, whatever its direction."""
         if not self.partial.matches(document):
             return {}
@@ -74,7 +74,7 @@ class Index:
         arrays = {name for name in paths if type(descend(document, paths[name])[0]) is list}
         return self if arrays <= self.arrays else replace(self, arrays=self.arrays | arrays)
 
-    def duplicate(self, collection: str, row: list[Any]) -> WriteError:
+    def duplicate(self, collection: str, row: Array) -> WriteError:
         shown = [None if value in (MISSING, NO_ELEMENT) else value for value in row]
         values = plain(dict(zip(self.paths, shown, strict=True)))
         key = ", ".join(f"{name}: {brief(value)}" for name, value in values.items())
@@ -86,7 +86,7 @@ class Index:
 ID_INDEX: Final = Index(0, {"v": 2, "key": {"_id": 1}, "name": "_id_"})
 
 
-def write_error(message: str, code: int, **details: Any) -> WriteError:
+def write_error(message: str, code: int, **details: object) -> WriteError:
     kind = DuplicateKeyError if code == codes.DUPLICATE_KEY else WriteError
     return kind(message, code, {"code": code, "errmsg": message, **details})
 

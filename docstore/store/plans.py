@@ -15,7 +15,8 @@ from docstore.store.table import Table
 from mapreduce.native import read_bson
 from mapreduce.native.fields import union
 
-# Measured: a row costs about ten times as much by its position as in a scan, and in order fifty.
+# As measured, fetching a row by its position costs about ten times what it costs in a scan, and
+# fetching it in an index's order about fifty times. So an index pays only for a small share.
 _SHARE_BY_POSITION: Final = 10
 _SHARE_IN_ORDER: Final = 50
 _ALWAYS_CHEAP: Final = 200
@@ -40,7 +41,7 @@ class Plan:
 
 
 def searches(table: Table, query: Clause) -> list[Search]:
-    """The most exact come first."""
+    """Give a search for each index that may serve, those with the most fields fixed first."""
     bounds, _ = bounds_of(query)
     found = (_search(index, query, bounds) for index in (ID_INDEX, *table.indexes))
     return sorted(
@@ -52,7 +53,9 @@ def _search(index: Index, query: Clause, bounds: list[Bound]) -> Search | None:
     prefixes, ranges, fixed, used = [b""], [(b"", AFTER)], 0, []
     for name, path in index.paths.items():
         own = [bound.ranges for bound in bounds if bound.path == name]
-        if name in index.arrays:  # Each bound may be met by another element, and null by none.
+        if name in index.arrays:
+            # In an array each bound may be met by another element, so only one can be used. A bound
+            # that allows null is no use either, since it may be met without any entry in the index.
             is_indexed = any(part.isdigit() for part in path[1:])
             own = [each for each in own if not is_indexed and not has_null(each)][:1]
         if not own or len(prefixes) * len(allowed := overlap(own)) > _MOST_RANGES:
@@ -73,7 +76,7 @@ def _search(index: Index, query: Clause, bounds: list[Bound]) -> Search | None:
 
 
 def plan(table: Table, selection: Selection) -> Plan | None:
-    """None means that a scan is quicker."""
+    """Find the rows to read through the best index, or give None if a scan is quicker."""
     if not selection.query and not selection.sort:
         return None
     candidates, best = searches(table, parse_filter(dict(selection.query))), None

@@ -7,7 +7,7 @@ import random
 from collections.abc import Callable
 from decimal import Decimal
 from functools import partial, reduce
-from typing import Any, Final
+from typing import Final
 
 from bson import Int64
 
@@ -30,7 +30,7 @@ from mapreduce.errors import codes, refusal
 from mapreduce.native.scalars import DECIMAL128
 
 
-def _add(*operands: Any) -> Any:
+def _add(*operands: object) -> object:
     total: Number | None = None
     has_date = False
     for operand in operands:
@@ -56,7 +56,7 @@ def _whole_millis(number: Number) -> int:
     return int(Decimal(number).to_integral_value(rounding))
 
 
-def _subtract(left: Any, right: Any) -> Any:
+def _subtract(left: object, right: object) -> object:
     if is_number(left) and is_number(right):
         return minus(left, right)
     if is_null(left) or is_null(right):

@@ -1,8 +1,8 @@
-"""Expressions on arrays."""
+"""Expressions on arrays, and on arrays taken as sets."""
 
 from functools import partial
 from itertools import chain
-from typing import Any, Final
+from typing import Final
 
 from docstore.language.expressions.scope import Operator, Scope, options_of
 from docstore.language.expressions.signatures import ABSENT, Members, mismatch, positional
@@ -15,7 +15,9 @@ from docstore.language.values import (
     Doc,
     Expression,
     is_null,
+    is_true,
     order_of,
+    unique,
     whole,
 )
 from mapreduce.errors import codes, refusal
@@ -23,26 +25,26 @@ from mapreduce.errors import codes, refusal
 _LONGEST_RANGE = 6_500_000  # A server's 100 MB.
 
 
-def _int32(name: str, value: Any, position: int, least: int = INT32.start) -> int:
+def _int32(name: str, value: object, position: int, least: int = INT32.start) -> int:
     number = whole(value)
     if number is None or not least <= number < INT32.stop:
         raise mismatch(name, f"a whole number from {least} to {INT32[-1]}", value, position)
     return number
 
 
-def search_bounds(name: str, start: Any, end: Any, position: int = 2) -> tuple[int, int]:
+def search_bounds(name: str, start: object, end: object, position: int = 2) -> tuple[int, int]:
     return _int32(name, start, position, least=0), _int32(name, end, position + 1, least=0)
 
 
-def _element_at(array: Array, index: int) -> Any:
+def _element_at(array: Array, index: int) -> object:
     return array[index] if -len(array) <= _int32("$arrayElemAt", index, 1) < len(array) else MISSING
 
 
-def _end(index: int, array: Array) -> Any:
+def _end(index: int, array: Array) -> object:
     return array[index] if array else MISSING
 
 
-def _slice(array: Array, first: int, count: Any = ABSENT) -> Array | None:
+def _slice(array: Array, first: int, count: object = ABSENT) -> Array | None:
     _int32("$slice", first, 1)
     if count is ABSENT:
         return array[first:] if first < 0 else array[:first]
@@ -62,11 +64,11 @@ def _size(array: Array) -> int:
     return len(array)
 
 
-def _in(value: Any, members: Members) -> bool:
+def _in(value: object, members: Members) -> bool:
     return order_of(value) in members
 
 
-def _index_of(members: Members, value: Any, start: Any = 0, end: Any = INT32[-1]) -> int:
+def _index_of(members: Members, value: object, start: object = 0, end: object = INT32[-1]) -> int:
     wanted, array = order_of(value), members.array
     start, end = search_bounds("$indexOfArray", start, end)
     indexes = range(max(start, members.places.get(wanted, end)), min(end, len(array)))
@@ -85,13 +87,13 @@ def _range(start: int, end: int, step: int = 1) -> Array:
     return list(numbers)
 
 
-def _sort_array(name: str, operand: Any, scope: Scope) -> Expression:
+def _sort_array(name: str, operand: object, scope: Scope) -> Expression:
     given = options_of(name, operand, "input sortBy")
     sort = element_sorter(given["sortBy"])
     return over_array(name, scope.compile(given["input"]), lambda array, _: sort(array))
 
 
-def _zip(name: str, operand: Any, scope: Scope) -> Expression:
+def _zip(name: str, operand: object, scope: Scope) -> Expression:
     given = options_of(name, operand, "inputs", "useLongestLength defaults")
     specs, is_padded = given["inputs"], given.get("useLongestLength", False)
     if not isinstance(specs, list) or not specs or not isinstance(is_padded, bool):
@@ -136,4 +138,45 @@ OPERATORS: Final[dict[str, Operator]] = {
     "$range": positional(_range, nulls=False),
     "$sortArray": _sort_array,
     "$zip": _zip,
+}
+
+
+def _union(*arrays: Array) -> Array:
+    found = unique(element for array in arrays for element in array)
+    return [found[key] for key in sorted(found)]
+
+
+def _intersection(*sets: Members) -> Array:
+    fewest = min(sets, key=len, default=())
+    return [sets[0][key] for key in sorted(fewest) if all(key in each for each in sets)]
+
+
+def _difference(left: Members, right: Members) -> Array:
+    return [value for key, value in left.items() if key not in right]
+
+
+def _equals(first: Members, second: Members, *others: Members) -> bool:
+    return all(first.keys() == other.keys() for other in (second, *others))
+
+
+def _is_subset(part: Members, whole: Members) -> bool:
+    return part.keys() <= whole.keys()
+
+
+def _all_true(array: Array) -> bool:
+    return all(map(is_true, array))
+
+
+def _any_true(array: Array) -> bool:
+    return any(map(is_true, array))
+
+
+SET_OPERATORS: Final[dict[str, Operator]] = {
+    "$setUnion": positional(_union),
+    "$setIntersection": positional(_intersection),
+    "$setDifference": positional(_difference),
+    "$setEquals": positional(_equals, nulls=False),
+    "$setIsSubset": positional(_is_subset, nulls=False),
+    "$allElementsTrue": positional(_all_true, nulls=False),
+    "$anyElementTrue": positional(_any_true, nulls=False),
 }

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from datetime import datetime
 from decimal import Decimal
 from functools import partial
-from typing import Any, Final
+from typing import Final
 
 from bson import UUID_SUBTYPE, Binary, Int64, ObjectId
 from pymongo.errors import OperationFailure
@@ -35,19 +35,20 @@ _INTEGER = re.compile(r"[-+]?[0-9]{1,100}")
 _REAL = re.compile(r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|inf|infinity|nan)", re.I)
 
 
-def _integer(within: range, value: Any) -> int:
-    is_spelt = type(value) is str and _INTEGER.fullmatch(value)
-    number = int(value) if is_spelt or isinstance(value, bool) else truncated(value)
+def _integer(within: range, value: object) -> int:
+    if isinstance(value, bool) or (type(value) is str and _INTEGER.fullmatch(value)):
+        value = int(value)
+    number = truncated(value)
     if number is None or number not in within:
         raise ValueError
     return number
 
 
-def _to_long(value: Any) -> Int64:
+def _to_long(value: object) -> Int64:
     return Int64(millis_of(value) if isinstance(value, Date) else _integer(INT64, value))
 
 
-def _to_decimal(value: Any) -> Decimal:
+def _to_decimal(value: object) -> Decimal:
     if type(value) is str and _REAL.fullmatch(value):
         number = DECIMAL128.create_decimal(value)
         if number.is_infinite() and "i" not in value.lower():
@@ -56,7 +57,7 @@ def _to_decimal(value: Any) -> Decimal:
     return as_decimal(value) if is_number(value) else Decimal(int(_to_long(value)))
 
 
-def _to_double(value: Any) -> float:
+def _to_double(value: object) -> float:
     if not is_number(value) and not (type(value) is str and _REAL.fullmatch(value)):
         return float(_to_long(value))
     if math.isinf(number := float(value)) and "i" not in str(value).lower():
@@ -64,7 +65,7 @@ def _to_double(value: Any) -> float:
     return number
 
 
-def to_string(value: Any) -> str:
+def to_string(value: object) -> str:
     if type(value) is float:
         spelt = repr(value).removesuffix(".0")
         return spelt.replace("inf", "Infinity").replace("nan", "NaN")
@@ -79,7 +80,7 @@ def to_string(value: Any) -> str:
     raise ValueError
 
 
-def _to_date(value: Any) -> Date:
+def _to_date(value: object) -> Date:
     if type(value) is str:
         return parsed_date(value)
     if is_long(value) or type(value) in (float, Decimal):
@@ -89,13 +90,13 @@ def _to_date(value: Any) -> Date:
     return date
 
 
-def _to_object_id(value: Any) -> ObjectId:
+def _to_object_id(value: object) -> ObjectId:
     if not isinstance(value, str | ObjectId) or not ObjectId.is_valid(value):
         raise ValueError
     return ObjectId(value)
 
 
-_CONVERTERS: Final[dict[str, Callable[[Any], Any]]] = {
+_CONVERTERS: Final[dict[str, Callable[[object], object]]] = {
     "bool": is_true,
     "int": partial(_integer, INT32),
     "long": _to_long,
@@ -107,7 +108,9 @@ _CONVERTERS: Final[dict[str, Callable[[Any], Any]]] = {
 }
 
 
-def _convert(input: Any, to: Any, on_error: Any = ABSENT, on_null: Any = None) -> Any:
+def _convert(
+    input: object, to: object, on_error: object = ABSENT, on_null: object = None
+) -> object:
     if is_number(to):
         to = next((name for name, code in TYPE_CODES.items() if code == whole(to)), to)
     if not is_null(to) and (type(to) is not str or to not in _CONVERTERS):
@@ -115,7 +118,7 @@ def _convert(input: Any, to: Any, on_error: Any = ABSENT, on_null: Any = None) -
     if is_null(input):
         return on_null
     try:
-        return None if is_null(to) else _CONVERTERS[to](input)
+        return _CONVERTERS[to](input) if isinstance(to, str) else None
     except (ValueError, OperationFailure):
         if on_error is not ABSENT:
             return on_error

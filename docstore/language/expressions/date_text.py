@@ -16,6 +16,7 @@ from docstore.language.values import is_null
 from mapreduce.errors import brief, codes, refusal
 
 _UNSAID: Any = None
+"""The default of an operand whose annotation must name one type, as `named` reads it."""
 _NUMBERS: Final = {
     "Y": ("year", 4),
     "m": ("month", 2),
@@ -45,8 +46,8 @@ def iso_text(moment: datetime) -> str:
 
 
 def _to_string(
-    date: Any, format: str = _UNSAID, timezone: tzinfo = UTC, on_null: Any = None
-) -> Any:
+    date: object, format: str = _UNSAID, timezone: tzinfo = UTC, on_null: object = None
+) -> object:
     if is_null(date):
         return on_null
     if (moment := as_datetime(date)) is None:
@@ -70,12 +71,12 @@ def _to_string(
 
 
 def _from_string(
-    date_string: Any,
+    date_string: object,
     format: str = _UNSAID,
     timezone: tzinfo = _UNSAID,
-    on_error: Any = ABSENT,
-    on_null: Any = None,
-) -> Any:
+    on_error: object = ABSENT,
+    on_null: object = None,
+) -> object:
     if is_null(date_string):
         return on_null
     try:

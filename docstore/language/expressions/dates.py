@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import partial, wraps
 from operator import attrgetter
-from typing import Any, Final
+from typing import Final
 
 from bson import Int64
 
@@ -42,11 +42,11 @@ PARTS: Final[dict[str, Callable[[datetime], int]]] = {
 }
 
 
-def calendrical(function: Callable[..., Any]) -> Operator:
+def calendrical(function: Callable[..., object]) -> Operator:
     """Like `named`, for a function whose result may leave Python's calendar."""
 
     @wraps(function)
-    def checked(*operands: Any) -> Any:
+    def checked(*operands: object) -> object:
         try:
             return function(*operands)
         except (OverflowError, ValueError):
@@ -63,7 +63,7 @@ def _part(read: Callable[[datetime], int]) -> Operator:
 
     with_options = calendrical(part)
 
-    def build(name: str, operand: Any, scope: Scope) -> Expression:
+    def build(name: str, operand: object, scope: Scope) -> Expression:
         if isinstance(operand, list):
             if len(operand) != 1:
                 raise mismatch(name, "one operand", operand)
@@ -75,7 +75,7 @@ def _part(read: Callable[[datetime], int]) -> Operator:
     return build
 
 
-def _to_parts(date: datetime, timezone: tzinfo = UTC, iso8601: Any = False) -> Doc | None:
+def _to_parts(date: datetime, timezone: tzinfo = UTC, iso8601: object = False) -> Doc | None:
     if is_null(iso8601):
         return None
     if not isinstance(iso8601, bool):
@@ -122,7 +122,7 @@ def _from_iso_week(
 _FROM_CALENDAR, _FROM_ISO_WEEK = calendrical(_from_calendar), calendrical(_from_iso_week)
 
 
-def _from_parts(name: str, operand: Any, scope: Scope) -> Expression:
+def _from_parts(name: str, operand: object, scope: Scope) -> Expression:
     is_iso = isinstance(operand, dict) and "isoWeekYear" in operand
     return (_FROM_ISO_WEEK if is_iso else _FROM_CALENDAR)(name, operand, scope)
 

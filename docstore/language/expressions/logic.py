@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Iterable
 from datetime import datetime
 from functools import partial
-from typing import Any, Final
+from typing import Final
 
 from docstore.language.expressions.scope import Operator, Scope, options_of
 from docstore.language.expressions.signatures import mismatch, operands_of, positional
@@ -14,8 +14,8 @@ from mapreduce.errors import codes, refusal
 _ORDERED_AS_IN_PYTHON: Final = frozenset({int, str, datetime})
 
 
-def _comparison(relation: Callable[[Any, Any], Any]) -> Operator:
-    def compare(left: Any, right: Any) -> Any:
+def _comparison(relation: Callable[..., int]) -> Operator:
+    def compare(left: object, right: object) -> object:
         if type(left) is type(right) and type(left) in _ORDERED_AS_IN_PYTHON:
             return relation(left, right)
         return relation(order_of(left), order_of(right))
@@ -24,13 +24,13 @@ def _comparison(relation: Callable[[Any, Any], Any]) -> Operator:
 
 
 def _quantified(
-    quantifier: Callable[[Iterable[bool]], bool], name: str, operand: Any, scope: Scope
+    quantifier: Callable[[Iterable[bool]], bool], name: str, operand: object, scope: Scope
 ) -> Expression:
     tests = list(map(scope.compile, operands_of(operand)))
     return lambda document: quantifier(is_true(test(document)) for test in tests)
 
 
-def _cond(name: str, operand: Any, scope: Scope) -> Expression:
+def _cond(name: str, operand: object, scope: Scope) -> Expression:
     if not isinstance(operand, list):
         given = options_of(name, operand, "if then else")
         operand = given["if"], given["then"], given["else"]
@@ -40,15 +40,15 @@ def _cond(name: str, operand: Any, scope: Scope) -> Expression:
     return lambda document: (then if is_true(test(document)) else otherwise)(document)
 
 
-def _if_null(name: str, operand: Any, scope: Scope) -> Expression:
+def _if_null(name: str, operand: object, scope: Scope) -> Expression:
     if len(operands_of(operand)) < 2:
         raise refusal(
             f"{name} takes at least 2 operands: a value, and its stand-in",
             codes.IF_NULL_OPERAND_COUNT,
         )
-    *choices, last = map(scope.compile, operand)
+    *choices, last = map(scope.compile, operands_of(operand))
 
-    def evaluate(document: Doc) -> Any:
+    def evaluate(document: Doc) -> object:
         for choice in choices:
             if not is_null(value := choice(document)):
                 return value
@@ -57,7 +57,7 @@ def _if_null(name: str, operand: Any, scope: Scope) -> Expression:
     return evaluate
 
 
-def _switch(name: str, operand: Any, scope: Scope) -> Expression:
+def _switch(name: str, operand: object, scope: Scope) -> Expression:
     given = options_of(name, operand, "branches", "default")
     if not isinstance(given["branches"], list) or not given["branches"]:
         raise mismatch(name, "a list of one or more branches", given["branches"])
@@ -65,7 +65,7 @@ def _switch(name: str, operand: Any, scope: Scope) -> Expression:
     branches = [(scope.compile(each["case"]), scope.compile(each["then"])) for each in checked]
     default = scope.compile(given["default"]) if "default" in given else None
 
-    def evaluate(document: Doc) -> Any:
+    def evaluate(document: Doc) -> object:
         for test, then in branches:
             if is_true(test(document)):
                 return then(document)

@@ -1,6 +1,6 @@
 """Expressions on documents."""
 
-from typing import Any, Final
+from typing import Final
 
 from docstore.language.expressions.scope import Operator, Scope, is_call
 from docstore.language.expressions.signatures import mismatch, named, positional
@@ -25,7 +25,7 @@ def _to_object(array: Array) -> Doc:
     return result
 
 
-def _field_of(field: Any, input: Any) -> Any:
+def _field_of(field: object, input: object) -> object:
     if type(field) is not str:
         raise mismatch("$getField", "a string", field)
     if input is None:
@@ -33,19 +33,19 @@ def _field_of(field: Any, input: Any) -> Any:
     return dict.get(input, field, MISSING) if isinstance(input, dict) else MISSING
 
 
-def _get_field(name: str, operand: Any, scope: Scope) -> Expression:
+def _get_field(name: str, operand: object, scope: Scope) -> Expression:
     if not isinstance(operand, dict) or is_call(operand):
         operand = {"field": operand, "input": "$$CURRENT"}
     return named(_field_of)(name, operand, scope)
 
 
-def _set_field(field: Any, input: Doc, value: Any) -> Doc:
+def _set_field(field: object, input: Doc, value: object) -> Doc:
     if type(field) is not str or "\0" in field:
         raise mismatch("$setField", "a field's name", field)
     return {name: each for name, each in {**input, field: value}.items() if each is not MISSING}
 
 
-def _unset_field(field: Any, input: Doc) -> Doc:
+def _unset_field(field: object, input: Doc) -> Doc:
     return _set_field(field, input, MISSING)
 
 

@@ -30,14 +30,15 @@ def now() -> datetime:
 class Scope:
     """Compiles expressions, and notes what they read.
 
-    Variables are cells, so what it compiles serves one thread at a time.
+    A variable is a cell that is set during evaluation, so only one thread at a time may
+    evaluate what a scope has compiled.
     """
 
     operators: Mapping[str, Operator]
     variables: Mapping[str, Expression]
     reads: list[Fields] = field(default_factory=list)
     used: list[Expression] = field(default_factory=list)
-    """Each variable that has been mentioned."""
+    """Each variable that the compiled expressions refer to."""
     changing: tuple[Expression, ...] = ()
     """The variables that have no value until a document comes."""
 
@@ -51,7 +52,7 @@ class Scope:
         return {name: variable({}) for name, variable in self.variables.items()}
 
     def anew(self) -> "Scope":
-        """The same variables, for expressions on other documents."""
+        """Give a scope with the same variables, which notes what is read of other documents."""
         return replace(self, reads=[])
 
     def with_variables(self, names: Iterable[object]) -> tuple["Scope", list[Cell]]:

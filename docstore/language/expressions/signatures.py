@@ -7,7 +7,7 @@ from datetime import datetime, tzinfo
 from decimal import Decimal
 from functools import cache, cached_property
 from inspect import Parameter
-from typing import Any, Final, NamedTuple
+from typing import Final, NamedTuple
 
 from bson import Int64
 
@@ -34,7 +34,7 @@ ABSENT: Final = object()
 """The default of an operand for which leaving it out differs from every value."""
 
 
-class Members(dict[bytes, Any]):
+class Members(dict[bytes, object]):
     """An array operand that is searched: the first of each set of equal elements, by its key."""
 
     def __init__(self, array: Array) -> None:
@@ -47,10 +47,10 @@ class Members(dict[bytes, Any]):
 
 
 def _as_members(operand: Expression) -> Expression:
-    """A constant, a variable or a field in a loop gives one array many times. It is keyed once."""
+    """Key an array once, though a constant, a variable or a loop may give it many times."""
     last = Members([])
 
-    def evaluate(document: Doc) -> Any:
+    def evaluate(document: Doc) -> object:
         nonlocal last
         if type(value := operand(document)) is not list:
             return value
@@ -64,11 +64,11 @@ def _as_members(operand: Expression) -> Expression:
 class _Kind(NamedTuple):
     title: str
     types: frozenset[type]
-    convert: Callable[[Any], Any] = lambda value: None
+    convert: Callable[[object], object] = lambda value: None
     prepare: Callable[[Expression], Expression] = lambda operand: operand
 
 
-_KINDS: Final[dict[Any, _Kind]] = {
+_KINDS: Final[dict[object, _Kind]] = {
     Number: _Kind("a number", frozenset({int, Int64, float, Decimal})),
     int: _Kind("a whole number", frozenset({int}), whole),
     str: _Kind("a string", frozenset({str})),
@@ -84,7 +84,7 @@ _KINDS: Final[dict[Any, _Kind]] = {
 }
 
 
-def mismatch(name: str, wanted: str, value: Any, position: int = 0) -> Exception:
+def mismatch(name: str, wanted: str, value: object, position: int = 0) -> Exception:
     """The error for an operator's operand at `position`, which chooses the server's code."""
     found = "a missing field" if value is MISSING else brief(value)
     return refusal(
@@ -101,19 +101,19 @@ def _fault(value: object) -> codes.Fault:
     return codes.Fault.OUT_OF_RANGE if is_an_int else codes.Fault.NOT_AN_INT
 
 
-def operands_of(operand: Any) -> Array:
+def operands_of(operand: object) -> Array:
     return operand if isinstance(operand, list) else [operand]
 
 
 @cache
-def _parameters(function: Callable[..., Any]) -> list[Parameter]:
+def _parameters(function: Callable[..., object]) -> list[Parameter]:
     return list(inspect.signature(function).parameters.values())
 
 
-def positional(function: Callable[..., Any], nulls: bool = True) -> Operator:
+def positional(function: Callable[..., object], nulls: bool = True) -> Operator:
     """Takes a list of operands. With `nulls`, a null where a type is named gives null."""
 
-    def build(name: str, operand: Any, scope: Scope) -> Expression:
+    def build(name: str, operand: object, scope: Scope) -> Expression:
         specs, parameters = operands_of(operand), _parameters(function)
         is_variadic = bool(parameters) and parameters[-1].kind is Parameter.VAR_POSITIONAL
         least = sum(each.default is Parameter.empty for each in parameters) - is_variadic
@@ -130,10 +130,10 @@ def positional(function: Callable[..., Any], nulls: bool = True) -> Operator:
     return build
 
 
-def named(function: Callable[..., Any], nulls: bool = True) -> Operator:
+def named(function: Callable[..., object], nulls: bool = True) -> Operator:
     """Takes a document of operands, named as the parameters are, in camel case."""
 
-    def build(name: str, operand: Any, scope: Scope) -> Expression:
+    def build(name: str, operand: object, scope: Scope) -> Expression:
         parameters = {
             re.sub("_(.)", lambda letter: letter[1].upper(), each.name): each
             for each in _parameters(function)
@@ -152,13 +152,13 @@ def named(function: Callable[..., Any], nulls: bool = True) -> Operator:
 
 def _call(
     name: str,
-    function: Callable[..., Any],
+    function: Callable[..., object],
     operands: Sequence[Expression],
     kinds: Sequence[_Kind | None],
     nulls: bool,
     is_variadic: bool,
 ) -> Expression:
-    def otherwise(*values: Any) -> Any:
+    def otherwise(*values: object) -> object:
         pairs = list(zip(values, kinds, strict=False))
         # A list of any length is read from the left, so a wrong type may come before a null.
         if nulls and not is_variadic and any(kind and is_null(value) for value, kind in pairs):

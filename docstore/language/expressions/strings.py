@@ -1,21 +1,25 @@
 """Expressions on strings. As on a server, only ASCII letters have a case."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sized
 from datetime import datetime
-from functools import partial
-from typing import Any, Final
+from functools import lru_cache, partial
+from typing import AnyStr, Final
+
+from bson import Regex
+from pcre2._cy import PCRE2Code
 
 from docstore.language.expressions.arrays import search_bounds
 from docstore.language.expressions.conversions import to_string
 from docstore.language.expressions.scope import Operator
 from docstore.language.expressions.signatures import mismatch, named, positional
-from docstore.language.values import INT32, Array, Number, is_null, is_number, truncated
+from docstore.language.regexes import compile_regex, matches_in, with_options
+from docstore.language.values import INT32, Array, Doc, Number, is_null, is_number, truncated
 from mapreduce.errors import codes, refusal
 
 _SPACES = "\0\t\n\v\f\r \xa0\u1680" + "".join(map(chr, range(0x2000, 0x200B)))
 
 
-def _as_text(name: str, value: Any) -> str:
+def _as_text(name: str, value: object) -> str:
     """The oldest operators take a number or a date too, and null for an empty string."""
     if type(value) is float:
         return f"{value:g}"
@@ -36,21 +40,21 @@ def _split(text: str, separator: str) -> Array:
     return text.split(separator)
 
 
-def _recased(name: str, change: Callable[[bytes], bytes], text: Any) -> str:
+def _recased(name: str, change: Callable[[bytes], bytes], text: object) -> str:
     return change(_as_text(name, text).encode()).decode()
 
 
-def _compare_ignoring_case(left: Any, right: Any) -> int:
+def _compare_ignoring_case(left: object, right: object) -> int:
     first, second = (_as_text("$strcasecmp", text).encode().upper() for text in (left, right))
     return (first > second) - (first < second)
 
 
-def _code_points(text: Any, start: int, count: int) -> str:
+def _code_points(text: object, start: int, count: int) -> str:
     start, count = search_bounds("$substrCP", start, count, position=1)
     return _as_text("$substrCP", text)[start : start + count]
 
 
-def _bytes(text: Any, start: Number, count: Number) -> str:
+def _bytes(text: object, start: Number, count: Number) -> str:
     first, length = truncated(start), truncated(count)
     if first is None or first < 0:
         raise mismatch("$substrBytes", "a start from 0", start, 1)
@@ -66,36 +70,59 @@ def _bytes(text: Any, start: Number, count: Number) -> str:
         raise refusal("$substrBytes would cut a character in two; use $substrCP", code) from None
 
 
-def _length(measure: Callable[[str], Any], text: str) -> int:
+def _length(measure: Callable[[str], Sized], text: str) -> int:
     return len(measure(text))
 
 
 def _index_of(
     name: str,
-    measure: Callable[[str], Any],
+    measure: Callable[[str], AnyStr],
     text: str,
-    part: Any,
-    start: Any = 0,
-    end: Any = INT32[-1],
+    part: object,
+    start: object = 0,
+    end: object = INT32[-1],
 ) -> int:
     if type(part) is not str:
         raise mismatch(name, "a string to find", part, 1)
-    return int(measure(text).find(measure(part), *search_bounds(name, start, end)))
+    return measure(text).find(measure(part), *search_bounds(name, start, end))
 
 
-def _replace(name: str, count: int, input: Any, find: Any, replacement: Any) -> str | None:
+def _replace(name: str, count: int, input: object, find: object, replacement: object) -> str | None:
     for position, value in enumerate((input, find, replacement)):
         if type(value) is not str and not is_null(value):
             raise mismatch(name, "strings", value, position)
     if any(map(is_null, (input, find, replacement))):
         return None
-    return str(input).replace(find, replacement, count)
+    return str(input).replace(str(find), str(replacement), count)
 
 
-def _trim(strip: Callable[[str, str], str], input: str, chars: Any = _SPACES) -> str | None:
+def _trim(strip: Callable[[str, str], str], input: str, chars: object = _SPACES) -> str | None:
     if type(chars) is not str and not is_null(chars):
         raise mismatch("$trim", "a string of characters", chars, 1)
-    return None if is_null(chars) else strip(input, chars)
+    return strip(input, chars) if isinstance(chars, str) else None
+
+
+@lru_cache(maxsize=256)
+def _compiled(pattern: str, flags: int, options: str) -> PCRE2Code:
+    regex = Regex(pattern, flags)
+    return compile_regex(with_options(regex, options) if options else regex, 51111)
+
+
+def _search(
+    name: str,
+    answer: Callable[[Iterator[Doc]], object],
+    input: object,
+    regex: object,
+    options: object = None,
+) -> object:
+    for at, (value, kinds) in enumerate([(input, str), (regex, str | Regex), (options, str)]):
+        if not isinstance(value, kinds) and not is_null(value):
+            raise mismatch(name, "strings", value, at)
+    if is_null(regex):
+        return answer(iter(()))
+    text, flags = (regex.pattern, regex.flags) if isinstance(regex, Regex) else (regex, 0)
+    pattern = _compiled(text, flags, "" if is_null(options) else options)
+    return answer(matches_in(input, pattern) if isinstance(input, str) else iter(()))
 
 
 OPERATORS: Final[dict[str, Operator]] = {
@@ -116,4 +143,7 @@ OPERATORS: Final[dict[str, Operator]] = {
     "$trim": named(partial(_trim, str.strip)),
     "$ltrim": named(partial(_trim, str.lstrip)),
     "$rtrim": named(partial(_trim, str.rstrip)),
+    "$regexMatch": named(partial(_search, "$regexMatch", any)),
+    "$regexFind": named(partial(_search, "$regexFind", lambda found: next(found, None))),
+    "$regexFindAll": named(partial(_search, "$regexFindAll", list)),
 }

@@ -1,7 +1,7 @@
 """The accumulators that are also expressions, over an array or over their operands."""
 
 from functools import partial
-from typing import Any, Final
+from typing import Final
 
 from docstore.language.accumulator_states import (
     Deviation,
@@ -30,13 +30,13 @@ SUMMARIES: Final[dict[str, Start]] = {
 PICKS: Final = {"$firstN": FirstN, "$lastN": LastN, "$minN": MinN, "$maxN": MaxN}
 
 
-def checked_count(name: str, value: Any) -> int:
+def checked_count(name: str, value: object) -> int:
     if (count := whole(value) or 0) < 1:
         raise mismatch(name, "a whole number from 1", value, 1)
     return count
 
 
-def percentile_of(name: str, operand: Any, scope: Scope) -> tuple[object, Start]:
+def percentile_of(name: str, operand: object, scope: Scope) -> tuple[object, Start]:
     """The input of a `$median` or a `$percentile`, and what starts its state."""
     given = options_of(name, operand, "input method" + " p" * (name == "$percentile"))
     if given["method"] != "approximate":
@@ -65,7 +65,7 @@ def _picking(name: str) -> Operator:
     return named(pick, nulls=False)
 
 
-def _percentile(name: str, operand: Any, scope: Scope) -> Expression:
+def _percentile(name: str, operand: object, scope: Scope) -> Expression:
     spec, start = percentile_of(name, operand, scope)
     return _of_operands(start)(name, [spec], scope)
 

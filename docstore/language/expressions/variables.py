@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from itertools import islice
-from typing import Any, Final
+from typing import Final
 
 from docstore.language.expressions.scope import Operator, Scope, options_of
 from docstore.language.expressions.signatures import mismatch
 from docstore.language.values import MISSING, Array, Doc, Expression, is_null, is_true, whole
 
 
-def bindings(what: str, spec: Any, scope: Scope) -> tuple[Scope, Callable[[Doc], None]]:
+def bindings(what: str, spec: object, scope: Scope) -> tuple[Scope, Callable[[Doc], None]]:
     """A scope with more variables, and the function that sets them from a document."""
     if not isinstance(spec, dict):
         raise mismatch(what, "a document of variables", spec)
@@ -23,20 +23,20 @@ def bindings(what: str, spec: Any, scope: Scope) -> tuple[Scope, Callable[[Doc],
     return inner, bind
 
 
-def _let(name: str, operand: Any, scope: Scope) -> Expression:
+def _let(name: str, operand: object, scope: Scope) -> Expression:
     given = options_of(name, operand, "vars in")
     inner, bind = bindings(name, given["vars"], scope)
     body = inner.compile(given["in"])
 
-    def evaluate(document: Doc) -> Any:
+    def evaluate(document: Doc) -> object:
         bind(document)
         return body(document)
 
     return evaluate
 
 
-def over_array(name: str, source: Expression, loop: Callable[[Array, Doc], Any]) -> Expression:
-    def evaluate(document: Doc) -> Any:
+def over_array(name: str, source: Expression, loop: Callable[[Array, Doc], object]) -> Expression:
+    def evaluate(document: Doc) -> object:
         if type(array := source(document)) is list:
             return loop(array, document)
         if is_null(array):
@@ -46,7 +46,7 @@ def over_array(name: str, source: Expression, loop: Callable[[Array, Doc], Any])
     return evaluate
 
 
-def _map(name: str, operand: Any, scope: Scope) -> Expression:
+def _map(name: str, operand: object, scope: Scope) -> Expression:
     given = options_of(name, operand, "input in", "as")
     inner, [this] = scope.with_variables([given.get("as", "this")])
     body = inner.compile(given["in"])
@@ -60,13 +60,13 @@ def _map(name: str, operand: Any, scope: Scope) -> Expression:
     return over_array(name, scope.compile(given["input"]), loop)
 
 
-def _filter(name: str, operand: Any, scope: Scope) -> Expression:
+def _filter(name: str, operand: object, scope: Scope) -> Expression:
     given = options_of(name, operand, "input cond", "as limit")
     inner, [this] = scope.with_variables([given.get("as", "this")])
     test, limit = inner.compile(given["cond"]), scope.compile(given.get("limit"))
 
     def loop(array: Array, document: Doc) -> Array:
-        def passes(element: Any) -> bool:
+        def passes(element: object) -> bool:
             this.value = element
             return is_true(test(document))
 
@@ -78,12 +78,12 @@ def _filter(name: str, operand: Any, scope: Scope) -> Expression:
     return over_array(name, scope.compile(given["input"]), loop)
 
 
-def _reduce(name: str, operand: Any, scope: Scope) -> Expression:
+def _reduce(name: str, operand: object, scope: Scope) -> Expression:
     given = options_of(name, operand, "input initialValue in")
     inner, [this, so_far] = scope.with_variables(["this", "value"])
     initial, body = scope.compile(given["initialValue"]), inner.compile(given["in"])
 
-    def loop(array: Array, document: Doc) -> Any:
+    def loop(array: Array, document: Doc) -> object:
         so_far.value = initial(document)
         for this.value in array:
             so_far.value = body(document)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from bson import Regex
 
@@ -127,13 +127,14 @@ def _edits(spec: Doc) -> tuple[list[tuple[Path, Modifier, bool]], list[tuple[Pat
 
 def _moves(document: Doc, source: Path, target: Path) -> list[tuple[Path, Modifier]]:
     if (value := value_at(document, source)) is MISSING:
-        return [(source, Modifier(lambda old: old, creates=False))]  # It fails on a dead end.
+        # Nothing moves, but a path that runs through a scalar must still be refused.
+        return [(source, Modifier(lambda old: old, creates=False))]
     if descend(document, source)[1] or descend(document, target)[1]:
         raise refusal(f"$rename cannot move {brief(value)} into or out of an array; use a pipeline")
     return [(source, UNSET), (target, setting(value))]
 
 
-def _as_a_server_orders(path: Path) -> list[Any]:
+def _as_a_server_orders(path: Path) -> list[str]:
     """New fields are added by name, and numbers by value."""
     return [part.zfill(20) if part.isdigit() else part for part in path]
 

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable
 from datetime import UTC
 from functools import partial
-from typing import Any, Final, NamedTuple
+from typing import Final, NamedTuple
 
 from bson import Regex, Timestamp
 
@@ -18,6 +18,7 @@ from docstore.language.sorts import element_sorter
 from docstore.language.values import (
     MISSING,
     Array,
+    Doc,
     Number,
     Predicate,
     is_number,
@@ -31,8 +32,8 @@ _BITWISE: Final = {"and": operator.and_, "or": operator.or_, "xor": operator.xor
 
 
 class Modifier(NamedTuple):
-    change: Callable[[Any], Any]
-    """Either value may be missing."""
+    change: Callable[[object], object]
+    """Gives a field's new value from its old one. Either of the two may be MISSING."""
     creates: bool = True
     """Whether it makes a path that is not there."""
 
@@ -40,15 +41,15 @@ class Modifier(NamedTuple):
 UNSET: Final = Modifier(lambda old: MISSING, creates=False)
 
 
-def setting(value: Any) -> Modifier:
+def setting(value: object) -> Modifier:
     return Modifier(lambda old: value)
 
 
-def _arithmetic(name: str, join: Callable[[Number, Number], Number], operand: Any) -> Modifier:
+def _arithmetic(name: str, join: Callable[[Number, Number], Number], operand: object) -> Modifier:
     if not is_number(operand):
         raise mismatch(name, "a number", operand)
 
-    def change(old: Any) -> Number:
+    def change(old: object) -> Number:
         if old is MISSING:
             return operand if join is plus else join(0, operand)
         if not is_number(old):
@@ -61,12 +62,12 @@ def _arithmetic(name: str, join: Callable[[Number, Number], Number], operand: An
     return Modifier(change)
 
 
-def _bounding(is_better: Callable[[bytes, bytes], bool], operand: Any) -> Modifier:
+def _bounding(is_better: Callable[[bytes, bytes], bool], operand: object) -> Modifier:
     key = order_of(operand)
     return Modifier(lambda old: operand if old is MISSING or is_better(key, order_of(old)) else old)
 
 
-def _current_date(operand: Any) -> Modifier:
+def _current_date(operand: object) -> Modifier:
     if isinstance(operand, bool) or operand == {"$type": "date"}:
         return setting(now())
     if operand != {"$type": "timestamp"}:
@@ -74,12 +75,12 @@ def _current_date(operand: Any) -> Modifier:
     return setting(Timestamp(now().replace(tzinfo=UTC), 1))
 
 
-def _bit(operand: Any) -> Modifier:
+def _bit(operand: object) -> Modifier:
     masks = options_of("$bit", operand, "", " ".join(_BITWISE))
     if not masks or not all(map(_is_integer, masks.values())):
         raise mismatch("$bit", "'and', 'or' or 'xor' with an integer", operand)
 
-    def change(old: Any) -> Any:
+    def change(old: object) -> object:
         if not _is_integer(value := 0 if old is MISSING else old):
             raise mismatch("$bit", "a field that holds an integer", old)
         for name, mask in masks.items():
@@ -89,12 +90,12 @@ def _bit(operand: Any) -> Modifier:
     return Modifier(change)
 
 
-def _is_integer(value: Any) -> bool:
+def _is_integer(value: object) -> bool:
     return isinstance(value, int) and not isinstance(value, bool)
 
 
 def _of_array(name: str, change: Callable[[Array], Array], creates: bool) -> Modifier:
-    def checked(old: Any) -> Array:
+    def checked(old: object) -> Array:
         old = [] if old is MISSING else old
         if type(old) is not list:
             raise mismatch(name, "a field that holds an array", old, 1)
@@ -103,7 +104,7 @@ def _of_array(name: str, change: Callable[[Array], Array], creates: bool) -> Mod
     return Modifier(checked, creates)
 
 
-def _each(name: str, operand: Any, others: str = "") -> dict[str, Any]:
+def _each(name: str, operand: object, others: str = "") -> Doc:
     if not isinstance(operand, dict) or "$each" not in operand:
         return {"$each": [operand]}
     if type(operand["$each"]) is not list:
@@ -111,7 +112,7 @@ def _each(name: str, operand: Any, others: str = "") -> dict[str, Any]:
     return options_of(name, operand, "$each", others)
 
 
-def _push(operand: Any) -> Modifier:
+def _push(operand: object) -> Modifier:
     given = _each("$push", operand, "$position $sort $slice")
     for name in given.keys() & {"$position", "$slice"}:
         if whole(given[name]) is None:
@@ -127,7 +128,7 @@ def _push(operand: Any) -> Modifier:
     return _of_array("$push", change, creates=True)
 
 
-def _add_to_set(operand: Any) -> Modifier:
+def _add_to_set(operand: object) -> Modifier:
     added = unique(_each("$addToSet", operand)["$each"])
 
     def change(old: Array) -> Array:
@@ -137,19 +138,19 @@ def _add_to_set(operand: Any) -> Modifier:
     return _of_array("$addToSet", change, creates=True)
 
 
-def _pop(operand: Any) -> Modifier:
+def _pop(operand: object) -> Modifier:
     if whole(operand) not in (1, -1):
         raise mismatch("$pop", "1 for the last element or -1 for the first", operand)
-    return _of_array("$pop", lambda old: old[:-1] if operand > 0 else old[1:], creates=False)
+    return _of_array("$pop", lambda old: old[:-1] if operand == 1 else old[1:], creates=False)
 
 
 def _without(name: str, is_unwanted: Predicate) -> Modifier:
     return _of_array(name, lambda old: [x for x in old if not is_unwanted(x)], creates=False)
 
 
-def _pull(operand: Any) -> Modifier:
+def _pull(operand: object) -> Modifier:
     if isinstance(operand, Regex) or (
-        is_call(operand) and not operand.keys() & TOP_LEVEL_OPERATORS
+        isinstance(operand, dict) and is_call(operand) and not operand.keys() & TOP_LEVEL_OPERATORS
     ):
         holds = compile_filter({"element": operand}).matches
         return _without("$pull", lambda element: holds({"element": element}))
@@ -159,14 +160,14 @@ def _pull(operand: Any) -> Modifier:
     return _without("$pull", one_of([operand]).test)
 
 
-def _pull_all(operand: Any) -> Modifier:
+def _pull_all(operand: object) -> Modifier:
     if type(operand) is not list:
         raise mismatch("$pullAll", "an array", operand)
     keys = unique(operand)
     return _without("$pullAll", lambda element: order_of(element) in keys)
 
 
-MODIFIERS: Final[dict[str, Callable[[Any], Modifier]]] = {
+MODIFIERS: Final[dict[str, Callable[[object], Modifier]]] = {
     "$set": setting,
     "$setOnInsert": setting,
     "$unset": lambda operand: UNSET,

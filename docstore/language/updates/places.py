@@ -18,7 +18,7 @@ _IDENTIFIER: Final = re.compile(r"[a-z][a-zA-Z0-9]*")
 _MOST_PADDING: Final = 1_500_000
 
 
-def update_path(dotted: Any) -> Path:
+def update_path(dotted: str) -> Path:
     path = split(dotted)
     if "" in path:
         raise refusal(
