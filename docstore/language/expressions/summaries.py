@@ -1,7 +1,7 @@
 """The accumulators that are also expressions, over an array or over their operands."""
 
 from functools import partial
-from typing import Final
+from typing import Any, Final
 
 from docstore.language.accumulator_states import (
     Deviation,
