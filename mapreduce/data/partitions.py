@@ -16,9 +16,10 @@ from mapreduce.native.fields import Fields
 
 T = TypeVar("T")
 
-# Bounds depend on the data alone, never on the machine, so that `combine` gives one answer.
+# Partitions are cut by these sizes, never by the number of cores, so `combine` gives one answer.
 PARTITION_BYTES = 16 * 1024 * 1024
-_STREAMED_BYTES = 2 * 1024 * 1024  # Smaller, since several wait in the parent.
+# A stream's partitions are smaller, since several of them wait in the parent's memory.
+_STREAMED_BYTES = 2 * 1024 * 1024
 FEWEST_PARTITIONS = 32
 BATCH_BYTES = 64 * 1024  # Decoded, a batch still fits a core's cache.
 
@@ -30,7 +31,7 @@ class Batch(NamedTuple):
 
     @classmethod
     def of(cls, documents: list[Document]) -> Self:
-        """For documents that have no other place."""
+        """A batch of documents that have no file or line to be traced to."""
         return cls(documents, lambda index: Origin(documents[index]))
 
     def parted(self, at: int) -> tuple["Batch", "Batch"]:
@@ -155,7 +156,7 @@ def bson_batch(data: bytes, fields: Fields) -> Batch:
 
 
 def partition_count(size: int) -> int:
-    """How many ways to cut an input of a known size. A small one may still have a slow map."""
+    """How many ways to cut an input. Even a small one is cut, since its map may be slow."""
     return max(FEWEST_PARTITIONS, size // PARTITION_BYTES)
 
 
@@ -185,7 +186,7 @@ def joined(pieces: Iterable[bytes], size: int) -> Iterator[bytes]:
 
 
 def partition_bson(pieces: Iterable[bytes]) -> Iterator[BsonBytes]:
-    """Cut a stream of encoded documents, finely at first since it may end soon."""
+    """Cut a stream of encoded documents, finely at first so that a short one fills every core."""
     count = FEWEST_PARTITIONS
     for chunk in joined(pieces, _STREAMED_BYTES):
         yield from map(BsonBytes, split_bson(chunk, min(len(chunk), _STREAMED_BYTES) // count))

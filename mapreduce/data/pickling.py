@@ -44,7 +44,7 @@ class SameProcessPickler(ValuePickler):
 
 
 class ComparablePickler(ValuePickler):
-    """Equal values give equal bytes, whichever of their parts are one object. None may loop."""
+    """Gives equal values equal bytes, by repeating a shared part. No value may hold itself."""
 
     shares_objects = False
 
@@ -75,4 +75,4 @@ class _BsonPickler(ValuePickler):
 
 
 PLAIN_PICKLER = _BsonPickler([])
-"""For BSON values, which are of no class of a job's own."""
+"""The pickler for BSON values, which never need one of the user's classes."""

@@ -112,7 +112,7 @@ class _Shuffle:
 
 
 def _bundles(partitions: Iterable[Partition], target: int) -> Iterator[tuple[list[bytes], int]]:
-    """The scheduler keeps each, so that a lost task can run again."""
+    """Pack partitions into tasks. The scheduler keeps each pack, so a lost task can run again."""
     held: list[bytes] = []
     size = 0
     for number, partition in enumerate(partitions):

@@ -12,7 +12,7 @@ from mapreduce.version import __version__
 
 _PATIENCE_SECONDS = 5
 
-# As text, since a function from one Python can crash another.
+# This is sent as text, since a function pickled by one Python version can crash another.
 _VERSIONS = """(
     "%d.%d" % __import__("sys").version_info[:2],
     __import__("importlib.util").util.find_spec("mapreduce")
@@ -35,7 +35,7 @@ def connected(executor: Client | str) -> Iterator[tuple[Client, int]]:
 
 
 def common_hashing(client: Client) -> tuple[str, int]:
-    """A seed for a process that is to hash as the job does, and what the probe gives there."""
+    """The seed for any helper process, and the probe's value wherever the job is to run."""
     probes = set(client.run(eval, hashing.PROBE, {}, on_error="ignore").values())
     seed = hashing.seed()
     return seed, probes.pop() if len(probes) == 1 else hashing.probe_under(seed)

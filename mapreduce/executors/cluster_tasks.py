@@ -32,7 +32,7 @@ class Order(NamedTuple):
 
     id: str
     client: tuple[str, int]
-    """Its machine and process."""
+    """The client's host name and process id."""
     python: tuple[int, int]
     parcel: bytes
     memory: int | str | None
@@ -89,7 +89,7 @@ def this_process() -> tuple[str, int]:
 
 @lru_cache(maxsize=16)
 def _make_ready(client: tuple[str, int], job: str) -> None:
-    """Once for each job, unless this worker is a thread of the user's own program."""
+    """Prepare the process once for each job, unless it is the user's own program."""
     if client != this_process():
         collect_garbage_rarely()
         forget_users_modules()
@@ -99,7 +99,8 @@ def _at_work(order: Order, tasks: Callable[..., Iterator[Done]], *arguments: obj
     worker = get_worker()
     limit, threads = worker.memory_manager.memory_limit, worker.state.nthreads
     memory = order.memory or (limit and limit // 4 // threads) or None
-    if sys.version_info[:2] != tuple(order.python):  # It joined after the client looked.
+    # This worker joined after the client had checked the others.
+    if sys.version_info[:2] != tuple(order.python):
         raise _failed(refusal(f"worker {worker.address} has another Python; give it the client's"))
     with tempfile.TemporaryDirectory(prefix="mapreduce-", dir=worker.local_directory) as folder:
         call = (

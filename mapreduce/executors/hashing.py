@@ -7,7 +7,7 @@ from functools import cache
 from typing import Final
 
 DASKS_SEED: Final = "6640"
-"""What Dask gives the workers that its nanny starts. Ours take it too, for one answer on both."""
+"""The seed that Dask gives its workers. Local workers take it too, so that both hash alike."""
 PROBE: Final = "hash('docstore')"
 """An expression that tells one seed from another."""
 
@@ -17,7 +17,7 @@ def probe() -> int:
 
 
 def seed() -> str:
-    """The one that the user chose, if they did."""
+    """The user's PYTHONHASHSEED, if that is a number, and otherwise Dask's."""
     chosen = os.environ.get("PYTHONHASHSEED", "")
     return chosen if chosen.isdecimal() else DASKS_SEED
 

@@ -24,7 +24,7 @@ from mapreduce.shuffle.tasks import (
     reduce_task,
 )
 
-# Past either of these, a job is worth the workers' start.
+# A job that is larger or slower than this repays the time that workers take to start.
 _SMALL_BYTES = 2 * 1024 * 1024
 _SMALL_SECONDS = 0.1
 _PARTS_PER_WORKER = 4
@@ -61,8 +61,9 @@ class LocalExecutor:
         scratch: Scratch,
         partitions: Iterable[Partition],
     ) -> Output:
-        """Tasks run either all here or all on workers, since this process hashes unlike those."""
-        is_a_daemon = multiprocessing.current_process().daemon  # It may not have children.
+        """Run every task here, or every task on workers, since the two hash differently."""
+        # A daemon process may not start others.
+        is_a_daemon = multiprocessing.current_process().daemon
         if self._settings.processes == 1 or worker.is_worker() or is_a_daemon:
             return phases(partial(_here, parcel, scratch, None), partitions)
         if self._settings.workers is None:
@@ -104,7 +105,7 @@ class LocalExecutor:
 
 
 def _sized_up(partitions: Iterable[Partition]) -> tuple[Iterable[Partition], bool]:
-    """The same partitions, and whether they are small. If so, they are a list."""
+    """Give back the partitions, and whether they are small in all. Small ones come as a list."""
     total, rest = total_size(partitions), iter(partitions)
     drawn: list[Partition] = []
     size = 0
@@ -124,7 +125,7 @@ def _here(
     task: Callable[..., Done],
     inputs: Iterable[Partition | Part],
 ) -> Iterator[tuple[int, Done]]:
-    """Given the time that the job `started`, give up once more work is left than has been done."""
+    """Run tasks in this process. With `started`, give up if the job proves slow for its size."""
     for number, each in enumerate(inputs):
         before = time.monotonic()
         yield each.size, task(parcel, scratch, number, each)

@@ -15,7 +15,7 @@ REPORTED_FAULTS = 5
 class Tally:
     counts: Counter[str] = field(default_factory=Counter)
     counters: Counter[str] = field(default_factory=Counter)
-    """The user's own."""
+    """What the user's functions have added with `counter`."""
     faults: list[str] = field(default_factory=list)
     """Why the first few skipped documents were skipped."""
     present: set[tuple[int, tuple[str, ...]]] = field(default_factory=set)

@@ -29,11 +29,11 @@ class Task:
     number: int
     """Its place among the tasks of its phase."""
     settle: Callable[[], None] | None = None
-    """To be called after the first document, if this copy of the functions has mapped none."""
+    """Call this after the first document. It is None if the functions have had one already."""
     tally: Tally = field(default_factory=Tally)
 
     def collector(self) -> Collector:
-        # Sorting a log takes up to three times its size again.
+        # The log gets a fifth of the memory, since sorting it takes three times its size again.
         return Collector(self.scratch.store_sorted, self.scratch.memory // 5, self.pickler)
 
     def groups(self, part: Part) -> Groups:

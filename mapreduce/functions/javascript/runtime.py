@@ -38,7 +38,7 @@ class Progress(NamedTuple):
     """The first input not yet done: where to go on, or the one that failed."""
     failure: JavaScriptError | None
     is_fatal: bool = False
-    """Whether earlier results were lost with it."""
+    """Whether the failure also lost the results of the inputs before it."""
 
 
 class Runtime(Foreign):
@@ -46,7 +46,7 @@ class Runtime(Foreign):
         self, sources: Sequence[tuple[str, Source]], scope: Mapping[str, object], memory: int
     ) -> None:
         self._sources, self._memory = sources, min(max(memory, _LEAST_MEMORY), _MOST_MEMORY)
-        # The rest of the scope may be for Python's functions alone.
+        # Only the scope entries that the text names are sent, as others may not fit JavaScript.
         text = "\n".join(
             [*(each for _, source in sources for each in source), *_code_in(dict(scope))]
         )
@@ -67,13 +67,13 @@ class Runtime(Foreign):
         return bool(self._engine.context.eval(f"typeof {name} !== 'undefined'"))
 
     def run(self, number: int, inputs: str, start: int) -> Progress:
-        """Call a function on some of a batch. With no `inputs`, the batch is the last one."""
+        """Call a function on some of a batch. With no `inputs`, go on with the last batch."""
         engine, is_map = self._engine, self._sources[number][0] == "map"
         try:
             reply = _interruptibly(
                 engine.tool("run"), engine.functions[number], is_map, inputs, start
             )
-        except engine.exception as error:  # A limit, which JavaScript cannot catch.
+        except engine.exception as error:  # It has hit a limit, which JavaScript cannot catch.
             return Progress([], engine.tool("position")(), self._explained(str(error)), True)
         results, position, failure, printed = wire.loads(reply)
         for line in printed:
@@ -153,7 +153,8 @@ class _Engine:
             raise refusal(f"the JavaScript of {role} is empty; leave it out")
         first = f"({bare}\n)" if _FUNCTION.match(text) else f"(function () {{ return ({bare}\n) }})"
         forms = [first, f"(function () {{ {text}\n}})"]
-        if re.search(rf"\A\s*function\s*\(|^function {role}\b", text, re.MULTILINE):  # No body.
+        # The text defines a function, and is not the body of one.
+        if re.search(rf"\A\s*function\s*\(|^function {role}\b", text, re.MULTILINE):
             forms[1] = f"0, {text}"
         try:
             return self.context.eval(forms[0])

@@ -17,7 +17,7 @@ from mapreduce.shuffle.spooled_values import SpooledValues
 _VALUES_AT_A_TIME = 2048
 _THIS = re.compile(r"\bthis\b((?:\.[A-Za-z_][A-Za-z0-9_]*+)*+)")
 _OTHER_WAYS_IN = re.compile(r"\b(?:eval|super)\b|\\u")
-# After anything else, the last name may be a method's, or may go on.
+# Unless one of these follows `this.a.b`, `b` may be a method, or the start of a longer name.
 _ENDS_A_READ = re.compile(r"\s*+(?:[-+*%,;:)\]\[}<>=!&|^]|\?[^.]|$)|\s++[A-Za-z]")
 
 
@@ -94,7 +94,7 @@ def _check(role: str, text: str) -> None:
 
 
 def fields_read(source: str) -> Fields:
-    """A `this` in a comment, a string or an inner function only adds to them."""
+    """The fields that a map's text reads. A `this` in a comment only adds a needless one."""
     if _OTHER_WAYS_IN.search(source):
         return None
     paths = []

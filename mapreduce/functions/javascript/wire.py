@@ -47,7 +47,7 @@ _WRITERS: Final[dict[type, Callable[[Any], list[object]]]] = {
 
 
 def _tagged(value: object) -> object:
-    """For what `jsonable` does not pass as it is."""
+    """Write a value that JSON would not keep as a list that starts with the mark."""
     if type(value) is float:
         return [MARK, "double", repr(value).replace("inf", "Infinity")]
     if type(value) is int:

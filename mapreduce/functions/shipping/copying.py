@@ -27,7 +27,7 @@ _LOOKUPS_BY_TEXT = {"getattr", "vars", "__dict__"}
 
 @dataclass
 class Copied:
-    """What went by value."""
+    """The definitions that were copied whole, where pickle would only have named them."""
 
     functions: list[FunctionType] = field(default_factory=list)
     classes: list[type] = field(default_factory=list)
@@ -42,7 +42,7 @@ def dumps(value: object, also_by_value: Collection[str]) -> tuple[bytes, Copied]
     file = io.BytesIO()
     pickler = _CodePickler(file, also_by_value)
     pickler.dump(value)
-    # A module goes with only the names that the code mentions: it may also hold a connection.
+    # A module is sent with only the names that the code mentions. Others may not pickle.
     while any(more := [pickler.unsent_entries(), pickler.unsent_subclasses()]):
         pickler.dump(more)
     pickler.dump((pickler.imported_late, pickler.copied, pickler.blanks))
@@ -58,7 +58,8 @@ def loads(data: bytes) -> tuple[Any, Copied]:
     imported_late, copied, modules = entries
     for name, module in imported_late.items():
         copied.imports.add(name, module)
-    for function in copied.functions:  # For the functions within them, which are yet to be made.
+    # An inner function takes its builtins from the globals when it is made.
+    for function in copied.functions:
         if function.__builtins__ is copied.imports.builtins:
             function.__globals__["__builtins__"] = copied.imports.builtins
     copied.modules = list(modules.values())
@@ -70,7 +71,7 @@ class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         super().__init__(file)
         self.copied = Copied()
         self.blanks: dict[int, Blank] = {}
-        """By the address of the namespace that each stands for."""
+        """An empty module for each namespace, by the namespace's id."""
         self.imported_late: dict[str, ModuleType] = {}
         """The user's modules that a function imports as it runs."""
         self._named_modules: list[ModuleType] = []
@@ -114,7 +115,7 @@ class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.copied.classes.append(value)
         if issubclass(value, Enum):
             reduced = with_all_members(value, reduced)
-        # With its tracking id, loading the class in this process would overwrite the original.
+        # Drop cloudpickle's id for the class, or loading it here would overwrite the original.
         build, (*arguments, _tracking_id, extra), *rest = reduced
         return build, (*arguments, None, extra), *rest
 
@@ -179,7 +180,7 @@ def _subclasses(base: type) -> list[type]:
 
 
 def _is_importable(value: Any) -> bool:
-    """`functools.cache(stemmer.stem)` has the name of a package's function, and is another."""
+    """Whether its name leads to it. That of `functools.cache(stemmer.stem)` leads elsewhere."""
     with suppress(AttributeError, ImportError, ValueError):
         return pkgutil.resolve_name(f"{value.__module__}:{value.__qualname__}") is value
     return False

@@ -30,7 +30,7 @@ def is_users(module: ModuleType | None) -> bool:
 
 @lru_cache(maxsize=256)
 def _has_compiled_part(package: str, modules_loaded: int) -> bool:
-    """Such a package can be neither copied nor imported twice."""
+    """Whether a package has an extension module, so cannot be copied or imported twice."""
     files = (
         getattr(module, "__file__", None) or ""
         for name, module in list(sys.modules.items())
@@ -80,9 +80,9 @@ class Imports:
         vars(copy)["__getattr__"] = partial(_from_the_original, name)
 
     def install(self) -> None:
-        """Only in a worker, which forgets the user's modules before its next job."""
+        """Put the copies in `sys.modules`. This is for a worker, which drops them after the job."""
         for name, copy in self.copies.items():
-            del vars(copy)["__getattr__"]  # It would now find the copy itself.
+            del vars(copy)["__getattr__"]  # The fallback would now find the copy itself.
             sys.modules[name] = copy
 
     def _import(
@@ -107,7 +107,7 @@ class Imports:
 
 
 def _from_the_original(module: str, name: str) -> Any:
-    """For a name that no code mentions, and that was therefore not copied."""
+    """Fetch from the real module a name that no code mentions, and so was not copied."""
     try:
         return getattr(importlib.import_module(module), name)
     except ModuleNotFoundError:  # On another machine, the copy is all there is.

@@ -23,7 +23,7 @@ def reduce_decorated(value: Any) -> tuple[object, ...] | None:
 
 
 def own_generator(value: object) -> str | None:
-    """Where each process finds its own of the generator behind `from random import random`."""
+    """The name of a module's global random generator, if `value` is one. Each process has one."""
     for module in "random", "numpy.random":
         shuffle = getattr(sys.modules.get(module), "shuffle", None)
         if shuffle and value is getattr(shuffle, "__self__", shuffle):
