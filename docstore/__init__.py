@@ -1,18 +1,38 @@
-"""MongoDB-style mapReduce for Python, on every core."""
+"""MongoDB-style mapReduce and aggregation for Python, on every core.
+
+The example in each method's help starts from these orders and these two functions.
+
+>>> import docstore
+>>> from docstore import emit
+>>> db = docstore.connect()
+>>> _ = db.orders.insert_many([
+...     {"_id": 1, "status": "A", "items": [{"sku": "pears", "qty": 5}, {"sku": "tea", "qty": 1}]},
+...     {"_id": 2, "status": "A", "items": [{"sku": "pears", "qty": 2}]},
+...     {"_id": 3, "status": "B", "items": [{"sku": "tea", "qty": 9}]},
+... ])
+>>> def by_sku(this):
+...     for item in this.items:
+...         emit(item.sku, item.qty)
+>>> def add_up(key, values):
+...     return sum(values)
+"""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from docstore.client import *  # noqa: F403
+    from mapreduce import __version__ as __version__
 else:
 
-    def __getattr__(name: str) -> Any:
-        # On first use, so that `docstore --help` and a worker's start need not wait for it all.
+    def __getattr__(name: str) -> object:
+        # The client loads on first use, so that `docstore --help` and workers start quickly.
+        if name == "__version__":
+            return import_module("mapreduce").__version__
         api = import_module("docstore.client") if name[0] != "_" or name == "__all__" else None
         if api is None or name not in [*api.__all__, "__all__"]:
             raise AttributeError(f"module 'docstore' has no attribute {name!r}")
         return getattr(api, name)
 
     def __dir__() -> list[str]:
-        return __getattr__("__all__")
+        return [*__getattr__("__all__"), "__version__"]

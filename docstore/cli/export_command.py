@@ -30,6 +30,6 @@ def export(flags: Flags) -> None:
             documents = exact.find(query, sort=list(sort.items()) or None, limit=limit)
         else:
             selection = Selection(query, sort, limit or None)
-            documents = collection.as_source.at_one_moment(selection, None)
+            documents = collection._source.at_one_moment(selection, None)
         with closing(documents), writing(flags.output, flags.format, exact=True) as write:
             write(map(plain, documents))

@@ -46,7 +46,7 @@ def _name_of(path: Path) -> str:
 
 
 def _batches(files: ReadableCollection) -> Iterator[Batch]:
-    with files.as_source.read(Selection(), None, Settings()) as partitions:
+    with files._source.read(Selection(), None, Settings()) as partitions:
         for partition in partitions:
             yield from partition.batches(None)
 
@@ -60,7 +60,7 @@ def _into_file(
         for name, files in scans.items():
             if drop:
                 database.drop_collection(name)
-            with database[name].as_target.changing() as writer:
+            with database[name]._stored.changing() as writer:
                 for batch in _batches(files):
                     for index, document in enumerate(batch.documents):
                         try:

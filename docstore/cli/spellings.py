@@ -7,6 +7,7 @@ from functools import wraps
 from typing import Any
 
 from docstore.backends.files.names import listing
+from docstore.client.collection import BaseCollection, ours
 from mapreduce.errors.tracebacks import warn_caller
 from mapreduce.native import Document
 
@@ -48,9 +49,9 @@ def _members(value: object) -> set[str]:
     return {*dir(type(value)), *dir(value.__class__)}
 
 
-def _warn_if_absent(collection: Any) -> None:
+def _warn_if_absent(collection: BaseCollection) -> None:
     """No error, since a script may well ask whether it has stored anything yet."""
-    if (database := collection.database) is not None and not collection.as_source.exists():
+    if (database := collection.database) is not None and not collection._source.exists():
         there = listing(database.list_collection_names())
         message = f"there is no collection {collection.name!r}; {database.name} has {there}"
         warn_caller(message, UserWarning)
@@ -68,7 +69,7 @@ class Spelt:
         found = getattr(own, snake_case(name) if is_respelt else name)
         if not inspect.isroutine(found):
             return spelt(found)
-        if _READS.fullmatch(snake_case(name)) and hasattr(type(own), "map_reduce"):
+        if _READS.fullmatch(snake_case(name)) and isinstance(own, BaseCollection):
             _warn_if_absent(own)
         call = _with_options_last(found) if name == camel_case(name) else found
         return wraps(found)(lambda *args, **kwargs: spelt(call(*args, **kwargs)))
@@ -91,6 +92,11 @@ class Spelt:
         return repr(self.__wrapped__)
 
     __iter__: Any = None
+
+
+@ours.register
+def _unwrapped(value: Spelt) -> object:
+    return ours(value.__wrapped__)
 
 
 class SpeltCursor(Spelt):

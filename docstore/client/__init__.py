@@ -1,13 +1,10 @@
 """The names that `import docstore` gives."""
 
-from docstore.client.collection import Collection
+from docstore.client.adapter import ServerCollection, ServerDatabase, install
+from docstore.client.collection import ReadableCollection, Step, map_reduce
 from docstore.client.connection import connect, scan
 from docstore.client.cursors import CommandCursor, Cursor
-from docstore.client.database import Database
-from docstore.client.install import install
-from docstore.client.job_methods import map_reduce
-from docstore.client.readable import ReadableCollection
-from docstore.client.step import Step
+from docstore.client.embedded import Collection, Database
 from docstore.store.waits import LongWaitWarning
 from mapreduce import Document, JobError, counter, emit
 from mapreduce.errors import BadInput
@@ -25,6 +22,8 @@ __all__ = [
     "LongWaitWarning",
     "MissingFieldWarning",
     "ReadableCollection",
+    "ServerCollection",
+    "ServerDatabase",
     "SkippedWarning",
     "Step",
     "connect",

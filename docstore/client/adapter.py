@@ -1,24 +1,50 @@
 """PyMongo's own databases and collections, with mapReduce put back."""
 
-from functools import cached_property, wraps
-from typing import Any, Self
+from collections.abc import Sequence
+from functools import wraps
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from pymongo.client_session import ClientSession
+from pymongo.collection import Collection
+from pymongo.command_cursor import CommandCursor
+from pymongo.database import Database
 
 from docstore.backends.mongodb.address import Address
 from docstore.backends.mongodb.source import ServerSource
 from docstore.backends.mongodb.target import ServerTarget
-from docstore.client.command import is_map_reduce, run_command
-from docstore.client.job_methods import JobMethods
-from docstore.client.out import Collections
+from docstore.client.collection import (
+    BaseCollection,
+    BaseDatabase,
+    Collections,
+    is_map_reduce,
+    map_reduce_command,
+    ours,
+)
+from docstore.execution.arguments import Spec
 from docstore.execution.pipelines.server_pipelines import aggregate_on_server
+from docstore.language.values import Doc
+from mapreduce.job.engine import Map, Reduce
+
+# An adapter passes PyMongo's methods on, which a type checker can only understand as inheritance.
+if TYPE_CHECKING:
+    _PyMongoDatabase = Database[Doc]
+    _PyMongoCollection = Collection[Doc]
+else:
+    _PyMongoDatabase = _PyMongoCollection = object
 
 
-def kind_of(value: object) -> str | None:
-    """`Database` or `Collection` for one of PyMongo's or mongomock's, without importing it."""
+@ours.register(object)  # mongomock may not be installed, so its classes cannot be named here.
+def _adapt(value: object, address: Address | None = None) -> object:
+    """Wrap PyMongo's or mongomock's database or collection. Return any other value as it is."""
     for kind in type(value).__mro__:
-        package = kind.__module__.partition(".")[0]
-        if package in ("pymongo", "mongomock") and kind.__name__ in ("Database", "Collection"):
-            return kind.__name__
-    return None
+        match kind.__module__.partition(".")[0], kind.__name__:
+            case "pymongo" | "mongomock", "Database":
+                return ServerDatabase(value, address)
+            case "pymongo" | "mongomock", "Collection":
+                return ServerCollection(value, address)
+    return value
 
 
 class _Adapter:
@@ -27,99 +53,159 @@ class _Adapter:
     def __init__(self, adapted: Any, address: Address | None = None) -> None:
         self._adapted, self._address = adapted, address
 
-    @property  # type: ignore[misc]
-    def __class__(self) -> Any:
-        """So that PyMongo and GridFS take an adapter wherever they take their own."""
-        return type(self._adapted)
+    if not TYPE_CHECKING:
 
-    def __getattr__(self, name: str) -> Any:
-        found = getattr(self._adapted, name)
-        if kind_of(found) or not callable(found) or name == "client":
-            return self._adapt(found)
-        return wraps(found)(lambda *args, **kwargs: self._adapt(found(*args, **kwargs)))
+        @property
+        def __class__(self) -> type:
+            """Claim PyMongo's class, so that PyMongo and GridFS accept an adapter as their own."""
+            return type(self._adapted)
 
-    def __getitem__(self, name: str) -> Any:
-        return self._adapt(self._adapted[name])
+        def __getattr__(self, name: str) -> object:
+            found = _adapt(getattr(self._adapted, name), self._address)
+            if isinstance(found, _Adapter) or not callable(found) or name == "client":
+                return found
+            return wraps(found)(lambda *args, **more: _adapt(found(*args, **more), self._address))
 
-    def _adapt(self, value: Any) -> Any:
-        return adapted(value, self._address)
+        def __call__(self, *args: object, **kwargs: object) -> object:
+            return self._adapted(*args, **kwargs)  # PyMongo explains the misspelt method.
 
-    def __call__(self, *args: object, **kwargs: object) -> Any:
-        return self._adapted(*args, **kwargs)  # PyMongo explains the misspelt method.
+        __iter__ = None
 
-    __iter__ = None
+    def __getitem__(self, name: str) -> "ServerCollection":
+        return ServerCollection(self._adapted[name], self._address)
 
     def __eq__(self, other: object) -> bool:
-        return bool(self._adapted == getattr(other, "_adapted", other))
+        return bool(self._adapted == (other._adapted if isinstance(other, _Adapter) else other))
 
-    def __bool__(self) -> bool:
-        return bool(self._adapted)
+    def __bool__(self) -> NoReturn:
+        return bool(self._adapted)  # type: ignore[misc]  # PyMongo raises, but mongomock does not.
 
-    def __copy__(self) -> Any:
-        return self._adapt(self._adapted)
+    def __copy__(self) -> object:
+        return _adapt(self._adapted, self._address)
 
     def __hash__(self) -> int:
         return hash(self._adapted)
 
-    def __reduce_ex__(self, protocol: object) -> Any:
+    def __reduce_ex__(self, protocol: object) -> NoReturn:
         raise TypeError("a connection to MongoDB cannot be pickled")
 
 
-class ServerDatabase(_Adapter):
+class ServerDatabase(_Adapter, BaseDatabase, _PyMongoDatabase):
+    """A PyMongo database whose collections run jobs. In the examples, `client` is a MongoClient."""
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> "ServerCollection": ...
+
     def get_sibling_db(self, name: str) -> "ServerDatabase":
-        """Another database on the same server."""
+        """Return another database on the same server.
+
+        >>> docstore.connect(client.shop).get_sibling_db("archive")
+        ServerDatabase('archive')
+        """
         return ServerDatabase(self._adapted.client[name], self._address)
 
-    def command(self, command: Any, value: Any = 1, *args: Any, **options: Any) -> Any:
-        """`mapReduce` runs here. Any other command goes to the server."""
+    def command(
+        self, command: str | Spec, value: object = 1, *args: object, **fields: object
+    ) -> Any:
+        """Run `mapReduce` in this program's processes, and send any other command to the server.
+
+        >>> shop = docstore.connect(client.shop)
+        >>> shop.command("mapReduce", "orders", map=by_sku, reduce=add_up, out="totals")
+        {'result': 'totals', 'ok': 1.0}
+        """
         if is_map_reduce(command) and not args:
-            return run_command(self, command, value, options)
+            return map_reduce_command(self, command, value, fields)
         return self._adapted.command(
-            command, *(() if value == 1 and not args else (value, *args)), **options
+            command, *(() if value == 1 and not args else (value, *args)), **fields
         )
 
     def close(self) -> None:
-        """Close the client that `connect` made. One that the caller made stays open."""
+        """Close the client if `connect` made it from a URI. A client that you made stays open.
+
+        >>> docstore.connect(client.shop).close()
+        >>> client.shop.orders.count_documents({})
+        3
+        """
         if self._address:
             self._adapted.client.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def __repr__(self) -> str:
         return f"ServerDatabase({self._adapted.name!r})"
 
 
-class ServerCollection(_Adapter, JobMethods):
-    as_source: ServerSource
+class ServerCollection(_Adapter, BaseCollection, _PyMongoCollection):
+    """A PyMongo collection that also has the mapReduce methods."""
+
+    database: ServerDatabase
+    _source: ServerSource
+    _adapted: Collection[Doc]
 
     def __init__(self, adapted: Any, address: Address | None = None) -> None:
         super().__init__(adapted, address)
-        self.as_source = ServerSource(adapted, address)
+        self._source = ServerSource(adapted, address)
         self.database = ServerDatabase(adapted.database, address)
 
-    @cached_property
-    def as_target(self) -> ServerTarget:  # type: ignore[override]
+    def _target(self) -> ServerTarget:
         return ServerTarget(self._adapted)
 
-    def aggregate(self, pipeline: Any, session: Any = None, *more: Any, **options: Any) -> Any:
-        """The server's own, with a check on a leading `$match` that matches nothing."""
-        if session is not None or more:  # A session may see documents that the check cannot.
-            return self._adapted.aggregate(pipeline, session, *more, **options)
-        return aggregate_on_server(self.as_source, Collections(self.database), pipeline, options)
+    def aggregate(
+        self,
+        pipeline: Sequence[Spec],
+        session: ClientSession | None = None,
+        *more: Any,
+        **options: Any,
+    ) -> CommandCursor[Doc]:
+        """Run a pipeline on the server, and warn if a leading `$match` seems to be misspelt.
+
+        >>> list(docstore.connect(client.shop).orders.aggregate([{"$count": "orders"}]))
+        [{'orders': 3}]
+        """
+        if session is None and not more:  # A session may see documents that the check cannot.
+            return aggregate_on_server(self._source, Collections(self.database), pipeline, options)
+        return self._adapted.aggregate(pipeline, session, *more, **options)
 
     def __repr__(self) -> str:
         return f"ServerCollection({self._adapted.full_name!r})"
 
 
-def adapted(value: Any, address: Address | None = None) -> Any:
-    """Give PyMongo's or mongomock's database or collection mapReduce. Anything else is returned."""
-    match kind_of(value):
-        case "Database":
-            return ServerDatabase(value, address)
-        case "Collection":
-            return ServerCollection(value, address)
-    return value
+def install() -> None:
+    """Give PyMongo's and mongomock's own collections `map_reduce` and `inline_map_reduce` back.
+
+    They take PyMongo 3's arguments, and docstore runs them. Here `client` is a MongoClient.
+
+    >>> docstore.install()
+    >>> client.shop.orders.inline_map_reduce(by_sku, add_up)
+    [{'_id': 'pears', 'value': 7}, {'_id': 'tea', 'value': 10}]
+    """
+    for package in filter(find_spec, ("pymongo", "mongomock")):
+        kind = import_module(f"{package}.collection").Collection
+        kind.map_reduce, kind.inline_map_reduce = map_reduce, inline_map_reduce
+
+
+def map_reduce(
+    self: Collection[Doc],
+    map: Map,
+    reduce: Reduce | None,
+    out: object,
+    full_response: bool = False,
+    session: None = None,
+    **options: Any,
+) -> object:
+    """PyMongo 3's method, which takes the options of `docstore.Collection.map_reduce`."""
+    own = ServerCollection(self)
+    result = own.map_reduce(map, reduce, out, full_response, session=session, **options)
+    return result._adapted if isinstance(result, ServerCollection) else result
+
+
+def inline_map_reduce(
+    self: Collection[Doc],
+    map: Map,
+    reduce: Reduce | None,
+    full_response: bool = False,
+    session: None = None,
+    **options: Any,
+) -> object:
+    """PyMongo 3's method, which takes the options of `docstore.Collection.map_reduce`."""
+    own = ServerCollection(self)
+    return own.inline_map_reduce(map, reduce, full_response, session=session, **options)

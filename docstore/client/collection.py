@@ -1,96 +1,444 @@
-"""A collection in an embedded database."""
+"""Collections that can be read: the job methods that all of them have, scans, and steps."""
 
-from datetime import datetime
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import singledispatch
+from pathlib import Path
+from typing import Any, Literal, Self, TypeVar, Unpack, overload
 
-from bson import Int64, ObjectId
+from pymongo.errors import InvalidName
 
-from docstore.backends.seams import Selection
-from docstore.client.index_methods import IndexMethods
-from docstore.client.readable import ReadableCollection
-from docstore.client.write_methods import WriteMethods
-from docstore.execution.arguments import collection_name, refuse_others
-from docstore.language.values import INT64
-from docstore.store.stored_collection import Stored
-from mapreduce.native import key_bytes, plain, read_bson
+from docstore.backends.folder import Folder
+from docstore.backends.seams import Scannable, Source, Target
+from docstore.client.cursors import CommandCursor, Cursor
+from docstore.client.options import (
+    Hints,
+    JobOptions,
+    JoinOptions,
+    PipelineOptions,
+    ShellJobOptions,
+    checked,
+)
+from docstore.execution import queries
+from docstore.execution.arguments import (
+    ProjectionSpec,
+    SortSpec,
+    Spec,
+    projection_specification,
+    query_specification,
+)
+from docstore.execution.jobs.destinations import INLINE, Destination, output_mode
+from docstore.execution.jobs.feeds import SELECTING, Feed
+from docstore.execution.jobs.runner import run_job, run_step
+from docstore.execution.pipelines.aggregation import aggregate
+from docstore.execution.scans import LocalSource
+from docstore.language.values import Array, Doc
+from mapreduce.errors import brief, codes, refusal
+from mapreduce.job.engine import Map, Reduce
 
-if TYPE_CHECKING:
-    from docstore.client.database import Database
+C = TypeVar("C", bound="BaseCollection")
+Inline = Mapping[Literal["inline"], int]
+ByName = str | Mapping[Literal["replace", "merge", "reduce"], str]
+ToFolder = Mapping[Literal["folder", "parts", "partitioner", "overwrite"], object]
+Inputs = Sequence[tuple[object, Map] | tuple[object, Map, Spec | None]]
 
 
-_KEYS = frozenset({str, int, Int64, float, ObjectId, datetime})
+@singledispatch
+def ours(value: object) -> object:
+    """Return docstore's collection or database for a value that stands for one, or else the value.
+
+    The adapter registers PyMongo's objects here, and the shell registers its wrappers.
+    """
+    return value
 
 
-class Collection(ReadableCollection, WriteMethods, IndexMethods):
-    database: "Database"
-    as_target: Stored
+class BaseDatabase:
+    """What jobs and pipelines need from a database of any backend."""
 
-    def __init__(self, database: "Database", stored: Stored) -> None:
-        super().__init__(stored)
-        self.database, self.as_target = database, stored
+    name: str
+    __getitem__: Callable[..., "BaseCollection"]
+    get_sibling_db: Callable[..., "BaseDatabase"]
+    list_collection_names: Callable[..., list[str]]
+    close: Callable[..., None]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+@dataclass(frozen=True)
+class Collections:
+    """A database, as the `Catalog` in which a pipeline looks up names."""
+
+    database: BaseDatabase
 
     @property
-    def full_name(self) -> str:
-        return f"{self.database.name}.{self.name}"
+    def name(self) -> str:
+        return self.database.name
 
-    def find_one(self, filter: Any = None, *args: Any, **kwargs: Any) -> dict[str, Any] | None:
-        if type(filter) is dict and len(filter) == 1 and not args and not kwargs:
-            [(name, value)] = filter.items()
-            # The commonest read of all goes straight to its index.
-            if type(value) in _KEYS and (type(value) is not int or value in INT64):
-                body = self.as_target.first_with(name, key_bytes(value))
-                if body is not None:
-                    return plain(read_bson(body)[0]) if body else None
-        return super().find_one(filter, *args, **kwargs)
+    def collection_names(self) -> list[str]:
+        return self.database.list_collection_names()
 
-    def estimated_document_count(self, **options: Any) -> int:
-        """It is exact."""
-        refuse_others("estimated_document_count", options)
-        return self.as_target.count()
+    def source(self, name: str) -> Source:
+        return self.database[name]._source
 
-    def rename(
-        self, new_name: str, *, dropTarget: bool = False, **options: Any
-    ) -> dict[str, float]:
-        refuse_others("rename", options, ["dropTarget"])
-        self.as_target.rename(collection_name(new_name), dropTarget)
-        return {"ok": 1.0}
+    def target(self, name: str) -> Target:
+        return self.database[name]._target()
 
-    def drop(self, **options: Any) -> None:
-        refuse_others("drop", options)
-        self.as_target.drop()
+    def sibling(self, name: str) -> "Collections":
+        return Collections(self.database.get_sibling_db(name))
 
-    def _count(self, selection: Selection) -> int:
-        return self.as_target.count() if selection == Selection() else super()._count(selection)
 
-    def _plan(self, selection: Selection) -> dict[str, Any]:
-        if (index := self.as_target.index_for(selection)) is None:
-            return super()._plan(selection)
-        search = {
-            "stage": "IXSCAN",
-            "indexName": index.name,
-            "keyPattern": plain(index.spec["key"]),
-        }
-        return {"stage": "FETCH", "inputStage": search}
+class BaseCollection:
+    """The mapReduce methods. A backend supplies `_source`, and `_target` if it takes results."""
 
-    def __getitem__(self, name: str) -> "Collection":
-        return self.database[f"{self.name}.{name}"]
+    name: str
+    database: BaseDatabase | None = None
+    _source: Source
 
-    def __getattr__(self, name: str) -> "Collection":
-        if name.startswith("_"):
-            raise AttributeError(f"for a collection named so, write db[{name!r}]")
-        return self[name]
+    def _target(self) -> Target:
+        raise refusal(f"out must be a name or a writable collection, not {brief(self)}")
 
-    def __call__(self, *args: object, **kwargs: object) -> NoReturn:
-        method = self.name.rpartition(".")[2]
-        raise TypeError(f"the embedded store has no method {method}(); check its spelling")
+    # fmt: off
+    @overload
+    def map_reduce(self, map: Map, reduce: Reduce | None, out: None = None,
+        full_response: Literal[False] = False, **options: Unpack[JobOptions]) -> list[Doc]: ...
+    @overload
+    def map_reduce(self, map: Map, reduce: Reduce | None, out: ByName,
+        full_response: Literal[False] = False, **options: Unpack[JobOptions]) -> Self: ...
+    @overload
+    def map_reduce(self, map: Map, reduce: Reduce | None, out: C,
+        full_response: Literal[False] = False, **options: Unpack[JobOptions]) -> C: ...
+    @overload
+    def map_reduce(self, map: Map, reduce: Reduce | None, out: Inline,
+        full_response: bool = False, **options: Unpack[JobOptions]) -> Doc: ...
+    @overload
+    def map_reduce(self, map: Map, reduce: Reduce | None, out: ToFolder,
+        full_response: Literal[False] = False, **options: Unpack[JobOptions]) -> Path: ...
+    @overload
+    def map_reduce(self, map: Map, reduce: Reduce | None, out: object = None, *,
+        full_response: Literal[True], **options: Unpack[JobOptions]) -> Doc: ...
+    @overload
+    def map_reduce(self, map: Map, reduce: Reduce | None, out: object = None,
+        full_response: bool = False, **options: Unpack[JobOptions]) -> Any: ...
+    # fmt: on
+    @checked
+    def map_reduce(
+        self,
+        map: Map,
+        reduce: Reduce | None,
+        out: object = None,
+        full_response: bool = False,
+        **options: Unpack[JobOptions],
+    ) -> object:
+        """Call `map` on each document, and `reduce` once on all the values of each emitted key.
 
-    __iter__ = None
+        With no `out`, return a list of `{"_id": key, "value": value}` in key order. Otherwise
+        store the results, and return the collection or the folder's path. `out` is a name, a
+        collection, `{"replace" | "merge" | "reduce": either}` or `{"folder": path}`. With
+        `full_response` or `out={"inline": 1}`, return the whole response, which has the counts.
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Collection) and self.as_target == other.as_target
+        `query`, `sort` and `limit` choose the documents. `finalize(key, value)` adjusts each
+        result, `combine` pre-reduces, and `scope` gives the functions globals. `workers`, `memory`
+        and `executor` say where the job runs, and never change its answer.
 
-    def __hash__(self) -> int:
-        return hash(self.as_target)
+        >>> db.orders.map_reduce(by_sku, add_up, query={"status": "A"})
+        [{'_id': 'pears', 'value': 7}, {'_id': 'tea', 'value': 1}]
+        >>> db.orders.map_reduce(by_sku, add_up, out="totals").find_one("tea")
+        {'_id': 'tea', 'value': 10}
+        """
+        feeds = [Feed.of(self._source, map, options)]
+        return _answer(feeds, reduce, out, self.database, full_response, options)
 
-    def __repr__(self) -> str:
-        return f"Collection({self.database!r}, {self.name!r})"
+    # fmt: off
+    @overload
+    def inline_map_reduce(self, map: Map, reduce: Reduce | None,
+        full_response: Literal[False] = False, **options: Unpack[JobOptions]) -> list[Doc]: ...
+    @overload
+    def inline_map_reduce(self, map: Map, reduce: Reduce | None,
+        full_response: Literal[True], **options: Unpack[JobOptions]) -> Doc: ...
+    @overload
+    def inline_map_reduce(self, map: Map, reduce: Reduce | None,
+        full_response: bool, **options: Unpack[JobOptions]) -> list[Doc] | Doc: ...
+    # fmt: on
+    @checked
+    def inline_map_reduce(
+        self,
+        map: Map,
+        reduce: Reduce | None,
+        full_response: bool = False,
+        *,
+        out: object = INLINE,
+        **options: Unpack[JobOptions],
+    ) -> object:
+        """Run a job as `map_reduce` does, and return its results or the whole response.
+
+        >>> db.orders.inline_map_reduce(by_sku, add_up, full_response=True)["counts"]
+        {'input': 3, 'emit': 4, 'reduce': 2, 'output': 2}
+        """
+        if out != INLINE:
+            raise refusal("inline_map_reduce takes no out; call map_reduce to store the results")
+        return self.map_reduce(map, reduce, None, full_response, **options)
+
+    @checked
+    def mapReduce(
+        self,
+        map: Map,
+        reduce: Reduce | None,
+        options: ShellJobOptions | str | None = None,
+        **more: Unpack[ShellJobOptions],
+    ) -> Any:
+        """Run `map_reduce` in the mongo shell's spelling. `options` is a dict, or a name for `out`.
+
+        >>> db.orders.mapReduce(by_sku, add_up, {"out": "totals", "limit": 1}).find_one()
+        {'_id': 'pears', 'value': 5}
+        """
+        if isinstance(options, str):
+            options = {"out": options}
+        if not isinstance(options, Mapping | None):
+            raise refusal(f"mapReduce takes its options as a dict, not {brief(options)}")
+        joined: ShellJobOptions = {**(options or {}), **more}
+        return self.map_reduce(map, reduce, **joined)
+
+    @checked
+    def step(self, map: Map, reduce: Reduce | None, **options: Unpack[JobOptions]) -> "Step":
+        """Run a job, and hold its results as a read-only collection for the next job.
+
+        >>> totals = db.orders.step(by_sku, add_up)
+        >>> totals.map_reduce(lambda this: emit("all", this.value), add_up)
+        [{'_id': 'all', 'value': 17}]
+        """
+        results, response = run_step(Feed.of(self._source, map, options), reduce, options)
+        return Step(results, response["counts"], response["counters"])
+
+
+class ReadableCollection(BaseCollection):
+    """Documents that docstore itself can query, aggregate and map. `scan` returns one."""
+
+    _source: LocalSource
+
+    def __init__(self, documents: Scannable) -> None:
+        self._source, self.name = LocalSource(documents), documents.name
+
+    @checked
+    def find(
+        self,
+        filter: Spec | None = None,
+        projection: ProjectionSpec | None = None,
+        skip: int = 0,
+        limit: int = 0,
+        no_cursor_timeout: bool = False,
+        *,
+        sort: SortSpec | None = None,
+        let: Spec | None = None,
+        **hints: Unpack[Hints],
+    ) -> Cursor:
+        """Return a cursor over the documents that match `filter`, with the fields in `projection`.
+
+        >>> db.orders.find({"items.qty": {"$gte": 5}}, ["status"]).to_list()
+        [{'_id': 1, 'status': 'A'}, {'_id': 3, 'status': 'B'}]
+        """
+        query = query_specification(filter, let)
+        cursor = Cursor(self, self._source, query, projection_specification(projection), let)
+        return (cursor.sort(sort) if sort else cursor).skip(skip).limit(limit)
+
+    @checked
+    def find_one(
+        self,
+        filter: object = None,
+        projection: ProjectionSpec | None = None,
+        skip: int = 0,
+        limit: int = 0,
+        no_cursor_timeout: bool = False,
+        *,
+        sort: SortSpec | None = None,
+        let: Spec | None = None,
+        **hints: Unpack[Hints],
+    ) -> Doc | None:
+        """Return the first document that `find` would, or None. A filter may be just an `_id`.
+
+        >>> db.orders.find_one(3)
+        {'_id': 3, 'status': 'B', 'items': [{'sku': 'tea', 'qty': 9}]}
+        """
+        if filter is not None and not isinstance(filter, (dict, Mapping)):  # A dict tests faster.
+            filter = {"_id": filter}
+        is_plain = projection is None and not (skip or limit or sort or let)
+        if is_plain and (found := queries.look_up(self._source, filter)) is not None:
+            return found or None
+        with self.find(filter, projection, skip, limit, sort=sort, let=let).limit(1) as cursor:
+            return next(cursor, None)
+
+    @checked
+    def count_documents(
+        self, filter: Spec, *, skip: int = 0, limit: int | None = None, **hints: Unpack[Hints]
+    ) -> int:
+        """Count the documents that match `filter`. The filter `{}` matches all of them.
+
+        >>> db.orders.count_documents({"status": "A"})
+        2
+        """
+        return queries.count_documents(self._source, filter, skip, limit)
+
+    @checked
+    def distinct(self, key: str, filter: Spec | None = None, **hints: Unpack[Hints]) -> Array:
+        """Return each value on the path `key` once, among the documents that match `filter`.
+
+        >>> db.orders.distinct("items.sku", {"status": "A"})
+        ['pears', 'tea']
+        """
+        return queries.distinct(self._source, key, filter)
+
+    @checked
+    def aggregate(
+        self,
+        pipeline: Sequence[Spec],
+        *,
+        let: Spec | None = None,
+        db: BaseDatabase | None = None,
+        **options: Unpack[PipelineOptions],
+    ) -> CommandCursor:
+        """Run a pipeline on every core. `let` gives it variables.
+
+        A scan has no database, so `db` says where the collections of `$lookup` or `$out` are.
+
+        >>> db.orders.aggregate([{"$sortByCount": "$status"}]).to_list()
+        [{'_id': 'A', 'count': 2}, {'_id': 'B', 'count': 1}]
+        """
+        database = self.database if db is None else ours(db)
+        if not isinstance(database, BaseDatabase | None):
+            raise refusal(f"db must be a database, not {brief(db)}")
+        catalog = None if database is None else Collections(database)
+        return CommandCursor(aggregate(self._source, pipeline, catalog, let, options))
+
+
+class Step(ReadableCollection):
+    """A job's results, as `{"_id": key, "value": value}`, with its `counts` and `counters`."""
+
+    def __init__(
+        self, results: Scannable, counts: dict[str, int], counters: dict[str, int]
+    ) -> None:
+        super().__init__(results)
+        self.counts, self.counters = counts, counters
+
+
+# fmt: off
+@overload
+def map_reduce(inputs: Inputs, reduce: Reduce | None, out: None = None,
+    full_response: Literal[False] = False, **options: Unpack[JoinOptions]) -> list[Doc]: ...
+@overload
+def map_reduce(inputs: Inputs, reduce: Reduce | None, out: C,
+    full_response: Literal[False] = False, **options: Unpack[JoinOptions]) -> C: ...
+@overload
+def map_reduce(inputs: Inputs, reduce: Reduce | None, out: object = None, *,
+    full_response: Literal[True], **options: Unpack[JoinOptions]) -> Doc: ...
+@overload
+def map_reduce(inputs: Inputs, reduce: Reduce | None, out: object = None,
+    full_response: bool = False, **options: Unpack[JoinOptions]) -> Any: ...
+# fmt: on
+@checked
+def map_reduce(
+    inputs: Inputs,
+    reduce: Reduce | None,
+    out: object = None,
+    full_response: bool = False,
+    **options: Unpack[JoinOptions],
+) -> object:
+    """Run one job over several inputs, each `(collection, map)` or `(collection, map, query)`.
+
+    A key's values come in the order of the inputs. A name in `out` is in the first input's
+    database. The rest is as in `Collection.map_reduce`.
+
+    >>> returns = docstore.scan([{"sku": "tea", "qty": 4}])
+    >>> inputs = [(db.orders, by_sku), (returns, lambda this: emit(this.sku, -this.qty))]
+    >>> docstore.map_reduce(inputs, add_up)
+    [{'_id': 'pears', 'value': 7}, {'_id': 'tea', 'value': 6}]
+    """
+    if selecting := options.keys() & set(SELECTING):
+        raise refusal(f"{min(selecting)} cannot span inputs; write (collection, map, query)")
+    feeds, databases = [], []
+    each: Any  # It has not been checked yet.
+    for each in inputs if isinstance(inputs, list | tuple) and inputs else [inputs]:
+        match each:
+            case [collection, map, *query] if len(query) < 2 and isinstance(
+                own := ours(collection), BaseCollection
+            ):
+                feeds.append(Feed.of(own._source, map, {"query": query[0] if query else None}))
+                databases.append(own.database)
+            case _:
+                raise refusal(f"inputs are a list of (collection, map), not {brief(each)}")
+    database = next((each for each in databases if each is not None), None)
+    return _answer(feeds, reduce, out, database, full_response, options)
+
+
+def is_map_reduce(command: str | Spec) -> bool:
+    name = command if isinstance(command, str) else next(iter(command), "")
+    return name in ("mapReduce", "mapreduce")
+
+
+def map_reduce_command(
+    database: BaseDatabase, command: str | Spec, value: object, more: Spec
+) -> Doc:
+    """Run the server's `mapReduce` command here, and reply as a server does."""
+    fields: Doc = {**({command: value} if isinstance(command, str) else command), **more}
+    source = ours(fields.pop(next(iter(fields))))
+    if missing := [each for each in ("map", "reduce", "out") if fields.get(each) is None]:
+        raise refusal(
+            f"the mapReduce command needs {missing[0]!r}; add it", codes.IDL_FAILED_TO_PARSE
+        )
+    collection = database[source.name if isinstance(source, BaseCollection) else source]
+    response = collection.map_reduce(full_response=True, **fields)
+    return {field: response[field] for field in ("results", "result", "ok") if field in response}
+
+
+def _answer(
+    feeds: list[Feed],
+    reduce: Reduce | None,
+    out: object,
+    database: BaseDatabase | None,
+    full_response: bool,
+    options: Spec,
+) -> object:
+    """Run a job, and return what `map_reduce` promises for this `out`."""
+    if out is None or (isinstance(out, Mapping) and out == INLINE):
+        response = run_job(feeds, reduce, None, options)
+        return response if full_response or out is not None else response["results"]
+    out = out if isinstance(out, Mapping) else {"replace": out}
+    try:
+        holder, destination = _output(out, database)
+    except InvalidName as error:
+        raise refusal(f"bad out: {error}") from None
+    response = run_job(feeds, reduce, destination, options)
+    return response if full_response else holder
+
+
+def _output(out: Spec, database: BaseDatabase | None) -> tuple[BaseCollection | Path, Destination]:
+    """Find the collection or folder that `out` names. A bare name is looked up in `database`."""
+    if "folder" in out:
+        folder = Folder.of(out)
+        return folder.path, Destination("replace", folder, str(folder.path), folder.lines)
+    named = out[mode := output_mode(out)]
+    if "db" in out:
+        if not isinstance(named, str):
+            raise refusal("with db, out takes a collection's name; or pass the collection alone")
+        database = _database(out["db"], database)
+        reported = {"db": database.name, "collection": named}
+        return database[named], Destination(mode, database[named]._target(), reported)
+    if isinstance(named, str):
+        if database is None:
+            raise refusal(f"a scan has no database to hold {named!r}; pass out=db[{named!r}]")
+        named = database[named]
+    if not isinstance(collection := ours(named), BaseCollection):
+        raise refusal(f"out must be a name or a writable collection, not {brief(named)}")
+    return collection, Destination(mode, collection._target(), collection.name)
+
+
+def _database(named: object, beside: BaseDatabase | None) -> BaseDatabase:
+    if isinstance(named, str):
+        if beside is None:
+            raise refusal("a scan has no server on which to find db; pass the database itself")
+        return beside.get_sibling_db(named)
+    if not isinstance(database := ours(named), BaseDatabase):
+        raise refusal(f"out's db must be a name or a database, not {brief(named)}")
+    return database

@@ -1,76 +1,96 @@
-"""The two ways in: to a database, or straight to some documents."""
+"""The two ways in: `connect` opens a database, and `scan` reads documents where they lie."""
 
-import dataclasses
 import os
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, cast, overload
+from typing import Any, TypeGuard, Unpack, overload
+
+import pymongo.database
 
 from docstore.backends.files.options import ReadOptions
 from docstore.backends.files.source import FileSource
 from docstore.backends.iterable import IterableSource
 from docstore.backends.mongodb.address import Address, is_uri
-from docstore.client.adapter import ServerDatabase, adapted
-from docstore.client.database import Database
-from docstore.client.readable import ReadableCollection
-from docstore.execution.arguments import refuse_others
+from docstore.client.adapter import ServerDatabase
+from docstore.client.collection import ReadableCollection, ours
+from docstore.client.embedded import Database
+from docstore.client.options import FileOptions, checked
+from docstore.execution.arguments import Spec, refuse_others
+from docstore.language.values import Doc
 from docstore.store.store import Store
 from mapreduce.errors import refusal
 
-
-def _is_path(value: object) -> bool:
-    return isinstance(value, str | os.PathLike)
-
-
-def _at_uri(uri: str) -> ServerDatabase:
-    address = Address(uri.strip())
-    return ServerDatabase(address.database(), address)
+FilePath = str | os.PathLike[str]
 
 
 @overload
-def connect(where: os.PathLike[str] | None = None, *, timeout: float | None = None) -> Database: ...
+def connect(where: pymongo.database.Database[Any]) -> ServerDatabase: ...  # type: ignore[overload-overlap]
 @overload
-def connect(where: object, *, timeout: float | None = None) -> Any: ...
+def connect(
+    where: FilePath | Database | None = None, *, timeout: float | None = None
+) -> Database: ...
 def connect(where: object = None, *, timeout: float | None = None) -> Database | ServerDatabase:
     """Open a database.
 
     `where` is a file's path, a MongoDB URI, or a PyMongo or mongomock `Database`. With nothing,
     the database is gone once closed. `timeout` is how many seconds a call may wait for a file
     that another writer holds; by default there is no limit.
+
+    A type checker takes every string for a path. To have it check PyMongo's methods on a server,
+    pass PyMongo's database instead of a URI.
+
+    >>> with docstore.connect("shop.db") as shop:
+    ...     shop.orders.insert_one({"_id": 1}).inserted_id
+    1
     """
     is_seconds = isinstance(timeout, int | float) and not isinstance(timeout, bool) and timeout >= 0
     if timeout is not None and not is_seconds:
         raise refusal(f"timeout must be a number of seconds from 0, not {timeout!r}")
-    is_a_uri = isinstance(where, str) and is_uri(where)
     if where is None or where == ":memory:":
         return Database(Store(None, timeout))
-    if isinstance(where, str | os.PathLike) and not is_a_uri:
+    if _is_path(where) and not (isinstance(where, str) and is_uri(where)):
         return Database(Store(Path(where).expanduser(), timeout))
     if timeout is not None:
         raise refusal("timeout is for opening a file; for a server, put timeoutMS in its URI")
-    if is_a_uri:
-        return _at_uri(str(where))
-    if type(database := adapted(where)) in (Database, ServerDatabase):
-        return cast(Database | ServerDatabase, database)
+    if isinstance(where, str):
+        address = Address(where.strip())
+        return ServerDatabase(address.database(), address)
+    if isinstance(database := ours(where), Database | ServerDatabase):
+        return database
     raise TypeError(
         "connect() takes a path, a URI, or a database such as client.shop, "
         f"not a {type(where).__name__}"
     )
 
 
-def scan(*sources: Any, **options: Any) -> ReadableCollection:
-    """A read-only collection over files, folders and globs, or over one iterable of dicts.
+@checked
+def scan(
+    *sources: FilePath | Iterable[FilePath] | Iterable[Spec], **options: Unpack[FileOptions]
+) -> ReadableCollection:
+    """Return a read-only collection over files, folders and globs, or over one iterable of dicts.
 
-    The options say how to read files: `format`, `encoding`, and for CSV `delimiter`,
-    `header_line`, `footer_lines`, `fields`, `types`, `decimal`, `date_order` and `missing`.
+    `format` and `encoding` say how to read a file whose name or bytes mislead. The other options
+    are for CSV.
+
+    >>> with open("prices.csv", "w") as file:
+    ...     print("sku;price", "tea;3,50", sep="\\n", file=file)
+    >>> docstore.scan("prices.csv", decimal=",").find_one()
+    {'sku': 'tea', 'price': 3.5}
+    >>> docstore.scan({"n": n} for n in range(10)).count_documents({"n": {"$gt": 6}})
+    3
     """
-    if len(sources) == 1 and not _is_path(sources[0]):
-        [only] = sources
+    names: Any = sources  # Nothing about them has been checked yet.
+    if len(names) == 1 and not _is_path(names[0]):
+        [only] = names
         if not (isinstance(only, list | tuple) and only and all(map(_is_path, only))):
             refuse_others("scan of an iterable", options)
             return ReadableCollection(IterableSource(only))
-        sources = tuple(only)
-    if not sources or not all(map(_is_path, sources)):
+        names = tuple(only)
+    if not names or not all(map(_is_path, names)):
         raise TypeError("scan() takes one or more paths, or one iterable of dicts")
-    known = [each.name for each in dataclasses.fields(ReadOptions)]
-    refuse_others("scan", {name: options[name] for name in options if name not in known}, known)
-    return ReadableCollection(FileSource(sources, ReadOptions(**options)))
+    given: Doc = {name: own for name, own in options.items() if name in FileOptions.__annotations__}
+    return ReadableCollection(FileSource(names, ReadOptions(**given)))
+
+
+def _is_path(value: object) -> TypeGuard[FilePath]:
+    return isinstance(value, str | os.PathLike)

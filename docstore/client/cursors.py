@@ -1,44 +1,90 @@
-"""The cursor that `find` returns."""
+"""The cursors that `find` and `aggregate` return."""
 
 import copy
+from abc import abstractmethod
 from collections.abc import Generator, Iterator
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Self, overload
+from typing import Any, Self, overload
 
 from pymongo.errors import InvalidOperation
 
 from docstore.backends.seams import Selection
-from docstore.execution.arguments import SortSpec, outermost_scope, sort_specification
-from docstore.language.filters import compile_filter
-from docstore.language.projections import Projection, compile_projection
-from docstore.language.sorts import compile_sort
-from docstore.language.values import Doc
-from mapreduce.native import Document, plain
-
-if TYPE_CHECKING:
-    from docstore.client.readable import ReadableCollection
+from docstore.execution import queries
+from docstore.execution.arguments import SortSpec, Spec, sort_specification
+from docstore.execution.scans import LocalSource
+from docstore.language.values import Array, Doc
 
 
-class Cursor:
-    """As in PyMongo, nothing is read until the first document is asked for."""
+class _Results(Iterator[Doc]):
+    """What both kinds of cursor have in common."""
+
+    alive = True
+    """False once the cursor has been closed, or has been found to hold no more documents."""
+
+    def next(self) -> Doc:
+        """Return the next document, or raise `StopIteration`.
+
+        >>> db.orders.find({}, ["status"]).next()
+        {'_id': 1, 'status': 'A'}
+        """
+        return next(self)
+
+    def to_list(self, length: int | None = None) -> list[Doc]:
+        """Return the remaining documents, or at most `length` of them.
+
+        >>> db.orders.find({}, ["_id"]).to_list(2)
+        [{'_id': 1}, {'_id': 2}]
+        """
+        return list(islice(self, length))
+
+    def batch_size(self, batch_size: int) -> Self:
+        """Change nothing: there are no round trips to a server to tune.
+
+        >>> len(db.orders.find().batch_size(2).to_list())
+        3
+        """
+        _whole("batch_size", batch_size)
+        return self
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class Cursor(_Results):
+    """The documents that `find` selects. Nothing is read until the first is asked for."""
 
     def __init__(
-        self, collection: "ReadableCollection", query: Doc, projection: Document, let: object
+        self, collection: Any, source: LocalSource, query: Doc, projection: Doc, let: Spec | None
     ) -> None:
         self.collection = collection
-        self._query, self._projection, self._sort = query, projection, Document()
-        self._let = let
+        self._source, self._query, self._projection, self._let = source, query, projection, let
+        self._sort: Doc = {}
         self._skip = self._limit = 0
         self._is_empty = False
-        self._results: Generator[dict[str, Any]] | None = None
-        self.alive = True
+        self._results: Generator[Doc] | None = None
 
     def sort(self, key_or_list: SortSpec, direction: int | None = None) -> Self:
+        """Order the documents by one field, or by a list of `(field, direction)`.
+
+        >>> [order["_id"] for order in db.orders.find().sort("status", -1)]
+        [3, 1, 2]
+        """
         self._check_unread()
         self._sort = sort_specification(key_or_list, direction)
         return self
 
     def skip(self, skip: int) -> Self:
+        """Leave out the first `skip` documents.
+
+        >>> [order["_id"] for order in db.orders.find().skip(1)]
+        [2, 3]
+        """
         self._check_unread()
         if _whole("skip", skip) < 0:
             raise ValueError("skip must be >= 0")
@@ -46,70 +92,82 @@ class Cursor:
         return self
 
     def limit(self, limit: int) -> Self:
-        """Zero means no limit."""
+        """Give at most `limit` documents. Zero means no limit.
+
+        >>> [order["_id"] for order in db.orders.find().limit(2)]
+        [1, 2]
+        """
         self._check_unread()
         self._limit, self._is_empty = abs(_whole("limit", limit)), False
         return self
 
-    def batch_size(self, batch_size: int) -> Self:
-        """There are no round trips to tune, so this changes nothing."""
-        _whole("batch_size", batch_size)
-        return self
+    def explain(self) -> Doc:
+        """Say whether this cursor would read through an index, and which.
 
-    def explain(self) -> dict[str, Any]:
-        """Say whether this cursor would read through an index, and which."""
-        compile_filter(self._query)
-        compile_sort(self._sort)
-        return {"queryPlanner": {"winningPlan": self.collection._plan(self._selection)}, "ok": 1.0}
+        >>> db.orders.find({"status": "A"}).explain()["queryPlanner"]
+        {'winningPlan': {'stage': 'COLLSCAN'}}
+        """
+        plan = queries.winning_plan(self._source, self._selection())
+        return {"queryPlanner": {"winningPlan": plan}, "ok": 1.0}
 
-    @property
-    def _selection(self) -> Selection:
-        return Selection(self._query, self._sort, self._skip + self._limit if self._limit else None)
+    def distinct(self, key: str) -> Array:
+        """Return each value on the path `key` once, among the documents that match the filter.
 
-    def distinct(self, key: str) -> list[Any]:
-        return self.collection.distinct(key, self._query)
-
-    def to_list(self, length: int | None = None) -> list[dict[str, Any]]:
-        return list(islice(self, length))
+        >>> db.orders.find({"status": "B"}).distinct("items.sku")
+        ['tea']
+        """
+        return queries.distinct(self._source, key, self._query)
 
     def clone(self) -> Self:
+        """Return an unread cursor with the same filter and options.
+
+        >>> cursor = db.orders.find()
+        >>> next(cursor) == next(cursor.clone())
+        True
+        """
         twin = copy.copy(self)
         twin._results, twin.alive = None, True
         return twin
 
     def rewind(self) -> Self:
+        """Start again, so that the next document is the first.
+
+        >>> cursor = db.orders.find()
+        >>> next(cursor) == next(cursor.rewind())
+        True
+        """
         self.close()
         self._results, self.alive = None, True
         return self
 
     def close(self) -> None:
+        """Give up the remaining documents.
+
+        >>> cursor = db.orders.find()
+        >>> cursor.close()
+        >>> cursor.to_list()
+        []
+        """
         self.alive = False
         if self._results is not None:
             self._results.close()
 
-    def __iter__(self) -> Self:
-        return self
-
-    def __next__(self) -> dict[str, Any]:
+    def __next__(self) -> Doc:
         if self._results is None:
-            projection = None
-            if self._projection:
-                scope = outermost_scope(self._let)
-                projection = compile_projection(self._projection, self._query, scope)
-            self._results = _results(self.collection, self._selection, projection, self._skip)
+            self._results = queries.find(
+                self._source, self._selection(), self._projection, self._let, self._skip
+            )
         found = next(self._results, None) if self.alive and not self._is_empty else None
         if found is None:
             self.alive = False
             raise StopIteration
         return found
 
-    next = __next__
-
     @overload
-    def __getitem__(self, index: int) -> dict[str, Any]: ...
+    def __getitem__(self, index: int) -> Doc: ...
     @overload
     def __getitem__(self, index: slice) -> Self: ...
-    def __getitem__(self, index: int | slice) -> dict[str, Any] | Self:
+    def __getitem__(self, index: int | slice) -> Doc | Self:
         self._check_unread()
         if isinstance(index, slice):
             start, stop = index.start or 0, index.stop
@@ -123,36 +181,40 @@ class Cursor:
                 return found
         raise IndexError(f"the cursor has no document {index}")
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def _selection(self) -> Selection:
+        return Selection(self._query, self._sort, self._skip + self._limit if self._limit else None)
 
     def _check_unread(self) -> None:
         if self._results is not None:
             raise InvalidOperation("cannot set options after executing query; rewind() first")
 
 
-def _results(
-    collection: "ReadableCollection", selection: Selection, projection: Projection | None, skip: int
-) -> Generator[dict[str, Any]]:
-    found = collection.as_source.find(selection, projection.fields if projection else None)
-    for document in islice(found, skip, None):
-        yield plain(projection.apply(document) if projection else document)
-
-
-def _whole(name: str, number: object) -> int:
-    if not isinstance(number, int):
-        raise TypeError(f"{name} must be an integer, not {number!r}")
-    return number
-
-
-class CommandCursor:
-    """The results of `aggregate`, which has run to its end."""
+class CommandCursor(_Results):
+    """The results of `aggregate` or `list_indexes`, which has already run to its end."""
 
     def __init__(self, results: Iterator[Doc]) -> None:
-        self._results, self.alive = results, True
+        self._results = results
+
+    def try_next(self) -> Doc | None:
+        """Return the next document, or None if there are no more.
+
+        >>> cursor = db.orders.aggregate([{"$count": "orders"}])
+        >>> cursor.try_next(), cursor.try_next()
+        ({'orders': 3}, None)
+        """
+        found = next(self._results, None)
+        self.alive = found is not None
+        return found
+
+    def close(self) -> None:
+        """Give up the remaining documents.
+
+        >>> cursor = db.orders.aggregate([])
+        >>> cursor.close()
+        >>> cursor.to_list()
+        []
+        """
+        self._results, self.alive = iter(()), False
 
     def __iter__(self) -> Iterator[Doc]:
         return self._results
@@ -162,24 +224,8 @@ class CommandCursor:
             raise StopIteration
         return found
 
-    next = __next__
 
-    def try_next(self) -> Doc | None:
-        found = next(self._results, None)
-        self.alive = found is not None
-        return found
-
-    def to_list(self, length: int | None = None) -> list[Doc]:
-        return list(islice(self._results, length))
-
-    def batch_size(self, batch_size: int) -> Self:
-        return self
-
-    def close(self) -> None:
-        self._results, self.alive = iter(()), False
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+def _whole(name: str, number: object) -> int:
+    if not isinstance(number, int):
+        raise TypeError(f"{name} must be an integer, not {number!r}")
+    return number

@@ -1,6 +1,6 @@
 """Read the arguments that PyMongo's methods share."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import bson
@@ -18,26 +18,30 @@ from mapreduce.errors import brief, refusal, suggestion
 from mapreduce.native import Document, read_bson
 
 Spec = Mapping[str, Any]
-SortSpec = str | Spec | Iterable[str | tuple[str, Any]]
+SortSpec = str | Spec | Sequence[str | tuple[str, int]]
+ProjectionSpec = Spec | Iterable[str]
 
 # These tell a server how to work or what to log, and never change an answer.
 _HINTS = frozenset({"comment", "batch_size", "batchSize", "allow_disk_use", "allowDiskUse"})
 # Only a server has validators, so only a call that can write to one needs to read these.
 _BYPASS = ("bypass_document_validation", "bypassDocumentValidation")
 _UNSUPPORTED = frozenset({"session", "collation", "max_time_ms", "maxTimeMS", "hint", "let"})
-_ANY_VALUE: bson.CodecOptions[Any] = bson.CodecOptions(
+_ANY_VALUE: bson.CodecOptions[Doc] = bson.CodecOptions(
     uuid_representation=UuidRepresentation.STANDARD,
     type_registry=TypeRegistry(fallback_encoder=lambda value: repr(value).encode()),
 )
 
 
-def refuse_others(call: str, options: Spec, known: Iterable[str] = ()) -> None:
+def refuse_others(call: str, options: Spec, known: Collection[str] = ()) -> None:
+    """Refuse each option that is neither `known`, nor a hint, nor unsupported but set to None."""
     for name, value in options.items():
-        if name in _UNSUPPORTED and value is not None:
-            raise refusal(f"{call} cannot take {name} here; leave it out")
-        if name not in _HINTS and name not in _UNSUPPORTED and name not in _BYPASS:
+        if name in known or name in _HINTS or name in _BYPASS:
+            continue
+        if name not in _UNSUPPORTED:
             mend = suggestion(name, known) if known else "leave it out"
             raise refusal(f"{call} has no option {name!r}; {mend}")
+        if value is not None:
+            raise refusal(f"{call} cannot take {name} here; leave it out")
 
 
 def bypasses_validation(options: Spec) -> bool:
@@ -54,7 +58,7 @@ def mapping(name: str, spec: object) -> Spec:
 
 
 def specification(name: str, spec: object) -> Document:
-    """A copy for the query language, with values spelt as in a stored document."""
+    """Copy a filter or the like, giving its values the types that a stored document has."""
     try:
         return as_document(given) if (given := mapping(name, spec)) else Document()
     except (InvalidDocument, OverflowError, UnicodeError) as error:
@@ -62,7 +66,11 @@ def specification(name: str, spec: object) -> Document:
 
 
 def outline(spec: Spec) -> Document:
-    """A copy to look at and not to run, of what may hold values that only a client can encode."""
+    """Copy a query in order to inspect it, never to run it.
+
+    A query for a server may hold values that only the user's own client can encode. The copy has
+    a placeholder for each.
+    """
     try:
         document: Document = read_bson(bson.encode({"": spec}, codec_options=_ANY_VALUE))[0][""]
     except (InvalidDocument, OverflowError, UnicodeError) as error:
@@ -71,6 +79,7 @@ def outline(spec: Spec) -> Document:
 
 
 def outermost_scope(let: object) -> Scope:
+    """Return the variables that a whole call can use: `$$NOW`, and those of its `let`."""
     variables = {"NOW": now()}
     for name, spec in specification("let", let).items():
         variables[checked_variable(name)] = new_scope(variables).constant(f"let's {name}", spec)
@@ -95,7 +104,7 @@ def sort_specification(keys: SortSpec | None, direction: int | None = None) -> D
     return specification("sort", keys)
 
 
-def projection_specification(projection: Spec | Iterable[str] | None) -> Document:
+def projection_specification(projection: ProjectionSpec | None) -> Document:
     if isinstance(projection, (list, tuple, set, frozenset)):
         projection = dict.fromkeys(projection or ["_id"], 1)
     return specification("projection", projection)

@@ -428,9 +428,7 @@ def test_an_unreachable_server_is_one_clear_error():
         for source, out in (database.c, None), (docstore.scan([{}]), database.out):
             with pytest.raises(PyMongoError, match="cannot reach MongoDB") as caught:
                 source.map_reduce(by_key, total, out)
-            assert secret not in text_of(caught) + repr(
-                [database, database.c, database.c.as_source]
-            )
+            assert secret not in text_of(caught) + repr([database, database.c, database.c._source])
 
 
 @pytest.mark.parametrize(

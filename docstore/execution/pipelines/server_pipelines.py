@@ -3,17 +3,21 @@
 from collections.abc import Mapping
 from typing import Any
 
+from pymongo.command_cursor import CommandCursor
+
 from docstore.backends.mongodb.dialects import is_real
 from docstore.backends.mongodb.source import ServerSource
 from docstore.backends.seams import Catalog, Target
 from docstore.execution.mistakes import LEADING_MATCH, report, survey_for, why_nothing_matched
+from docstore.language.values import Doc
 
 
 def aggregate_on_server(
     source: ServerSource, database: Catalog, pipeline: Any, options: Mapping[str, Any]
-) -> Any:
-    def run(stages: Any) -> Any:
-        return source.collection.aggregate(stages, **options)
+) -> CommandCursor[Doc]:
+    def run(stages: object) -> CommandCursor[Doc]:
+        cursor: CommandCursor[Doc] = source.collection.aggregate(stages, **options)
+        return cursor
 
     def check(query: dict[str, Any], replaced: Target | None) -> None:
         if not list(run([{"$match": query}, {"$limit": 1}, {"$project": {"_id": 1}}])):

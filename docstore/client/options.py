@@ -1,0 +1,128 @@
+"""The options that several methods share, and the decorator that checks them.
+
+A method declares a group of options as `**options: Unpack[Group]`. Type checkers and editors read
+that annotation themselves, and `checked` makes the running program agree with it.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
+from typing import Literal, Never, ParamSpec, TypedDict, TypeVar, get_args
+
+from pymongo.collation import Collation
+
+from docstore.execution.arguments import SortSpec, Spec, refuse_others
+from mapreduce.job.engine import Reduce
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Hints(TypedDict, total=False):
+    """PyMongo's options that never change an answer. Every method accepts them."""
+
+    session: None
+    comment: object
+    batch_size: int
+    allow_disk_use: bool | None
+    bypass_document_validation: bool | None
+
+
+class RunOptions(Hints, total=False):
+    """Where and how a job or a pipeline runs."""
+
+    workers: int | None
+    memory: int | str | None
+    executor: object
+    progress: bool | None
+    bypassDocumentValidation: bool | None
+
+
+class PipelineOptions(RunOptions, total=False):
+    allowDiskUse: bool | None
+    batchSize: int
+
+
+class _EveryJobsOptions(RunOptions, total=False):
+    finalize: Reduce | None
+    combine: Reduce | bool | None
+    scope: Spec | None
+    on_error: Literal["raise", "skip"] | None
+    job_id: str | None
+    # A server accepts these three too, and they have no effect there either.
+    nonAtomic: bool
+    jsMode: bool
+    verbose: bool
+
+
+class JobOptions(_EveryJobsOptions, total=False):
+    query: Spec | None
+    sort: SortSpec | None
+    limit: int | None
+    collation: Spec | Collation | None
+
+
+class JoinOptions(_EveryJobsOptions, total=False):
+    """For a job with several inputs, each of which selects its own documents."""
+
+    query: Never
+    sort: Never
+    limit: Never
+    collation: Never
+
+
+class ShellJobOptions(JobOptions, total=False):
+    out: object
+    full_response: bool
+
+
+class IndexOptions(TypedDict, total=False):
+    name: str
+    unique: bool
+    sparse: bool
+    partialFilterExpression: Spec
+    background: bool
+    v: int
+
+
+class FileOptions(TypedDict, total=False):
+    format: Literal["json", "bson", "csv", "parquet", "avro", "text"] | None
+    encoding: str | None
+    delimiter: str | None
+    header_line: int | None
+    footer_lines: int | None
+    fields: Sequence[str] | None
+    types: Mapping[str, str] | None
+    decimal: Literal[".", ","] | None
+    date_order: Literal["dmy", "mdy", "ymd"] | None
+    missing: Sequence[str] | None
+
+
+def checked(function: Callable[P, R]) -> Callable[P, R]:
+    """Make each option of `**options: Unpack[Group]` a parameter, and refuse any other name.
+
+    The options show in `inspect.signature` and `help`, except those of type `Never`, which the
+    function refuses in its own words. An option that is None is left out, and so has its default.
+    """
+    signature = inspect.signature(function)
+    *parameters, options = signature.parameters.values()
+    named = {each.name for each in parameters}
+    [group] = get_args(options.annotation)
+    parameters += (
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+        for name, kind in group.__annotations__.items()
+        if name not in named and kind is not Never
+    )
+    optional = {each.name for each in parameters if each.default is not each.empty}
+    known = (optional | set(group.__annotations__)) - set(Hints.__annotations__)
+
+    @wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        if kwargs and not named.issuperset(kwargs):
+            others = {name: kwargs.pop(name) for name in list(kwargs) if name not in named}
+            refuse_others(function.__name__, others, known)
+            kwargs.update((name, value) for name, value in others.items() if value is not None)
+        return function(*args, **kwargs)
+
+    vars(call)["__signature__"] = signature.replace(parameters=parameters)
+    return call

@@ -1,0 +1,87 @@
+"""The reads that are neither a job nor a pipeline: find, count, distinct and explain."""
+
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from datetime import datetime
+from itertools import islice
+
+from bson import Int64, ObjectId
+
+from docstore.backends.seams import Selection
+from docstore.execution.arguments import Spec, outermost_scope, specification
+from docstore.execution.scans import LocalSource, count
+from docstore.language.distinct import compile_distinct
+from docstore.language.filters import compile_filter
+from docstore.language.projections import compile_projection
+from docstore.language.sorts import compile_sort
+from docstore.language.values import INT64, Array, Doc, unique
+from docstore.store.indexes import ID_INDEX
+from docstore.store.stored_collection import Stored
+from mapreduce.errors import refusal
+from mapreduce.executors.settings import Settings
+from mapreduce.native import key_bytes, plain, read_bson
+
+_KEY_TYPES = frozenset({str, int, Int64, float, ObjectId, datetime})
+
+
+def find(
+    source: LocalSource, selection: Selection, projected: Doc, let: Spec | None, skip: int
+) -> Generator[Doc]:
+    """Check the projection now, and read the documents as they are asked for."""
+    if not projected:
+        return (plain(each) for each in islice(source.find(selection, None), skip, None))
+    projection = compile_projection(projected, dict(selection.query), outermost_scope(let))
+    found = islice(source.find(selection, projection.fields), skip, None)
+    return (plain(projection.apply(each)) for each in found)
+
+
+def look_up(source: LocalSource, filter: Spec | None) -> Doc | None:
+    """Answer the commonest read of all, `{field: value}`, straight from an index on the field.
+
+    Return the first match, `{}` if nothing matches, or None if no single index can tell.
+    """
+    if type(filter) is dict and len(filter) == 1 and isinstance(source.documents, Stored):
+        [(name, value)] = filter.items()
+        if type(value) in _KEY_TYPES and (type(value) is not int or value in INT64):
+            body = source.documents.first_with(name, key_bytes(value))
+            if body is not None:
+                return plain(read_bson(body)[0]) if body else {}
+    return None
+
+
+def count_documents(source: LocalSource, filter: Spec, skip: int, limit: int | None) -> int:
+    if skip < 0 or (limit is not None and limit < 1):
+        raise refusal("skip cannot be negative, and limit must be positive")
+    selection = Selection(specification("filter", filter), limit=limit and skip + limit)
+    if selection == Selection() and isinstance(source.documents, Stored):
+        return max(0, source.documents.count() - skip)
+    settings = Settings(progress=False)
+    with source.read(selection, {}, settings) as partitions:
+        return max(0, count(partitions, settings) - skip)
+
+
+def distinct(source: LocalSource, key: str, filter: Spec | None) -> Array:
+    if not isinstance(key, str):
+        raise TypeError(f"key must be a field's name, not {key!r}")
+    field = compile_distinct(key)
+    selection = Selection(specification("filter", filter))
+    with closing(source.at_one_moment(selection, field.fields)) as documents:
+        found = unique(value for document in documents for value in field.values(document))
+    return [plain(found[each]) for each in sorted(found)]
+
+
+def winning_plan(source: LocalSource, selection: Selection) -> Doc:
+    """Describe how a selection would be read, in the words of a server's `explain`."""
+    compile_filter(dict(selection.query))
+    compile_sort(dict(selection.sort))
+    stored = source.documents
+    if not isinstance(stored, Stored) or (index := stored.index_for(selection)) is None:
+        return {"stage": "COLLSCAN"}
+    search = {"stage": "IXSCAN", "indexName": index.name, "keyPattern": plain(index.spec["key"])}
+    return {"stage": "FETCH", "inputStage": search}
+
+
+def index_definitions(stored: Stored) -> Iterator[Doc]:
+    with stored.table() as table:
+        indexes = (ID_INDEX, *table.indexes) if table else ()
+    return (plain(each.spec) for each in indexes)
