@@ -1,11 +1,10 @@
 """Scan documents that have no server: filter, sort, limit and count them."""
 
-from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from itertools import chain, compress, islice
+from functools import lru_cache, partial
+from itertools import compress, islice
 from threading import get_ident
 
 from pymongo.errors import OperationFailure
@@ -13,6 +12,7 @@ from pymongo.errors import OperationFailure
 from docstore.backends.job_ids import Place
 from docstore.backends.seams import EXAMPLES, Batches, Scannable, Selection
 from docstore.execution.arguments import specification
+from docstore.execution.pipelines.legs import Leg
 from docstore.execution.surveys import batches_of
 from docstore.language.bounds import bounds_of
 from docstore.language.clauses import parse_filter
@@ -20,7 +20,9 @@ from docstore.language.expressions import new_scope
 from docstore.language.expressions.scope import now
 from docstore.language.filters import Filter, compile_filter
 from docstore.language.sorts import compile_sort
-from docstore.language.stages.blame import Blaming, blame
+from docstore.language.stages.blame import blame
+from docstore.language.stages.kinds import Pipeline, only
+from docstore.language.stages.order import sort_step
 from mapreduce.data.encoding import encode, encode_as_is
 from mapreduce.data.partitions import (
     BATCH_BYTES,
@@ -216,27 +218,12 @@ def _query(selection: Selection) -> Document:
     return query
 
 
-@dataclass(frozen=True)
-class _Sort:
-    spec: Document
-    limit: int | None
-    fields: Fields
-    label: str
-
-    def map(self, partition: Partition, task: Task) -> list[Run]:
-        sort = compile_sort(self.spec)
-        fields, pairs = union(self.fields, sort.fields), task.collector()
-        try:
-            for document in sort.candidates(documents_of([partition], fields), self.limit):
-                pairs.add_encoded(sort.key(document), encode_as_is(document))
-        except OperationFailure:  # Meet it again, and this time see at which document.
-            with Blaming(self.label, documents_of([partition], fields)) as watched:
-                deque(map(sort.key, watched), 0)
-            raise
-        return pairs.finish()
-
-    def reduce(self, groups: Groups, task: Task) -> Iterator[bytes]:
-        return joined(chain.from_iterable(values for _, values in groups), BATCH_BYTES)
+def _sort_pipeline(spec: Document, limit: int | None, fields: Fields, label: str) -> Pipeline:
+    """A lone `$sort` that gives BSON, and keeps the `_id` so that an error can name it."""
+    sort = compile_sort(spec)
+    needs = only(union(fields, sort.fields, {"_id": None}))
+    step = replace(sort_step(sort, limit, encode_as_is), needs=needs)
+    return Pipeline([{"$sort": spec}], new_scope(), [step], [label])
 
 
 @contextmanager
@@ -249,8 +236,9 @@ def sorted_partitions(
     label: str,
 ) -> Iterator[Iterable[Partition]]:
     """At least the first `limit` documents in order. Equal ones keep their input order."""
-    steps = _Sort(spec, limit, union(fields, {"_id": None}), label)  # An error names the _id.
-    with shuffle(steps, partitions, settings) as output:
+    compile = partial(_sort_pipeline, spec, limit, fields, label)
+    leg = Leg(compile, start=0, middle=0, stop=1, write=partial(joined, size=BATCH_BYTES))
+    with shuffle(leg, partitions, settings) as output:
         yield partition_results(output.blocks)
 
 

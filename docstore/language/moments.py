@@ -4,18 +4,17 @@ import calendar
 import re
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import lru_cache
-from typing import Any, Final
+from typing import Final
 from zoneinfo import ZoneInfo
 
 from bson import DatetimeMS, ObjectId, Timestamp
 
 from docstore.language.values import INT64
 from mapreduce.errors import codes, refusal, suggestion
+from mapreduce.native.scalars import MILLISECOND, datetime_at
 
 Date = datetime | DatetimeMS
 
-EPOCH: Final = datetime(1970, 1, 1)
-MILLISECOND: Final = timedelta(milliseconds=1)
 UNIT_MILLIS: Final = {
     "millisecond": 1,
     "second": 1000,
@@ -38,20 +37,13 @@ MONTH_NUMBERS: Final = {
 _OFFSET = re.compile(r"([-+])(\d\d)(?::?(\d\d))?", re.ASCII)
 
 
-def millis_of(date: Date) -> int:
-    return int(date) if isinstance(date, DatetimeMS) else (date - EPOCH) // MILLISECOND
-
-
 def date_at(millis: int) -> Date:
     if int(millis) not in INT64:
         raise refusal("the date overflows 64 bits of milliseconds", codes.OVERFLOW)
-    try:
-        return EPOCH + millis * MILLISECOND
-    except OverflowError:
-        return DatetimeMS(int(millis))
+    return datetime_at(int(millis))
 
 
-def as_datetime(value: Any) -> datetime | None:
+def as_datetime(value: object) -> datetime | None:
     """The moment that a date operator reads in a value, if it has one."""
     if isinstance(value, ObjectId):
         return value.generation_time.replace(tzinfo=None)

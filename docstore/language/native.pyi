@@ -8,7 +8,7 @@ class Node:
 
 class Cell(Node):
     value: Any
-    def __init__(self, value: Any = None) -> None: ...
+    def __init__(self, value: object = None) -> None: ...
 
 class Field(Node):
     def __init__(self, path: tuple[str, ...], start: Expression | None = None) -> None: ...
@@ -22,14 +22,17 @@ class DocumentOf(Node):
 class Call(Node):
     def __init__(
         self,
-        function: Callable[..., Any],
+        function: Callable[..., object],
         operands: Iterable[Expression],
         types: Iterable[frozenset[type] | None],
-        otherwise: Callable[..., Any],
+        otherwise: Callable[..., object],
         stops_at_null: bool,
     ) -> None: ...
 
 def unwound(documents: Iterable[Doc], name: str, is_borrowed: bool) -> Iterator[Doc]: ...
 def add_pairs(
-    add: Callable[[Any, Any], object], key: Expression, value: Expression, documents: Iterable[Doc]
+    add: Callable[[object, object], object],
+    key: Expression,
+    value: Expression,
+    documents: Iterable[Doc],
 ) -> None: ...

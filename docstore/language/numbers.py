@@ -20,7 +20,7 @@ def is_long(number: object) -> bool:
     return type(number) is Int64 or (type(number) is int and number not in INT32)
 
 
-def fitted(result: int, *operands: Any) -> Number:
+def fitted(result: int, *operands: object) -> Number:
     """An integer result: a long if it or an operand is one, and past that a double."""
     if result not in INT64:
         return float(result)
@@ -52,7 +52,7 @@ def _widening(
 
 
 def _remainder(left: Any, right: Any) -> Any:
-    """It has the dividend's sign, where Python's % gives it the divisor's."""
+    """A remainder has the dividend's sign, where Python's % gives it the divisor's."""
     if isinstance(left, float) or isinstance(right, float):
         return math.nan if math.isinf(left) else math.fmod(left, right)
     return abs(left) % abs(right) * (-1 if left < 0 else 1)

@@ -13,9 +13,9 @@ from docstore.execution.arguments import (
     outermost_scope,
     specification,
 )
-from docstore.execution.pipelines.blocks import documents_in
 from docstore.execution.pipelines.diagnosis import Diagnosis
 from docstore.execution.pipelines.flow import Flow
+from docstore.execution.pipelines.legs import documents_in
 from docstore.execution.pipelines.outputs import Output, compile_output, stored_blocks
 from docstore.language.expressions.scope import Scope
 from docstore.language.stages import OUTPUT_STAGES, compile_pipeline
@@ -24,14 +24,15 @@ from docstore.language.values import Array, Doc
 from mapreduce.data.spool import Spool
 from mapreduce.errors import brief, codes, refusal
 from mapreduce.executors.settings import SETTINGS, Settings
+from mapreduce.native import TooDeep
 from mapreduce.shuffle.tally import Tally
 
 
 def aggregate(
     source: Source,
-    stages: Sequence[Any],
+    stages: Sequence[Mapping[str, object]],
     database: Catalog | None,
-    let: Any,
+    let: object,
     options: Mapping[str, Any],
 ) -> Iterator[Doc]:
     settings = Settings(**{name: options[name] for name in SETTINGS if name in options})
@@ -79,9 +80,7 @@ def _needed(database: Catalog | None) -> Catalog:
 def _within_the_depth() -> Iterator[None]:
     try:
         yield
-    except (RecursionError, ValueError) as error:
-        if isinstance(error, ValueError) and " nest" not in str(error):
-            raise
+    except (RecursionError, TooDeep):
         raise refusal(
             "the pipeline builds a value that nests too deeply; flatten it", codes.OVERFLOW
         ) from None

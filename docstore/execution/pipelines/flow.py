@@ -3,16 +3,17 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 
 from docstore.backends.seams import Moment, Selection, Source
 from docstore.execution.mistakes import LEADING_MATCH
-from docstore.execution.pipelines.blocks import blocks_of, documents_in, partition_blocks
 from docstore.execution.pipelines.join_index import JoinIndex
-from docstore.execution.pipelines.legs import Leg, Reader
+from docstore.execution.pipelines.legs import Leg, Reader, blocks_of, documents_in, partition_blocks
 from docstore.execution.surveys import Survey
+from docstore.language.expressions import new_scope
 from docstore.language.filters import with_variables
-from docstore.language.stages.blame import Whence
-from docstore.language.stages.kinds import Documents, InOrder, Keyed, PerDocument, Pipeline, Probe
+from docstore.language.stages import compile_pipeline
+from docstore.language.stages.kinds import Documents, InOrder, Keyed, Match, Pipeline, Probe
 from docstore.language.values import Array, Doc
 from mapreduce.data.partitions import Partition, documents_of
 from mapreduce.data.spool import Spool
@@ -22,7 +23,7 @@ from mapreduce.shuffle.tally import Tally
 
 
 class Flow:
-    """Runs one pipeline and those within it. It is their `Catalog`."""
+    """Runs one pipeline and those within it. It is the `Engine` that their stages call on."""
 
     def __init__(self, source_named: Callable[[str], Source], settings: Settings) -> None:
         self._source_named, self._settings = source_named, settings
@@ -37,7 +38,7 @@ class Flow:
     def blocks(
         self, pipeline: Pipeline, source: Source, tally: Tally, surveys: tuple[Survey, ...] = ()
     ) -> Iterator[bytes]:
-        """`tally` counts as `read` the documents that pass a leading `$match`."""
+        """Yield the encoded results. The documents that pass a leading `$match` count as read."""
         start, selection = _leading_selection(pipeline)
         selection = replace(
             selection, moment=self._moment, surveys=surveys, query_label=LEADING_MATCH
@@ -49,37 +50,28 @@ class Flow:
         self, pipeline: Pipeline, start: int, partitions: Iterable[Partition], tally: Tally
     ) -> Iterator[bytes]:
         steps = pipeline.steps
+        compile = partial(_compiled, pipeline.spec, pipeline.scope.values)
         with ExitStack() as shuffles:
             while True:
-                middle = stop = _next_barrier(pipeline, start)
+                middle = end = pipeline.next_step((Keyed, InOrder), start)
                 barrier = steps[middle] if middle < len(steps) else None
+                if isinstance(barrier, Keyed):
+                    end = pipeline.next_step((Keyed, InOrder), middle + 1)
+                # The steps from a leg's end up to the next keyed one run in this process.
+                stop = pipeline.next_step(Keyed, end)
                 if isinstance(barrier, InOrder) and barrier.may_stop_early:
                     reader = Reader(partitions, pipeline.fields_at(start), tally)
-                    stop, results = self._in_order(pipeline, start, reader, reader.whence)
-                    blocks = blocks_of(results)
+                    blocks = blocks_of(pipeline.applied(start, stop, reader, self, reader.whence))
                 else:
-                    if isinstance(barrier, Keyed):
-                        stop = _next_barrier(pipeline, middle + 1)
-                    leg = Leg(pipeline.spec, pipeline.scope.values, start, middle, stop)
+                    leg = Leg(compile, start, middle, end)
                     blocks, done = shuffles.enter_context(shuffle(leg, partitions, self._settings))
                     tally.add(done)
-                    if stop < len(steps) and isinstance(steps[stop], InOrder):
-                        stop, results = self._in_order(pipeline, stop, documents_in(blocks))
-                        blocks = blocks_of(results)
+                    if end < stop:
+                        blocks = blocks_of(pipeline.applied(end, stop, documents_in(blocks), self))
                 if stop == len(steps):
                     yield from blocks
                     return
                 start, partitions, tally = stop, partition_blocks(blocks), Tally()
-
-    def _in_order(
-        self, pipeline: Pipeline, start: int, documents: Documents, whence: Whence | None = None
-    ) -> tuple[int, Documents]:
-        """Apply steps in this process up to the next keyed one, and say where that is."""
-        for index, step in enumerate(pipeline.steps[start:], start):
-            if isinstance(step, Keyed):
-                return index, documents
-            documents = pipeline.applied(index, documents, self, whence)
-        return len(pipeline.steps), documents
 
     def run(self, pipeline: Pipeline, collection: str) -> Documents:
         return documents_in(self.blocks(pipeline, self._source_named(collection), Tally()))
@@ -99,16 +91,14 @@ class Flow:
         return self._indexes[key].find
 
 
-def _next_barrier(pipeline: Pipeline, start: int) -> int:
-    steps = pipeline.steps
-    barriers = (at for at in range(start, len(steps)) if not isinstance(steps[at], PerDocument))
-    return next(barriers, len(steps))
+def _compiled(spec: Array, variables: Doc) -> Pipeline:
+    return compile_pipeline(spec, new_scope(variables))
 
 
 def _leading_selection(pipeline: Pipeline) -> tuple[int, Selection]:
     """How many of the first steps a backend can do, perhaps by an index, and what they select."""
-    match pipeline.spec:
-        case [{"$match": query}, *_]:
+    match pipeline.steps:
+        case [Match(query=query), *_]:
             start, query = 1, with_variables(query, pipeline.scope)
         case _:
             start, query = 0, {}

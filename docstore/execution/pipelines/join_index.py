@@ -1,11 +1,10 @@
-"""The far side of a join: documents filed by value, in a database that spills by itself."""
+"""The foreign documents of a join, filed by value in a temporary database that spills to disk."""
 
 import heapq
 import sqlite3
 from collections.abc import Iterable, Iterator
-from typing import Any
 
-from docstore.execution.pipelines.blocks import blocks_of
+from docstore.execution.pipelines.legs import blocks_of
 from docstore.language.values import Array, Doc
 from mapreduce.data.pickling import PLAIN_PICKLER
 from mapreduce.native import key_bytes, read_values
@@ -28,7 +27,7 @@ class JoinIndex:
                 run("INSERT INTO entries VALUES (?, ?)", [key, position])
         run("CREATE INDEX by_key ON entries (key, position)")
 
-    def find(self, values: Iterable[Any]) -> Iterator[Doc]:
+    def find(self, values: Iterable[object]) -> Iterator[Doc]:
         filed = [self._under(key) for key in set(map(key_bytes, values))]
         last = 0
         for position, body in filed[0] if len(filed) == 1 else heapq.merge(*filed):

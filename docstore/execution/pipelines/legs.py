@@ -1,30 +1,57 @@
 """A stretch of a pipeline, as the two sides of one shuffle."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, filterfalse, islice
 from operator import length_hint
-from typing import Any
+from typing import Any, Self, TypeVar
 
 from pymongo.errors import OperationFailure
 
-from docstore.execution.pipelines.blocks import blocks_of
-from docstore.language.expressions import new_scope
-from docstore.language.stages import compile_pipeline
-from docstore.language.stages.blame import Blaming, Whence, blame
-from docstore.language.stages.kinds import Documents, Keyed, PerDocument, Pipeline, Step
-from docstore.language.values import Array, Doc
-from mapreduce.data.partitions import Batch, Partition
+from docstore.language.stages.blame import Blaming, blame
+from docstore.language.stages.kinds import Documents, Group, Keyed, PerDocument, Pipeline, Step
+from docstore.language.values import Doc
+from mapreduce.data.partitions import BATCH_BYTES, Batch, Partition, gathered
+from mapreduce.data.pickling import PLAIN_PICKLER
 from mapreduce.errors import Origin
-from mapreduce.native import Groups
+from mapreduce.native import Groups, read_values, write_values
 from mapreduce.native.fields import Fields
 from mapreduce.shuffle.runs import Part, Run
 from mapreduce.shuffle.tally import Tally
 from mapreduce.shuffle.tasks import Task, in_input_order
 
+T = TypeVar("T")
+
+_PARTITION_BYTES = 2 * 1024 * 1024
 _GLIMPSED_KEYS = 64
 _ROWS_WORTH_A_FOLD = 16
+
+
+def blocks_of(documents: Iterable[Doc]) -> Iterator[bytes]:
+    return write_values(documents, PLAIN_PICKLER, BATCH_BYTES)
+
+
+def documents_in(blocks: Iterable[bytes], plain: bool = False) -> Iterator[Doc]:
+    return chain.from_iterable(read_values(block, PLAIN_PICKLER, plain) for block in blocks)
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """A partition of the documents between two legs, in the engine's own encoding."""
+
+    blocks: list[bytes]
+    size: int
+
+    def batches(self, fields: Fields) -> Iterator[Batch]:
+        return (Batch.of(read_values(block, PLAIN_PICKLER)) for block in self.blocks)
+
+    def portable(self) -> Self:
+        return self
+
+
+def partition_blocks(blocks: Iterable[bytes]) -> Iterator[Blocks]:
+    return (Blocks(each, sum(map(len, each))) for each in gathered(blocks, _PARTITION_BYTES))
 
 
 class Reader:
@@ -54,19 +81,24 @@ class Reader:
 
 @dataclass(frozen=True)
 class Leg:
-    """Per-document steps from `start` to `middle`; there perhaps a keyed one; more to `stop`."""
+    """The steps that one shuffle runs.
 
-    spec: Array
-    variables: Doc
+    Map tasks apply per-document steps from `start` up to `middle`. If `middle` is before `stop`,
+    the step there is keyed: reduce tasks finish it, and apply per-document steps up to `stop`.
+    """
+
+    compile: Callable[[], Pipeline]
+    """Closures do not pickle, so each task compiles the pipeline for itself."""
     start: int
     middle: int
     stop: int
+    write: Callable[[Iterable[Any]], Iterator[bytes]] = blocks_of
+    """Makes blocks of what the keyed step and those after it give."""
 
     def _compiled(self) -> tuple[Pipeline, Keyed | None]:
-        """Closures do not pickle, so each task compiles its own."""
-        pipeline = compile_pipeline(self.spec, new_scope(self.variables))
-        keyed: Any = pipeline.steps[self.middle] if self.middle < self.stop else None
-        return pipeline, keyed
+        pipeline = self.compile()
+        step = pipeline.steps[self.middle] if self.middle < self.stop else None
+        return pipeline, step if isinstance(step, Keyed) else None
 
     def map(self, partition: Partition, task: Task) -> list[Run]:
         pipeline, keyed = self._compiled()
@@ -79,8 +111,8 @@ class Leg:
         raise failure
 
     def _fail_again(self, pipeline: Pipeline, reader: Reader, task: Task) -> None:
-        """Watching each step would slow it, so only a partition that has failed is watched."""
-        documents = _watched(pipeline, range(self.start, self.middle), reader, reader.whence)
+        """Run a failed partition again to name the stage and the document, which is slower."""
+        documents = pipeline.applied(self.start, self.middle, reader, whence=reader.whence)
         if self.middle < self.stop:
             pipeline.feed(self.middle, documents, task.collector(), reader.whence)
         else:
@@ -91,9 +123,9 @@ class Leg:
     ) -> list[Run]:
         steps = pipeline.steps[self.start : self.middle]
         if keyed is None:
-            return in_input_order(blocks_of(through(steps, documents)), task)
+            return in_input_order(blocks_of(_through(steps, documents)), task)
         pairs = task.collector()
-        keyed.feed(through(steps, documents, is_borrowed=keyed.fold is not None), pairs)
+        keyed.feed(_through(steps, documents, is_borrowed=keyed.fold is not None), pairs)
         with Blaming(pipeline.labels[self.middle]):
             return _folded(keyed, pairs.finish(), task)
 
@@ -103,52 +135,43 @@ class Leg:
             return chain.from_iterable(blocks for _, blocks in groups)
         return self._reduce(pipeline, keyed, groups)
 
-    def _reduce(self, pipeline: Pipeline, keyed: Keyed, groups: Any) -> Iterator[bytes]:
-        """Groups come only once, so the latest group and result are kept to try again."""
-        last_group: deque[Any] = deque(maxlen=1)
+    def _reduce(self, pipeline: Pipeline, keyed: Keyed, groups: Iterable[Group]) -> Iterator[bytes]:
+        """Groups can be read only once, so the latest are kept, to find the cause of an error."""
+        last_group: deque[Group] = deque(maxlen=1)
         last_result: deque[Doc] = deque(maxlen=1)
         if keyed.fold is None:  # Only then are a group's values whole documents.
             groups = _noting(groups, last_group)
         documents = keyed.finish(groups)
         if steps := pipeline.steps[self.middle + 1 : self.stop]:
-            documents = through(steps, _noting(documents, last_result))
+            documents = _through(steps, _noting(documents, last_result))
         try:
-            yield from blocks_of(documents)
+            yield from self.write(documents)
             return
         except OperationFailure as error:
             failure = error
-        deque(_watched(pipeline, range(self.middle + 1, self.stop), last_result), 0)
+        deque(pipeline.applied(self.middle + 1, self.stop, last_result), 0)
         blame(failure, pipeline.labels[self.middle], _culprit(keyed, last_group, failure))
         raise failure
 
 
-def _noting(items: Iterable[Any], latest: deque[Any]) -> Iterator[Any]:
-    """The same items, at a fraction of a generator's cost."""
+def _noting(items: Iterable[T], latest: deque[T]) -> Iterator[T]:
+    """Pass the items on, and append each to `latest`, at a fraction of a generator's cost."""
     return filterfalse(latest.append, items)
 
 
-def _watched(
-    pipeline: Pipeline, steps: range, documents: Documents, whence: Whence | None = None
-) -> Documents:
-    for index in steps:
-        documents = pipeline.applied(index, documents, whence=whence)
-    return documents
-
-
-def _culprit(keyed: Keyed, groups: Iterable[Any], failure: OperationFailure) -> Origin | None:
+def _culprit(keyed: Keyed, groups: Iterable[Group], failure: OperationFailure) -> Origin | None:
     """The first document that fails in the same way when it is alone in its group."""
     for key, members in groups:
         for document in members if type(members) is list else ():
-            alone: Any = [(key, [document])]
             try:
-                deque(keyed.finish(alone), 0)
+                deque(keyed.finish([(key, [document])]), 0)
             except OperationFailure as error:
                 if error.code == failure.code:
                     return Origin(document)
     return None
 
 
-def through(steps: Sequence[Step], documents: Documents, is_borrowed: bool = False) -> Documents:
+def _through(steps: Sequence[Step], documents: Documents, is_borrowed: bool = False) -> Documents:
     for step in steps:
         assert isinstance(step, PerDocument)
         may_lend = is_borrowed and step is steps[-1]
@@ -158,14 +181,9 @@ def through(steps: Sequence[Step], documents: Documents, is_borrowed: bool = Fal
 
 def _folded(keyed: Keyed, runs: list[Run], task: Task) -> list[Run]:
     """Fold each key's rows within the partition, unless the first keys show that few repeat."""
-    if keyed.fold is None:
+    if (fold := keyed.fold) is None:
         return runs
     sizes = [len(rows) for _, rows in islice(task.groups(Part(runs)), _GLIMPSED_KEYS)]
     if sum(sizes) <= _ROWS_WORTH_A_FOLD * len(sizes):
         return runs
-    pairs = task.collector()
-    for key, rows in task.groups(Part(runs)):
-        pairs.add(key, keyed.fold(rows))
-    for run in runs:
-        run.delete()
-    return pairs.finish()
+    return task.regrouped(runs, ((key, fold(rows)) for key, rows in task.groups(Part(runs))))

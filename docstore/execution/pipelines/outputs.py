@@ -1,7 +1,7 @@
 """`$out` and `$merge`, which commit as a job's `out` does."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from bson import ObjectId
 from bson.errors import BSONError
@@ -35,7 +35,7 @@ class Output(NamedTuple):
     commit: Commit
 
 
-def compile_output(name: str, operand: Any, scope: Scope, database: Catalog) -> Output:
+def compile_output(name: str, operand: object, scope: Scope, database: Catalog) -> Output:
     if name == "$out":
         return Output(_target(operand, database), Commit("replace"))
     options = operand if isinstance(operand, dict) else {"into": operand}
@@ -62,7 +62,7 @@ def compile_output(name: str, operand: Any, scope: Scope, database: Catalog) -> 
     return Output(target, Commit("merge", fold, rule=MergeRule(tuple(on), unmatched)))
 
 
-def _target(named: Any, database: Catalog) -> Target:
+def _target(named: object, database: Catalog) -> Target:
     if isinstance(named, dict):
         given = options_of("a target", named, "coll", "db")
         if given.get("db", database.name) != database.name:

@@ -13,7 +13,7 @@ from bson import Int64
 
 from docstore.language.expressions.scope import Operator
 from docstore.language.expressions.signatures import mismatch, named, positional
-from docstore.language.moments import Date, date_at, millis_of
+from docstore.language.moments import Date, date_at
 from docstore.language.numbers import (
     EXACT,
     as_decimal,
@@ -27,7 +27,7 @@ from docstore.language.numbers import (
 )
 from docstore.language.values import INT64, Number, is_nan, is_null, is_number
 from mapreduce.errors import codes, refusal
-from mapreduce.native.scalars import DECIMAL128
+from mapreduce.native.scalars import DECIMAL128, millis_of
 
 
 def _add(*operands: object) -> object:

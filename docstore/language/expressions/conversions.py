@@ -15,7 +15,7 @@ from docstore.language.expressions.date_parsing import parsed_date
 from docstore.language.expressions.date_text import iso_text
 from docstore.language.expressions.scope import Operator
 from docstore.language.expressions.signatures import ABSENT, named, positional
-from docstore.language.moments import Date, as_datetime, date_at, millis_of
+from docstore.language.moments import Date, as_datetime, date_at
 from docstore.language.numbers import as_decimal, is_long
 from docstore.language.values import (
     INT32,
@@ -29,7 +29,7 @@ from docstore.language.values import (
     whole,
 )
 from mapreduce.errors import brief, codes, refusal, suggestion
-from mapreduce.native.scalars import DECIMAL128
+from mapreduce.native.scalars import DECIMAL128, millis_of
 
 _INTEGER = re.compile(r"[-+]?[0-9]{1,100}")
 _REAL = re.compile(r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|inf|infinity|nan)", re.I)

@@ -11,12 +11,10 @@ from bson import Int64
 from docstore.language.expressions.scope import Operator, Scope, is_call
 from docstore.language.expressions.signatures import mismatch, named
 from docstore.language.moments import (
-    MILLISECOND,
     UNIT_MILLIS,
     UNIT_MONTHS,
     checked_unit,
     from_the_wall,
-    millis_of,
     month_number,
     month_start,
     on_the_wall,
@@ -24,6 +22,7 @@ from docstore.language.moments import (
 )
 from docstore.language.values import Doc, Expression, is_null
 from mapreduce.errors import codes, refusal
+from mapreduce.native.scalars import MILLISECOND, millis_of
 
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _BINS_START = datetime(2000, 1, 1)

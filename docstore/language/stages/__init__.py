@@ -1,13 +1,13 @@
 """Compile a pipeline. A new stage is a function and a row in its family's table."""
 
 from collections.abc import Callable
-from typing import Any, Final
+from typing import Final
 
 from pymongo.errors import OperationFailure
 
 from docstore.language.expressions.scope import Scope
 from docstore.language.stages import buckets, group, joins, order, per_document, windows
-from docstore.language.stages.kinds import Context, Pipeline, Step
+from docstore.language.stages.kinds import Context, PerDocument, Pipeline, Step
 from docstore.language.values import Array, Doc
 from mapreduce.errors import brief, codes, refusal, suggestion
 
@@ -25,7 +25,7 @@ STAGES: Final = (
 )
 
 
-def compile_pipeline(spec: Any, scope: Scope) -> Pipeline:
+def compile_pipeline(spec: object, scope: Scope) -> Pipeline:
     """Check a whole pipeline, so that a mistake is refused before any reading."""
     if not isinstance(spec, list):
         raise refusal(f"a pipeline is a list of stages, not {brief(spec)}", codes.TYPE_MISMATCH)
@@ -48,7 +48,7 @@ def compile_pipeline(spec: Any, scope: Scope) -> Pipeline:
     return Pipeline(spec, scope, steps, labels)
 
 
-def _steps(operand: Any, context: Context) -> list[Step]:
+def _steps(operand: object, context: Context) -> list[Step]:
     if context.name in OUTPUT_STAGES:
         raise refusal(
             "it can only end the outermost pipeline; move it there", codes.OUTPUT_NOT_LAST
@@ -61,7 +61,7 @@ def _steps(operand: Any, context: Context) -> list[Step]:
 
 def compile_reshaping(spec: Array, scope: Scope) -> Callable[[Doc], Doc]:
     """A pipeline that makes one document of another, as in an update."""
-    steps: Any = compile_pipeline(spec, scope).steps
+    steps = [each for each in compile_pipeline(spec, scope).steps if isinstance(each, PerDocument)]
     if others := [name for stage in spec for name in stage if name not in _RESHAPING]:
         raise refusal(
             f"{others[0]} cannot change a document; use {', '.join(_RESHAPING)}",

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from types import TracebackType
-from typing import Any, Self
+from typing import Self
 
 from pymongo.errors import OperationFailure
 
@@ -25,7 +25,10 @@ def blame(error: OperationFailure, stage: str, origin: Origin | None = None) -> 
 
 
 class Blaming:
-    """A block in which one stage works on `documents`. An error that comes with them passes."""
+    """A block in which one stage works on `documents`, and is blamed for any error.
+
+    An error raised while the next document is fetched is an earlier stage's, and is left as it is.
+    """
 
     def __init__(self, stage: str, documents: Iterable[Doc] = (), whence: Whence | None = None):
         self._stage, self._documents, self._whence = stage, documents, whence
@@ -52,6 +55,6 @@ class Blaming:
                 origin = (self._whence and self._whence()) or Origin(self._current)
             blame(error, self._stage, origin)
 
-    def results(self, apply: Callable[..., Iterable[Doc]], *more: Any) -> Iterator[Doc]:
+    def results(self, apply: Callable[..., Iterable[Doc]], *more: object) -> Iterator[Doc]:
         with self:
             yield from apply(iter(self), *more)

@@ -13,9 +13,9 @@ from docstore.language.expressions.summaries import checked_count
 from docstore.language.numbers import fitted
 from docstore.language.stages.group import checked_key, group_step
 from docstore.language.stages.kinds import (
-    Catalog,
     Context,
     Documents,
+    Engine,
     InOrder,
     Pipeline,
     Stage,
@@ -23,16 +23,16 @@ from docstore.language.stages.kinds import (
     document_operand,
     only,
 )
-from docstore.language.values import MISSING, Array, Doc, is_nan, is_number, order_of
+from docstore.language.values import MISSING, Array, Doc, Number, is_nan, is_number, order_of
 from mapreduce.errors import brief, codes, refusal, suggestion
 
-Rounder = Callable[[Any, bool], Any]
+Rounder = Callable[[float, bool], Number]
 """Gives the nearest round number strictly above a number, or strictly below it."""
 
 _COUNT: Final = {"count": {"$sum": 1}}
 
 
-def _bucket(operand: Any, context: Context) -> list[Step]:
+def _bucket(operand: object, context: Context) -> list[Step]:
     given = options_of("$bucket", operand, "groupBy boundaries", "default output")
     value = context.scope.compile(checked_key("groupBy", given["groupBy"]))
     bounds = context.scope.constant(
@@ -47,7 +47,7 @@ def _bucket(operand: Any, context: Context) -> list[Step]:
     if default is not MISSING and keys[0] <= order_of(default) < keys[-1]:
         raise mismatch("default", "a value outside the boundaries", default)
 
-    def key(document: Doc) -> Any:
+    def key(document: Doc) -> object:
         if 0 < (after := bisect_right(keys, order_of(found := value(document)))) < len(keys):
             return bounds[after - 1]
         if default is MISSING:
@@ -59,7 +59,7 @@ def _bucket(operand: Any, context: Context) -> list[Step]:
     return [group_step(key, outputs, context.scope)]
 
 
-def _power_of_two(number: Any, upward: bool) -> Any:
+def _power_of_two(number: float, upward: bool) -> Number:
     if math.isinf(number):
         return number
     fraction, exponent = math.frexp(number)
@@ -90,7 +90,7 @@ class _Value(NamedTuple):
     documents: int
 
 
-def _bucket_auto(operand: Any, context: Context) -> list[Step]:
+def _bucket_auto(operand: object, context: Context) -> list[Step]:
     given = options_of("$bucketAuto", operand, "groupBy buckets", "output granularity")
     count, granularity = checked_count("buckets", given["buckets"]), given.get("granularity")
     if granularity is not None and str(granularity) not in _GRANULARITIES:
@@ -102,12 +102,12 @@ def _bucket_auto(operand: Any, context: Context) -> list[Step]:
     key = {"$ifNull": [checked_key("groupBy", given["groupBy"]), None]}
     outputs = document_operand(given.get("output") or _COUNT, context)
 
-    def grouped(by: Any, outputs: Doc) -> Pipeline:
+    def grouped(by: object, outputs: Doc) -> Pipeline:
         return context.compile([{"$group": {**outputs, "_id": by}}], context.scope)
 
-    def apply(documents: Documents, catalog: Catalog) -> Iterator[Doc]:
+    def apply(documents: Documents, engine: Engine) -> Iterator[Doc]:
         """One pass finds the bounds, and another fills the buckets."""
-        run = catalog.keep(documents)
+        run = engine.keep(documents)
         values = [_Value(each["_id"], each["count"]) for each in run(grouped(key, _COUNT))]
         buckets = list(_buckets(values, count, _GRANULARITIES.get(str(granularity))))
         lasts = [last for _, last in buckets]
@@ -117,8 +117,8 @@ def _bucket_auto(operand: Any, context: Context) -> list[Step]:
     return [InOrder(apply, only(grouped(key, outputs).fields_at(0)))]
 
 
-def _place_among(key: Any, lasts: Array, places: range) -> Any:
-    """An expression that finds a bucket by halves."""
+def _place_among(key: object, lasts: Array, places: range) -> object:
+    """An expression that finds the number of a key's bucket by binary search."""
     if len(places) < 2:
         return places.start
     lower, upper = places[: len(places) // 2], places[len(places) // 2 :]
@@ -126,8 +126,13 @@ def _place_among(key: Any, lasts: Array, places: range) -> Any:
     return {"$cond": [is_lower, _place_among(key, lasts, lower), _place_among(key, lasts, upper)]}
 
 
-def _buckets(values: list[_Value], count: int, rounder: Rounder | None) -> Iterator[Any]:
-    """Yield each bucket's bounds and last value. It takes its share, and any that tie with that."""
+def _buckets(
+    values: list[_Value], count: int, rounder: Rounder | None
+) -> Iterator[tuple[Doc, object]]:
+    """Yield each bucket's bounds and its last value.
+
+    A bucket takes its share of the documents, and then any that tie with the last of them.
+    """
 
     def rounded(number: Any, upward: bool) -> Any:
         return rounder(number, upward) if rounder and number else number

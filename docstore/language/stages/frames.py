@@ -4,7 +4,6 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import starmap
 from typing import Any
 
 from docstore.language.expressions.scope import options_of
@@ -13,7 +12,7 @@ from docstore.language.moments import checked_unit, shifted
 from docstore.language.native import Field
 from docstore.language.numbers import plus
 from docstore.language.paths import split
-from docstore.language.values import Array, Doc, is_nan, is_number, order_of, whole
+from docstore.language.values import Array, Doc, Number, is_nan, is_number, order_of, whole
 from mapreduce.errors import codes, refusal
 
 Frames = Callable[[list[Doc]], list[range]]
@@ -35,7 +34,7 @@ class Order:
             raise refusal(f"{what} needs a sortBy with exactly one field", codes.RANGE_WITHOUT_SORT)
         value = Field(split(next(iter(self.spec))))
 
-        def checked(document: Doc) -> Any:
+        def checked(document: Doc) -> object:
             found = value(document)
             if not (isinstance(found, datetime) if unit else is_number(found)):
                 raise mismatch(what, "to sort by numbers, or by dates with a unit", found)
@@ -44,7 +43,7 @@ class Order:
         return lambda documents: list(map(checked, documents))
 
 
-def compile_frames(spec: Any, order: Order) -> Frames:
+def compile_frames(spec: object, order: Order) -> Frames:
     given = options_of("a window", spec, "", "documents range unit")
     kind = "range" if "range" in given else "documents"
     if ("documents" in given and len(given) > 1) or list(given) == ["unit"]:
@@ -54,7 +53,7 @@ def compile_frames(spec: Any, order: Order) -> Frames:
     unit = checked_unit(given["unit"]) if "unit" in given else None
     low, high = _offsets(given.get(kind, ["unbounded"] * 2), kind == "documents" or bool(unit))
     if kind == "range":
-        return _by_range(low, high, unit, order, [each == "current" for each in given[kind]])
+        return _by_range([low, high], unit, order, [each == "current" for each in given[kind]])
     if (low, high) != (None, None):
         order.require("a window of documents")
 
@@ -71,8 +70,8 @@ def compile_frames(spec: Any, order: Order) -> Frames:
     return frames
 
 
-def _offsets(bounds: Any, are_whole: bool) -> Array:
-    def offset(bound: Any) -> Any:
+def _offsets(bounds: object, are_whole: bool) -> Array:
+    def offset(bound: object) -> Number | None:
         if bound in ("unbounded", "current"):
             return 0 if bound == "current" else None
         if not is_number(bound) or is_nan(bound) or (are_whole and whole(bound) is None):
@@ -87,8 +86,9 @@ def _offsets(bounds: Any, are_whole: bool) -> Array:
     return [low, high]
 
 
-def _by_range(low: Any, high: Any, unit: str | None, order: Order, current: list[bool]) -> Frames:
+def _by_range(bounds: Array, unit: str | None, order: Order, current: list[bool]) -> Frames:
     """A bound of "current" is the document itself, where 0 takes in those that tie with it."""
+    low, high = bounds
     positions_of = order.positions("a window's range", unit)
     if next(iter(order.spec.values())) < 0:
         raise refusal("a window's range needs an ascending sortBy", codes.DESCENDING_RANGE)
@@ -102,12 +102,11 @@ def _by_range(low: Any, high: Any, unit: str | None, order: Order, current: list
     def frames(documents: list[Doc]) -> list[range]:
         positions = positions_of(documents)
         keys = list(map(order_of, positions))
-
-        def frame(at: int, position: Any) -> range:
+        ranges = []
+        for at, position in enumerate(positions):
             start = 0 if low is None else bisect_left(keys, moved(position, low))
             stop = len(keys) if high is None else bisect_right(keys, moved(position, high))
-            return range(at if current[0] else start, at + 1 if current[1] else stop)
-
-        return list(starmap(frame, enumerate(positions)))
+            ranges.append(range(at if current[0] else start, at + 1 if current[1] else stop))
+        return ranges
 
     return frames

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any, Final
+from typing import Final
 
 from bson import Int64
 
@@ -13,9 +13,9 @@ from docstore.language.filters import compile_filter
 from docstore.language.paths import Path, compared_values, gather, replaced
 from docstore.language.stages.join_keys import by_fields, by_leading_match
 from docstore.language.stages.kinds import (
-    Catalog,
     Context,
     Documents,
+    Engine,
     InOrder,
     Stage,
     Step,
@@ -35,13 +35,13 @@ _REMEMBERED_BYTES: Final = 16 * 1024 * 1024
 _ENTRY_BYTES: Final = 128  # What Python spends on an entry of a dict, beyond its contents.
 
 
-def _collection(name: Any) -> str:
+def _collection(name: object) -> str:
     if type(name) is not str or not name:
         raise mismatch("this stage", "the name of a collection in the same database", name)
     return name
 
 
-def _lookup(operand: Any, context: Context) -> list[Step]:
+def _lookup(operand: object, context: Context) -> list[Step]:
     given = options_of("$lookup", operand, "from as", "localField foreignField let pipeline")
     if ("localField" in given) != ("foreignField" in given) or len(given) == 2 + ("let" in given):
         raise refusal("give both localField and foreignField, or a pipeline", codes.FAILED_TO_PARSE)
@@ -54,7 +54,7 @@ def _lookup(operand: Any, context: Context) -> list[Step]:
     if "localField" in given:
         join = by_fields(field_path(given["localField"]), field_path(given["foreignField"]), scope)
     else:
-        join = by_leading_match(pipeline.spec, scope)
+        join = by_leading_match(pipeline)
     is_repeatable = bool(pipeline.steps) and not is_random(pipeline.spec)
 
     answers = _Answers()
@@ -63,16 +63,16 @@ def _lookup(operand: Any, context: Context) -> list[Step]:
         question = [values, *(variable({}) for variable in used)]
         return answers.to(question, run) if is_repeatable else list(run())
 
-    def apply_once(documents: Documents, catalog: Catalog) -> Iterator[Doc]:
+    def apply_once(documents: Documents, engine: Engine) -> Iterator[Doc]:
         found = None
         for document in documents:
             if found is None:
-                found = answer(None, partial(catalog.run, pipeline, foreign))
+                found = answer(None, partial(engine.run, pipeline, foreign))
             yield replaced(document, target, found)
 
-    def apply(documents: Documents, catalog: Catalog) -> Iterator[Doc]:
+    def apply(documents: Documents, engine: Engine) -> Iterator[Doc]:
         def joined(values: Array | None) -> Documents:
-            return run_in_memory(pipeline, join.find(catalog, foreign, values), catalog)
+            return run_in_memory(pipeline, join.find(engine, foreign, values), engine)
 
         for document in documents:
             bind(document)
@@ -108,14 +108,14 @@ def _present_values(document: Doc, path: Path) -> Array:
     return [each for each in compared_values(document, path, MISSING) if each is not MISSING]
 
 
-def _unseen(values: Iterable[Any], seen: set[bytes]) -> Array:
-    """Those whose keys are not in `seen`, each once. Their keys are added to it."""
+def _unseen(values: Iterable[object], seen: set[bytes]) -> Array:
+    """The values whose keys are not yet in `seen`, each once. Their keys are added to `seen`."""
     fresh = {key: value for key, value in unique(values).items() if key not in seen}
     seen.update(fresh)
     return list(fresh.values())
 
 
-def _graph_lookup(operand: Any, context: Context) -> list[Step]:
+def _graph_lookup(operand: object, context: Context) -> list[Step]:
     required = "from startWith connectFromField connectToField as"
     given = options_of(
         context.name, operand, required, "maxDepth depthField restrictSearchWithMatch"
@@ -130,8 +130,8 @@ def _graph_lookup(operand: Any, context: Context) -> list[Step]:
 
     file = partial(_present_values, path=sink)
 
-    def reached(document: Doc, catalog: Catalog) -> Iterator[Doc]:
-        probe, seen, followed = catalog.index(foreign, file), set[bytes](), set[bytes]()
+    def reached(document: Doc, engine: Engine) -> Iterator[Doc]:
+        probe, seen, followed = engine.index(foreign, file), set[bytes](), set[bytes]()
         frontier = [value for value in operands_of(start(document)) if value is not MISSING]
         for depth in range(deepest + 1):
             found = filter(is_allowed, probe(_unseen(frontier, followed)))
@@ -141,35 +141,35 @@ def _graph_lookup(operand: Any, context: Context) -> list[Step]:
             for each in fresh:
                 yield replaced(each, depth_field, Int64(depth)) if depth_field else each
 
-    def apply(documents: Documents, catalog: Catalog) -> Documents:
-        return (replaced(each, target, list(reached(each, catalog))) for each in documents)
+    def apply(documents: Documents, engine: Engine) -> Documents:
+        return (replaced(each, target, list(reached(each, engine))) for each in documents)
 
     return [InOrder(apply, also(context.scope.fields))]
 
 
-def _union_with(operand: Any, context: Context) -> list[Step]:
+def _union_with(operand: object, context: Context) -> list[Step]:
     options = operand if isinstance(operand, dict) else {"coll": operand}
     given = options_of(context.name, options, "coll", "pipeline")
     foreign = _collection(given["coll"])
     pipeline = context.compile(given.get("pipeline", []), context.scope)
 
-    def apply(documents: Documents, catalog: Catalog) -> Iterator[Doc]:
+    def apply(documents: Documents, engine: Engine) -> Iterator[Doc]:
         yield from documents
-        yield from catalog.run(pipeline, foreign)
+        yield from engine.run(pipeline, foreign)
 
     return [InOrder(apply, also())]
 
 
-def _facet(operand: Any, context: Context) -> list[Step]:
-    if not document_operand(operand, context):
+def _facet(operand: object, context: Context) -> list[Step]:
+    if not (facets := document_operand(operand, context)):
         raise refusal("name at least one pipeline", codes.EMPTY_FACET)
-    names = list(map(field_name, operand))
-    pipelines = [context.compile(spec, context.scope) for spec in operand.values()]
-    if any("$facet" in stage for spec in operand.values() for stage in spec):
+    names = list(map(field_name, facets))
+    pipelines = [context.compile(spec, context.scope) for spec in facets.values()]
+    if any("$facet" in stage for spec in facets.values() for stage in spec):
         raise refusal("a $facet cannot hold another; put them side by side", codes.NESTED_FACET)
 
-    def apply(documents: Documents, catalog: Catalog) -> Iterator[Doc]:
-        run = catalog.keep(documents)
+    def apply(documents: Documents, engine: Engine) -> Iterator[Doc]:
+        run = engine.keep(documents)
         yield dict(zip(names, map(list, map(run, pipelines)), strict=True))
 
     return [InOrder(apply, only(union(*(each.fields_at(0) for each in pipelines))))]

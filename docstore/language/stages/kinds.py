@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from docstore.language.clauses import Clause
 from docstore.language.expressions.scope import Scope
 from docstore.language.expressions.signatures import mismatch
 from docstore.language.stages.blame import Blaming, Whence
@@ -14,9 +15,11 @@ from mapreduce.native import Collector, Groups
 from mapreduce.native.fields import Fields, union
 
 Documents = Iterable[Doc]
+Group = tuple[object, Iterable[Any]]
+"""A key, and the values that a keyed step fed to the shuffle under it."""
 Needs = Callable[[Fields], Fields]
 """From the fields wanted of a step's output, those that it wants of its input."""
-Probe = Callable[[Iterable[Any]], Documents]
+Probe = Callable[[Iterable[object]], Documents]
 """Gives the documents filed under any of some values, in their order, as they are asked for."""
 
 
@@ -30,22 +33,30 @@ class PerDocument:
     """Quicker than `apply`, for a reader that is done with each document before the next."""
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Match(PerDocument):
+    """A `$match`. At the head of a pipeline, its source or a join can narrow the input by it."""
+
+    query: Doc
+    clause: Clause
+
+
 @dataclass(frozen=True)
 class Keyed:
     """Brings documents together by key, through a shuffle."""
 
     feed: Callable[[Documents, Collector], None]
-    finish: Callable[[Groups], Documents]
+    finish: Callable[[Iterable[Group]], Documents]
     needs: Needs
-    fold: Callable[[Iterable[Any]], Any] | None = None
-    """Makes one value of several of a key's."""
+    fold: Callable[[Iterable[object]], object] | None = None
+    """Makes one value that stands for several of a key's values, so that less is shuffled."""
 
 
 @dataclass(frozen=True)
 class InOrder:
     """Sees every document, in one process."""
 
-    apply: Callable[[Documents, "Catalog"], Documents]
+    apply: Callable[[Documents, "Engine"], Documents]
     needs: Needs
     may_stop_early: bool = False
 
@@ -65,25 +76,32 @@ class Pipeline:
         """What must reach a step for the pipeline to give its answer."""
         fields: Fields = None
         for step in reversed(self.steps[start:]):
-            # Past a barrier only its _id can name a document in an error.
+            # After a step that sees all documents, an error can name one only by its _id.
             named: Fields = {} if isinstance(step, PerDocument) else {"_id": None}
             fields = step.needs(union(fields, named))
             if isinstance(step, InOrder):
                 fields = union(fields, named)
         return fields
 
+    def next_step(self, kinds: type | tuple[type, ...], start: int) -> int:
+        """The index of the first step of these kinds from `start` on, or else the length."""
+        end = len(self.steps)
+        return next((at for at in range(start, end) if isinstance(self.steps[at], kinds)), end)
+
     def applied(
         self,
-        index: int,
+        start: int,
+        stop: int,
         documents: Documents,
-        catalog: "Catalog | None" = None,
+        engine: "Engine | None" = None,
         whence: Whence | None = None,
     ) -> Documents:
-        """Apply a step that needs no shuffle, so that an error names the stage and the document."""
-        step = self.steps[index]
-        assert not isinstance(step, Keyed)
-        more = [catalog] if isinstance(step, InOrder) else []
-        return Blaming(self.labels[index], documents, whence).results(step.apply, *more)
+        """Apply steps that need no shuffle, so that an error names the stage and the document."""
+        for step, label in zip(self.steps[start:stop], self.labels[start:stop], strict=True):
+            assert not isinstance(step, Keyed)
+            more = [engine] if isinstance(step, InOrder) else []
+            documents = Blaming(label, documents, whence).results(step.apply, *more)
+        return documents
 
     def feed(
         self, index: int, documents: Documents, pairs: Collector, whence: Whence | None = None
@@ -94,8 +112,8 @@ class Pipeline:
             step.feed(iter(watched), pairs)
 
 
-class Catalog(Protocol):
-    """What a stage may ask of the engine and of other collections."""
+class Engine(Protocol):
+    """What a stage may ask of whatever runs its pipeline."""
 
     def run(self, pipeline: Pipeline, collection: str) -> Documents: ...
 
@@ -113,13 +131,13 @@ class Context:
     name: str
     scope: Scope
     following: Array
-    compile: Callable[[Any, Scope], Pipeline]
+    compile: Callable[[object, Scope], Pipeline]
 
 
-Stage = Callable[[Any, Context], list[Step]]
+Stage = Callable[[object, Context], list[Step]]
 
 
-def document_operand(operand: Any, context: Context) -> Doc:
+def document_operand(operand: object, context: Context) -> Doc:
     if not isinstance(operand, dict):
         raise mismatch(context.name, "a document", operand)
     return operand
@@ -134,22 +152,19 @@ def only(reads: Fields) -> Needs:
     return lambda wanted: reads
 
 
-def run_in_memory(pipeline: Pipeline, documents: Documents, catalog: Catalog) -> Documents:
+def run_in_memory(pipeline: Pipeline, documents: Documents, engine: Engine) -> Documents:
     """For the few documents that a join finds, which are not worth a job."""
+    start = 0
     for index, step in enumerate(pipeline.steps):
         if isinstance(step, Keyed):
-            groups = _grouped(pipeline, index, documents)
+            pairs = Collector(_held, sys.maxsize, PLAIN_PICKLER)
+            pipeline.feed(index, pipeline.applied(start, index, documents, engine), pairs)
+            groups = Groups(pairs.finish(), b"", None, sys.maxsize, PLAIN_PICKLER, None)
             with Blaming(pipeline.labels[index]):
-                documents = list(step.finish(groups))
-        else:
-            documents = pipeline.applied(index, documents, catalog)
-    return documents
+                start, documents = index + 1, list(step.finish(groups))
+    return pipeline.applied(start, len(pipeline.steps), documents, engine)
 
 
-def _grouped(pipeline: Pipeline, index: int, documents: Documents) -> Groups:
-    def hold(blocks: list[tuple[bytes, bytes]]) -> Any:
-        return [block for _, block in blocks]
-
-    pairs = Collector(hold, sys.maxsize, PLAIN_PICKLER)
-    pipeline.feed(index, documents, pairs)
-    return Groups(pairs.finish(), b"", None, sys.maxsize, PLAIN_PICKLER, None)
+def _held(blocks: list[tuple[bytes, bytes]]) -> Any:
+    """A run that stays in memory."""
+    return [block for _, block in blocks]

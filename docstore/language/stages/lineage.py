@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
-from docstore.language.expressions.scope import is_call
+from docstore.language.expressions import parse_expression
 from docstore.language.mentions import Mention, in_expression, in_filter, path_of
 from docstore.language.paths import Path
 from docstore.language.trees import flatten
@@ -83,11 +83,11 @@ class Lineage:
             case "$project":
                 return _projected(shape, operand)
             case "$replaceRoot" | "$replaceWith":
-                root = operand["newRoot"] if name == "$replaceRoot" else operand
+                root = parse_expression(operand["newRoot"] if name == "$replaceRoot" else operand)
                 inner = _within(shape, path) if (path := path_of(root)) else _made_by(root)
                 return None if isinstance(inner, Lacking) else inner
             case "$group":
-                return _made_by(operand)
+                return _made_by(parse_expression(operand))
             case "$count":
                 return Built({operand: None})
             case "$sortByCount":
@@ -139,7 +139,7 @@ def _named(names: Iterable[str]) -> list[Mention]:
     return [Mention(tuple(each.split("."))) for each in names]
 
 
-def _flag(value: Any) -> bool | None:
+def _flag(value: object) -> bool | None:
     """Whether a projection keeps or drops a field. None if it computes one."""
     return is_true(value) if isinstance(value, bool) or is_number(value) else None
 
@@ -158,9 +158,9 @@ def _projected(shape: Shape, spec: Doc) -> Shape:
     return result
 
 
-def _made_by(expression: Any) -> Shape:
-    if isinstance(expression, dict) and not is_call(expression):
-        return Built({name: _made_by(each) for name, each in expression.items()})
+def _made_by(term: object) -> Shape:
+    if isinstance(term, dict):
+        return Built({name: _made_by(each) for name, each in term.items()})
     return None
 
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from itertools import chain, islice
-from typing import Any, Final
+from typing import Final
 
 from docstore.language.expressions.scope import options_of
 from docstore.language.expressions.signatures import mismatch
@@ -18,12 +18,12 @@ from docstore.language.stages.kinds import (
     also,
     document_operand,
 )
-from docstore.language.values import Array, whole
+from docstore.language.values import Array, Doc, whole
 from mapreduce.errors import codes, refusal
 from mapreduce.native import Collector
 
 
-def _count(name: str, operand: Any, least: int) -> int:
+def _count(name: str, operand: object, least: int) -> int:
     if (count := whole(operand)) is None or count < least:
         raise mismatch(name, f"a whole number from {least}", operand)
     return count
@@ -33,21 +33,25 @@ def _sliced(start: int, stop: int | None) -> InOrder:
     return InOrder(lambda documents, _: islice(documents, start, stop), also(), may_stop_early=True)
 
 
-def _sorting(sort: Sort, limit: int | None) -> Keyed:
+def sort_step(sort: Sort, limit: int | None, pack: Callable[[Doc], object] | None = None) -> Keyed:
+    """The one sort, which gives at least the first `limit` documents. Equal ones keep their order.
+
+    With `pack`, what is shuffled and given back is what `pack` makes of each document.
+    """
+
     def feed(documents: Documents, pairs: Collector) -> None:
-        key: Callable[[Any], bytes] = sort.key
         for document in sort.candidates(documents, limit):
-            pairs.add_encoded(key(document), document)
+            pairs.add_encoded(sort.key(document), pack(document) if pack else document)
 
     return Keyed(
         feed, lambda groups: chain.from_iterable(each for _, each in groups), also(sort.fields)
     )
 
 
-def sort(operand: Any, context: Context) -> list[Step]:
-    if not document_operand(operand, context):
+def sort(operand: object, context: Context) -> list[Step]:
+    if not (spec := document_operand(operand, context)):
         raise refusal("name at least one field to sort by", codes.EMPTY_SORT)
-    return [_sorting(compile_sort(operand), _wanted_by(context.following))]
+    return [sort_step(compile_sort(spec), _wanted_by(context.following))]
 
 
 def _wanted_by(stages: Array) -> int | None:
@@ -66,9 +70,9 @@ def _wanted_by(stages: Array) -> int | None:
     return None
 
 
-def _sample(operand: Any, context: Context) -> list[Step]:
+def _sample(operand: object, context: Context) -> list[Step]:
     size = _count("$sample", options_of("$sample", operand, "size")["size"], 1)
-    return [_sorting(Sort(lambda document: os.urandom(8), {}), size), _sliced(0, size)]
+    return [sort_step(Sort(lambda document: os.urandom(8), {}), size), _sliced(0, size)]
 
 
 STAGES: Final[dict[str, Stage]] = {

@@ -3,19 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any, Final
+from typing import Final
 
 from bson import Int64
 
+from docstore.language.clauses import parse_filter
 from docstore.language.expressions.scope import options_of
 from docstore.language.expressions.signatures import mismatch, operands_of
-from docstore.language.filters import compile_filter
+from docstore.language.filters import compile_clause
 from docstore.language.native import Cell, unwound
 from docstore.language.paths import Path, descend, replaced, split_strictly
 from docstore.language.projections import compile_projection
 from docstore.language.stages.kinds import (
     Context,
     Documents,
+    Match,
     PerDocument,
     Stage,
     Step,
@@ -24,22 +26,23 @@ from docstore.language.stages.kinds import (
     only,
 )
 from docstore.language.trees import assign, flatten, tree_of
-from docstore.language.values import MISSING, Doc, is_null
+from docstore.language.values import MISSING, Doc, Expression, is_null
 from mapreduce.errors import codes, refusal
 from mapreduce.native.fields import Fields, along, union
 
 _VERDICTS: Final = {name: name.lower() for name in ("KEEP", "PRUNE", "DESCEND")}
 
 
-def _match(operand: Any, context: Context) -> list[Step]:
-    query = compile_filter(document_operand(operand, context), context.scope)
-    return [PerDocument(partial(filter, query.matches), also(query.fields))]
+def _match(operand: object, context: Context) -> list[Step]:
+    clause = parse_filter(query := document_operand(operand, context))
+    test = compile_clause(clause, context.scope)
+    return [Match(partial(filter, test.matches), also(test.fields), query=query, clause=clause)]
 
 
-def _project(operand: Any, context: Context) -> list[Step]:
-    if not document_operand(operand, context):
+def _project(operand: object, context: Context) -> list[Step]:
+    if not (spec := document_operand(operand, context)):
         raise refusal("name at least one field", codes.EMPTY_PROJECTION)
-    projection = compile_projection(operand, None, context.scope)
+    projection = compile_projection(spec, None, context.scope)
 
     def needs(wanted: Fields) -> Fields:
         kept = projection.kept
@@ -50,14 +53,14 @@ def _project(operand: Any, context: Context) -> list[Step]:
     return [PerDocument(partial(map, projection.apply), needs)]
 
 
-def _unset(operand: Any, context: Context) -> list[Step]:
+def _unset(operand: object, context: Context) -> list[Step]:
     names = operands_of(operand)
     if not all(type(name) is str for name in names) or len(set(names)) < len(names):
         raise mismatch("$unset", "a field's name, or a list of different ones", operand)
     return _project(dict.fromkeys(names, 0), context)
 
 
-def _add_fields(operand: Any, context: Context) -> list[Step]:
+def _add_fields(operand: object, context: Context) -> list[Step]:
     tree = tree_of(
         (split_strictly(dotted), context.scope.compile(spec))
         for dotted, spec in flatten(document_operand(operand, context))
@@ -71,7 +74,7 @@ def _add_fields(operand: Any, context: Context) -> list[Step]:
     return [PerDocument(partial(map, lambda document: assign(document, tree, document)), needs)]
 
 
-def _replace_with(operand: Any, context: Context) -> list[Step]:
+def _replace_with(operand: object, context: Context) -> list[Step]:
     new_root = context.scope.compile(operand)
 
     def apply(document: Doc) -> Doc:
@@ -82,11 +85,11 @@ def _replace_with(operand: Any, context: Context) -> list[Step]:
     return [PerDocument(partial(map, apply), only(context.scope.fields))]
 
 
-def _replace_root(operand: Any, context: Context) -> list[Step]:
+def _replace_root(operand: object, context: Context) -> list[Step]:
     return _replace_with(options_of(context.name, operand, "newRoot")["newRoot"], context)
 
 
-def _unwind(operand: Any, context: Context) -> list[Step]:
+def _unwind(operand: object, context: Context) -> list[Step]:
     options = operand if isinstance(operand, dict) else {"path": operand}
     match options_of("$unwind", options, "path", "preserveNullAndEmptyArrays includeArrayIndex"):
         case {"path": str(text)} if text.startswith("$"):
@@ -106,7 +109,7 @@ def _unwind(operand: Any, context: Context) -> list[Step]:
     return [PerDocument(partial(_unwound, path, keeps_empty, index), needs)]
 
 
-def field_path(text: Any) -> Path:
+def field_path(text: object) -> Path:
     if type(text) is not str:
         raise mismatch("this stage", "a field's name", text)
     return split_strictly(text)
@@ -127,14 +130,14 @@ def _unwound(
             yield replaced(copy, index, None) if index else copy
 
 
-def _redact(operand: Any, context: Context) -> list[Step]:
+def _redact(operand: object, context: Context) -> list[Step]:
     root = Cell()
-    variables: dict[str, Any] = {**context.scope.variables, "ROOT": root}
+    variables: dict[str, Expression] = {**context.scope.variables, "ROOT": root}
     variables |= {name: Cell(verdict) for name, verdict in _VERDICTS.items()}
-    changing: Any = (*context.scope.changing, root)
+    changing: tuple[Expression, ...] = (*context.scope.changing, root)
     judge = replace(context.scope, variables=variables, changing=changing).compile(operand)
 
-    def redacted(value: Any) -> Any:
+    def redacted(value: object) -> object:
         if type(value) is list:
             return [each for each in map(redacted, value) if each is not MISSING]
         if not isinstance(value, dict) or (verdict := judge(value)) == "keep":
@@ -147,7 +150,7 @@ def _redact(operand: Any, context: Context) -> list[Step]:
 
     def apply(documents: Documents) -> Iterator[Doc]:
         for root.value in documents:
-            if (document := redacted(root.value)) is not MISSING:
+            if isinstance(document := redacted(root.value), dict):
                 yield document
 
     return [PerDocument(apply, only(None))]

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import partial
 from itertools import accumulate, groupby, pairwise
-from typing import Any, Final, NamedTuple, Self
+from typing import Final, NamedTuple, Self
 
 from docstore.language.accumulators import Accumulator
 from docstore.language.expressions.scope import Scope, options_of
 from docstore.language.expressions.signatures import mismatch
 from docstore.language.expressions.summaries import checked_count
-from docstore.language.moments import UNIT_MILLIS, millis_of
+from docstore.language.moments import UNIT_MILLIS
 from docstore.language.native_states import Sum
 from docstore.language.numbers import is_finite, minus, plus, quotient, times
 from docstore.language.sorts import compile_sort
@@ -30,14 +30,17 @@ from docstore.language.values import (
     whole,
 )
 from mapreduce.errors import codes, refusal
+from mapreduce.native.scalars import millis_of
 
 Column = Callable[[list[Doc]], Array]
 """Gives a value for each document of a sorted partition."""
 
 
 class Use(NamedTuple):
+    """One output of a `$setWindowFields`: a function's name, and what it is compiled with."""
+
     name: str
-    operand: Any
+    operand: object
     order: Order
     scope: Scope
 
@@ -78,7 +81,9 @@ def _last_observation(use: Use) -> Column:
     return partial(_running, lambda last, new: last if is_null(new) else new, value)
 
 
-def _running(step: Callable[[Any, Any], Any], value: Expression, documents: list[Doc]) -> Array:
+def _running(
+    step: Callable[[object, object], object], value: Expression, documents: list[Doc]
+) -> Array:
     return list(accumulate([None, *map(value, documents)], step))[1:]
 
 
@@ -104,7 +109,7 @@ def _linear_fill(use: Use) -> Column:
     return column
 
 
-def _number(name: str, value: Any) -> Number:
+def _number(name: str, value: object) -> Number:
     if not is_number(value):
         raise mismatch(name, "numbers", value)
     return value
@@ -120,10 +125,10 @@ def _moving_average(use: Use) -> Column:
     ):
         raise mismatch(use.name, "either N, or an alpha between 0 and 1", given)
 
-    def step(average: Any, new: Any) -> Any:
+    def step(average: object, new: object) -> object:
         if not is_number(new):
             return average
-        if average is None:
+        if not is_number(average):
             return times(new, 1.0)
         return plus(times(new, alpha), times(average, minus(1, alpha)))
 

@@ -1,7 +1,7 @@
-"""`$setWindowFields`."""
+"""`$setWindowFields`: sort each partition of the documents, and add computed columns to it."""
 
-from collections.abc import Iterator
-from typing import Any, Final
+from collections.abc import Iterable, Iterator
+from typing import Final
 
 from docstore.language.accumulators import ACCUMULATORS
 from docstore.language.expressions.scope import Scope, options_of
@@ -14,6 +14,7 @@ from docstore.language.stages.frames import Order, compile_frames
 from docstore.language.stages.kinds import (
     Context,
     Documents,
+    Group,
     Keyed,
     Stage,
     Step,
@@ -24,10 +25,10 @@ from docstore.language.stages.window_functions import OVER_A_WINDOW, WITHOUT_A_W
 from docstore.language.trees import assign, tree_of
 from docstore.language.values import MISSING, Doc
 from mapreduce.errors import codes, refusal, suggestion
-from mapreduce.native import Collector, Groups
+from mapreduce.native import Collector
 
 
-def _set_window_fields(operand: Any, context: Context) -> list[Step]:
+def _set_window_fields(operand: object, context: Context) -> list[Step]:
     given = options_of(context.name, operand, "output", "partitionBy sortBy")
     order = Order(document_operand(given.get("sortBy", {}), context))
     sort, partition = compile_sort(order.spec), context.scope.compile(given.get("partitionBy"))
@@ -42,7 +43,7 @@ def _set_window_fields(operand: Any, context: Context) -> list[Step]:
                 raise mismatch("partitionBy", "a value that is no array", key)
             pairs.add(None if key is MISSING else key, document)
 
-    def finish(groups: Groups) -> Iterator[Doc]:
+    def finish(groups: Iterable[Group]) -> Iterator[Doc]:
         for _, members in groups:
             documents = sorted(members, key=sort.key)
             for document, *row in zip(
@@ -55,9 +56,8 @@ def _set_window_fields(operand: Any, context: Context) -> list[Step]:
     return [Keyed(feed, finish, also(sort.fields, context.scope.fields))]
 
 
-def _column(spec: Any, order: Order, scope: Scope) -> Column:
-    names = [name for name in spec if name != "window"] if isinstance(spec, dict) else []
-    if len(names) != 1:
+def _column(spec: object, order: Order, scope: Scope) -> Column:
+    if not isinstance(spec, dict) or len(names := [*spec.keys() - {"window"}]) != 1:
         raise mismatch("each output", "one function, and perhaps a window", spec)
     use = Use(names[0], spec[names[0]], order, scope)
     if use.name in WITHOUT_A_WINDOW:
