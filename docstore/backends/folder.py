@@ -39,7 +39,7 @@ class Folder:
     prefix: str = "part-r-"
 
     @classmethod
-    def of(cls, out: Mapping[str, Any]) -> Self:
+    def of(cls, out: Mapping[str, object]) -> Self:
         given = options_of("out", dict(out), "folder", "parts partitioner overwrite")
         if not isinstance(path := given.pop("folder"), str | os.PathLike):
             raise refusal(f"out's folder must be a path, not {brief(path)}")
@@ -112,14 +112,14 @@ class _Lines:
         self._folder, self._size = folder, 0
         self._parts: defaultdict[int, bytearray] = defaultdict(bytearray)
 
-    def add(self, key: Any, value: Any) -> int:
+    def add(self, key: object, value: object) -> int:
         """As in Hadoop, a key or a value that is None is left out, with the tab."""
         line = "\t".join(_text(each) for each in (key, value) if each is not None).encode() + b"\n"
         self._parts[self._number(key)] += line
         self._size += len(line)
         return self._size
 
-    def _number(self, key: Any) -> int:
+    def _number(self, key: object) -> int:
         choose, count = self._folder.partitioner, self._folder.parts
         number = operator.index(choose(key, count)) if choose else part_for(key_bytes(key), count)
         if not 0 <= number < count:
@@ -132,6 +132,6 @@ class _Lines:
         return block
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     is_bare = isinstance(value, str) and not _NEEDS_QUOTES.search(value)
     return str(value) if is_bare else dumps(value)

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from itertools import islice
-from typing import Any
 
 from pymongo.errors import InvalidOperation
 
@@ -18,12 +17,12 @@ class IterableSource:
     place = Place(None, "an iterable")  # Nothing tells one from another until it has been read.
     is_repeatable = False
 
-    def __init__(self, documents: Iterable[Mapping[str, Any]]) -> None:
+    def __init__(self, documents: Iterable[Mapping[str, object]]) -> None:
         if isinstance(documents, Mapping | str | bytes) or not isinstance(documents, Iterable):
             raise TypeError(f"scan() takes an iterable of dicts, not {brief(documents)}")
         self._documents = documents
-        self._last_pass: Iterator[Mapping[str, Any]] | None = None
-        self._first: list[Mapping[str, Any]] = []
+        self._last_pass: Iterator[Mapping[str, object]] | None = None
+        self._first: list[Mapping[str, object]] = []
 
     def exists(self) -> bool:
         """An iterator that yields nothing has most likely been read by someone else."""
@@ -45,7 +44,9 @@ class IterableSource:
     def glimpse(self) -> Iterable[Partition]:
         return partition_documents(self._first)
 
-    def _remembering(self, documents: Iterator[Mapping[str, Any]]) -> Iterator[Mapping[str, Any]]:
+    def _remembering(
+        self, documents: Iterator[Mapping[str, object]]
+    ) -> Iterator[Mapping[str, object]]:
         self._first = []
         for document in islice(documents, EXAMPLES):
             self._first.append(document)

@@ -26,7 +26,7 @@ class JobId(NamedTuple):
     signature: Signature
 
     def refuse_another(self, finished: str | None, target: str) -> None:
-        """`finished` is the signature stored with this id. Earlier releases stored none."""
+        """Raise unless `finished`, the signature stored with this id, is ours or is missing."""
         pairs = zip(Signature._fields, self.signature, (finished or "").split(), strict=False)
         if changed := [part for part, ours, theirs in pairs if ours != theirs]:
             raise refusal(

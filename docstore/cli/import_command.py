@@ -12,8 +12,8 @@ from bson.errors import BSONError
 from pymongo.errors import BulkWriteError, WriteError
 
 from docstore import Database, ReadableCollection, connect
+from docstore.backends.files.contents import ReadOptions
 from docstore.backends.files.names import files_named
-from docstore.backends.files.options import ReadOptions
 from docstore.backends.files.snapshots import snapshots_of
 from docstore.backends.files.source import FixedFiles
 from docstore.backends.mongodb.failures import explained

@@ -13,7 +13,7 @@ from docstore.cli.inputs import Flags
 from docstore.cli.messages import harmless
 from docstore.cli.spellings import spelt
 from docstore.syntax import extended_json
-from docstore.syntax.shell_types import CONSTANTS, CONSTRUCTORS
+from docstore.syntax.loose_json import CONSTANTS, CONSTRUCTORS
 from mapreduce.errors import refusal
 
 

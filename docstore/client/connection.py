@@ -7,7 +7,7 @@ from typing import Any, TypeGuard, Unpack, overload
 
 import pymongo.database
 
-from docstore.backends.files.options import ReadOptions
+from docstore.backends.files.contents import ReadOptions
 from docstore.backends.files.source import FileSource
 from docstore.backends.iterable import IterableSource
 from docstore.backends.mongodb.address import Address, is_uri

@@ -11,7 +11,7 @@ from docstore.language.bounds import Range
 class Entries(NamedTuple):
     connection: sqlite3.Connection
     table: str
-    """Made of numbers alone."""
+    """The table's name, which holds no text of the user's and so is safe in SQL."""
 
     def create(self) -> None:
         self.connection.execute(

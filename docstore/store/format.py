@@ -52,7 +52,7 @@ FORMAT_VERSION: Final = len(_MIGRATIONS)
 
 
 def version_of(path: Path, wait: Wait) -> int:
-    """0 for a new file, which this creates. Any other program's file is refused, and left as is."""
+    """The file's format, or 0 if it is new. Another program's file is refused, and left as is."""
     # Closing a writable connection would fold another program's log into its file.
     has_a_log = Path(f"{path}-wal").exists() and path.exists()
     with closing(connection_to(path, "ro" if has_a_log else "rwc")) as connection:
@@ -62,7 +62,7 @@ def version_of(path: Path, wait: Wait) -> int:
 
 
 def migrate(connection: sqlite3.Connection, path: Path) -> None:
-    """Within a transaction. Another process may have done it since this one last looked."""
+    """Bring the file up to date, within a transaction, unless another process has done so."""
     for version in range(_checked_version(connection, path), FORMAT_VERSION):
         _MIGRATIONS[version](connection)
         connection.execute(f"PRAGMA user_version = {version + 1}")

@@ -32,7 +32,7 @@ def remove_index(table: Table, index: Index) -> None:
 
 
 def observe(index: Index, table: Table, changes: Sequence[RowChange]) -> Callable[[], None]:
-    """Work out the entries that go and come, or refuse the changes; and return what files them."""
+    """Check `changes` against the index, and return a function that updates its entries."""
     removed: list[tuple[bytes, int]] = []
     added: list[tuple[bytes, int]] = []
     seen, claimed = index, set[bytes]()

@@ -6,7 +6,6 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from pymongo.errors import InvalidOperation
 
@@ -35,7 +34,7 @@ class Rows(BsonPartition):
     snapshot: Table | None
     """The job's own view, which stays in the process that started it."""
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return vars(replace(self, snapshot=None))
 
     def pieces(self) -> Iterator[bytes]:

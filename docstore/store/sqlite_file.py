@@ -39,14 +39,14 @@ def explained(path: Path) -> Iterator[None]:
 
 
 def is_frozen(path: Path) -> bool:
-    """Whether nobody has the file open, and we could not start a log beside it, or tidy one up."""
+    """Whether the file must be read without locks: it has no log, and we may not create one."""
     may_write = os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
     return not may_write and path.exists() and not Path(f"{path}-wal").exists()
 
 
 @contextmanager
 def unchanged(path: Path) -> Iterator[None]:
-    """A frozen file is read with no lock, so nothing keeps its owner from writing to it."""
+    """Raise if the file changes within the block. No lock protects a read of a frozen file."""
     before = path.stat()
     yield
     after = path.stat()

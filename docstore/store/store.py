@@ -51,12 +51,12 @@ class Store:
         self._was_outdated = version < FORMAT_VERSION
         self.identity = identity_of(self.path)
         self._is_frozen = is_frozen(self.path)
-        expected = None if self._is_frozen else self.identity  # Its owner may yet replace it.
+        expected = None if self._is_frozen else self.identity  # Its owner may replace it.
         connect = partial(_connect, self.path, expected, timeout, is_durable=folder is None)
         self._pool = Pool(self.path, connect, keeps_connections=not self._is_frozen)
         self._turns: Turns[Transaction] = turns_for(self.path)
         self.close = weakref.finalize(self, _close, self._pool, self._turns, folder)
-        if not version or is_writable(self.path):  # Every version can be read as it is.
+        if not version or is_writable(self.path):  # A read-only file is read in its old format.
             self._bring_up_to_date()
 
     def _bring_up_to_date(self) -> None:
@@ -119,7 +119,7 @@ class Store:
         with explained(self.path):
             try:
                 level.begin()
-                if self._was_outdated:  # It was read-only at first, if this is not the first write.
+                if self._was_outdated:  # A file that was read-only when opened is migrated here.
                     migrate(level.connection, self.path)
                 level.is_joinable = is_joinable
                 yield level

@@ -63,7 +63,7 @@ class Stored:
     @contextmanager
     def snapshot(self, selection: Selection) -> Iterator[Iterable[Partition]]:
         view = self.reading()
-        if selection.moment:  # Two handles on one file share it too.
+        if selection.moment:  # Two handles on one file share one view of it.
             key = self.store.level() or self.store.identity
             view = nullcontext(selection.moment.shared(key, view))
         with view as connection:
@@ -73,7 +73,7 @@ class Stored:
             yield partition_rows(self.store.path, table, picked) if table else []
 
     def walk(self, selection: Selection) -> Iterator[Partition]:
-        """Positions only rise, so no change can bring a document round twice."""
+        """Read a page at a time. Positions only rise, so no write makes a document come twice."""
         with self.table() as first:
             level = self.store.level()
             if first is None:
@@ -81,7 +81,7 @@ class Stored:
             chosen = plan(first, selection)
             positions: Positions = chosen.positions if chosen else first.positions()
             share = len(positions) / max(first.count, 1) if chosen else 1
-            is_few = chosen and len(positions) == selection.limit  # All must be of one moment.
+            is_few = chosen and len(positions) == selection.limit  # Read these in one page.
             pages = cut(positions, 1 if is_few else int(first.size * share) // BATCH_BYTES + 1)
             pieces = list(first.read(pages[0])) if pages else []
         yield from map(BsonBytes, pieces)
@@ -106,7 +106,10 @@ class Stored:
         return chosen.index if chosen else None
 
     def first_with(self, name: str, key: bytes) -> bytes | None:
-        """The first document with a field's value, or no bytes; None if no one index can tell."""
+        """The first document whose field `name` has a value, found through an index on that field.
+
+        The result is empty if no document has the value, and None if there is no such index.
+        """
         with self.reading() as connection:
             if (table := Table.find(connection, self.name)) is None:
                 return b""

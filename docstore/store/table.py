@@ -12,7 +12,7 @@ from mapreduce.data.encoding import MAX_DOCUMENT_BYTES
 
 Positions = range | Sequence[int]
 RowChange = tuple[int, bytes, bytes]
-"""A position, the document that was there, and the one that is to be. No bytes stand for none."""
+"""A position, the document that was there, and the one that is to be. b'' means no document."""
 
 _MOST_PARAMETERS: Final = 999  # SQLite's limit before 3.32.
 _JOINS_BLOBS: Final = sqlite3.sqlite_version_info >= (3, 37)  # Earlier ones stop at a NUL.
@@ -26,12 +26,12 @@ class Table:
     id: int
     name: str
     version: int
-    """Drawn at random by each write, so not even a copy of the file or a rollback repeats one."""
+    """Each write draws a random version, so not even a copy or a rollback repeats one."""
     count: int
     size: int
     definitions: bytes = b""
     last_position: int = 0
-    """The highest that a document has ever had. A position is never given out twice."""
+    """The highest position that any document has had. None is given out twice."""
     revision: int = 0
     """Rises with each write of documents. A row has the revision that last wrote it."""
 
@@ -77,7 +77,7 @@ class Table:
         return iter([joined] if joined else [])
 
     def _joined(self, positions: Positions) -> bytes | None:
-        """None if there are too many documents, or too many bytes, to take at once."""
+        """The documents end to end, or None if they are too many or too large to take at once."""
         values: Sequence[int]
         if isinstance(positions, range):
             where, values = "position >= ? AND position < ?", [positions.start, positions.stop]

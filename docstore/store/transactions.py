@@ -29,7 +29,7 @@ class Level:
         self.transaction, self.outer = transaction, outer
         self.depth: int = outer.depth + 1 if outer else 0
         self.task = _current_task()
-        """If it began in an asyncio task, no other task may join it."""
+        """The asyncio task in which this level began, if any. No other task may join the level."""
         self.is_joinable = False
         """Whether the user's code runs within it. If not, one call of ours is making a write."""
         self.is_open = self.is_committed = False
@@ -54,7 +54,7 @@ class Level:
 
 
 class Transaction(Level):
-    """It holds the file's turn, and a connection, from its beginning to its end."""
+    """The outermost level. It holds the turn, and a connection, from its beginning to its end."""
 
     def __init__(self, pool: Pool, turns: "Turns[Transaction]", wait: Wait) -> None:
         super().__init__(self, None)
@@ -110,7 +110,7 @@ class Transaction(Level):
 
 
 class Savepoint(Level):
-    """It can be undone by itself, and otherwise commits when its transaction does."""
+    """An inner level, which can be undone by itself, and otherwise commits with the outer."""
 
     outer: Level
 
@@ -147,5 +147,5 @@ class Savepoint(Level):
 
 
 def _current_task() -> "asyncio.Task[object] | None":
-    loop = asyncio._get_running_loop()  # Exported, and spares every write an exception.
+    loop = asyncio._get_running_loop()  # Unlike get_running_loop, it raises nothing: that is slow.
     return asyncio.current_task(loop) if loop else None

@@ -57,6 +57,6 @@ class Wait:
                         raise
                 self.pause("another program's SQLite connection")
         finally:
-            # A later read is held up only while someone recovers the log after a crash.
+            # Later reads may use SQLite's wait, since only the recovery of a log holds them up.
             seconds = _RECOVERY_SECONDS if self._timeout is None else self._timeout
             connection.execute(f"PRAGMA busy_timeout = {min(seconds, _RECOVERY_SECONDS) * 1e3:.0f}")

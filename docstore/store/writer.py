@@ -79,7 +79,7 @@ def writer_for(level: Level, name: str, emptied: bool = False) -> Iterator[Write
     connection = level.connection
     old = Table.find(connection, name)
     if old and emptied:
-        old.drop()  # Under a new number, so that an open cursor cannot mix old and new.
+        old.drop()  # The new table has a new number, so an open cursor cannot mix old and new.
     table = old if old and not emptied else Table.create(connection, name)
     for index in old.indexes if old and emptied else ():
         build_index(table, Index(index.number, index.spec))

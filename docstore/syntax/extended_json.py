@@ -4,7 +4,6 @@ import json
 from collections.abc import Mapping
 from datetime import datetime
 from decimal import Decimal
-from typing import Any
 
 from bson import DatetimeConversion, DBRef, Int64, ObjectId, json_util
 from bson.errors import BSONError
@@ -17,10 +16,10 @@ _OPTIONS = json_util.RELAXED_JSON_OPTIONS.with_options(
 )
 
 
-def revive(tagged: dict[str, Any]) -> Any:
+def revive(tagged: dict[str, object]) -> object:
     """The value that a document such as `{"$oid": ...}` stands for, or else the document."""
     try:
-        if len(tagged) == 1:  # The usual two, spared PyMongo's slower way.
+        if len(tagged) == 1:  # Ids and dates are common, and PyMongo's hook is slow.
             if type(text := tagged.get("$oid")) is str:
                 return ObjectId(text)
             if type(text := tagged.get("$date")) is str:
@@ -45,7 +44,7 @@ def dumps(value: object, exact: bool = False, indent: int | None = None) -> str:
     return json.dumps(_jsonable(value, exact), ensure_ascii=False, indent=indent)
 
 
-def _jsonable(value: Any, exact: bool) -> Any:
+def _jsonable(value: object, exact: bool) -> object:
     if value is None or type(value) in (str, int, bool):
         return value
     if isinstance(value, Mapping | DBRef):
@@ -67,7 +66,7 @@ def _jsonable(value: Any, exact: bool) -> Any:
     return scalar if type(scalar) in (str, int, bool) else json_util.default(scalar, _OPTIONS)
 
 
-def _looks_tagged(fields: dict[str, Any]) -> bool:
+def _looks_tagged(fields: dict[str, object]) -> bool:
     try:
         return revive(fields) is not fields
     except ValueError:

@@ -1,17 +1,49 @@
 """Read a query as people type it: Extended JSON, or the mongo shell's looser form."""
 
+import base64
 import json
 import re
+import uuid
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from datetime import UTC, datetime, timedelta
+from typing import Any, NoReturn, TypeVar
 
-from bson import Regex
+from bson import Binary, Decimal128, Int64, MaxKey, MinKey, ObjectId, Regex, Timestamp
 from bson.errors import BSONError
 
 from docstore.syntax.extended_json import revive
-from docstore.syntax.shell_types import CONSTANTS, CONSTRUCTORS
 from mapreduce.data.encoding import MAX_LEVELS
 from mapreduce.errors import refusal, suggestion
+from mapreduce.native.scalars import as_bson_scalar
+
+T = TypeVar("T")
+
+
+def iso_date(moment: str | float | None = None) -> datetime:
+    """A naive UTC datetime from ISO 8601 text or from milliseconds; with neither, now."""
+    if isinstance(moment, int | float):
+        return datetime(1970, 1, 1) + timedelta(milliseconds=moment)
+    parsed = datetime.now(UTC) if moment is None else datetime.fromisoformat(moment)
+    utc: datetime = as_bson_scalar(parsed)
+    return utc
+
+
+CONSTANTS: dict[str, object] = {"true": True, "false": False, "null": None}
+
+CONSTRUCTORS: dict[str, Callable[..., object]] = {
+    "ObjectId": ObjectId,
+    "ISODate": iso_date,
+    "Date": iso_date,
+    "NumberInt": int,
+    "NumberLong": Int64,
+    "NumberDecimal": lambda number: Decimal128(str(number)),
+    "Timestamp": Timestamp,
+    "BinData": lambda subtype, text: Binary(base64.b64decode(text), subtype),
+    "UUID": lambda text: Binary.from_uuid(uuid.UUID(text)),
+    "MinKey": MinKey,
+    "MaxKey": MaxKey,
+}
+
 
 _SPACE = re.compile(r"(?:\s+|//[^\n]*|/\*.*?\*/)*+", re.DOTALL)
 _STRING = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'""", re.DOTALL)
@@ -56,12 +88,12 @@ class _Reader:
         self._at += is_next
         return is_next
 
-    def value(self, depth: int) -> Any:
+    def value(self, depth: int) -> object:
         if depth > MAX_LEVELS:
             self._refuse(f"it nests past {MAX_LEVELS} levels")
         if self._take("{"):
             fields = dict(self._items("}", lambda: self._field(depth + 1)))
-            is_operator = "$regex" in fields  # In a query this is no value, and may have siblings.
+            is_operator = "$regex" in fields  # In a query, it is not Extended JSON's tag.
             return fields if is_operator else self._checked(revive, fields)
         if self._take("["):
             return list(self._items("]", lambda: self.value(depth + 1)))
@@ -76,13 +108,13 @@ class _Reader:
             self.fail("a value")
         return self._word(match[1], depth + 1)
 
-    def _items(self, closer: str, item: Callable[[], Any]) -> Iterator[Any]:
+    def _items(self, closer: str, item: Callable[[], T]) -> Iterator[T]:
         while not self._take(closer):
             yield item()
             if not self._take(",") and self.next_character() != closer:
                 self.fail(f"',' or {closer!r}")
 
-    def _field(self, depth: int) -> tuple[str, Any]:
+    def _field(self, depth: int) -> tuple[str, object]:
         if match := self._match(_STRING):
             name = _unquoted(match[0])
         elif match := self._match(_NAME):
@@ -93,7 +125,7 @@ class _Reader:
             self.fail("':'")
         return name, self.value(depth)
 
-    def _word(self, word: str, depth: int) -> Any:
+    def _word(self, word: str, depth: int) -> object:
         if not self._take("("):
             if word not in _WORDS:
                 self._refuse(f'{word} is no value; for text, write "{word}"')
@@ -102,7 +134,7 @@ class _Reader:
             self._refuse(f"there is no {word}(); {suggestion(word, CONSTRUCTORS)}")
         return self._checked(CONSTRUCTORS[word], *self._items(")", lambda: self.value(depth)))
 
-    def _checked(self, build: Callable[..., Any], *arguments: Any) -> Any:
+    def _checked(self, build: Callable[..., object], *arguments: object) -> object:
         try:
             return build(*arguments)
         except (ArithmeticError, AttributeError, BSONError, TypeError, ValueError) as error:

@@ -11,7 +11,7 @@ from functools import cache, partial
 from multiprocessing import active_children
 from multiprocessing.util import Finalize
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from loky import ProcessPoolExecutor
 
@@ -20,10 +20,12 @@ from mapreduce.errors import JobError
 from mapreduce.executors import hashing, worker
 from mapreduce.shuffle.tasks import TRIES, Done
 
+T = TypeVar("T")
+
 _IDLE_SECONDS = 300
 _TASKS_AHEAD_PER_WORKER = 3
 _BEFORE_QUEUES_CLOSE = 100
-# Or glibc hands each task's buffers back, and the next task faults them in again.
+# Without these, glibc returns each task's buffers to the OS, and the next task pays for new ones.
 _KEEP_FREED_MEMORY = {
     "MALLOC_TRIM_THRESHOLD_": str(24 << 20),
     "MALLOC_MMAP_THRESHOLD_": str(8 << 20),
@@ -71,12 +73,12 @@ class Pool:
         phase: str,
         job_file: Path,
         task: Callable[..., Done],
-        inputs: Iterator[tuple[int, Any]],
-    ) -> Iterator[tuple[Any, Done]]:
+        inputs: Iterator[tuple[int, T]],
+    ) -> Iterator[tuple[T, Done]]:
         """Yield each input with its task's result, in order, drawing only a few inputs ahead."""
         waiting: deque[_Submitted] = deque()
 
-        def submit(number: int, each: Any) -> _Submitted:
+        def submit(number: int, each: T) -> _Submitted:
             try:
                 future = self._processes.submit(worker.run, job_file, task, number, each)
             except BrokenExecutor as error:
@@ -84,7 +86,7 @@ class Pool:
                 future.set_exception(error)
             return _Submitted(number, each, future)
 
-        def oldest() -> tuple[Any, Done]:
+        def oldest() -> tuple[T, Done]:
             deaths = 0
             while isinstance(error := waiting[0].future.exception(), Unreachable | BrokenExecutor):
                 if isinstance(error, Unreachable):
@@ -110,7 +112,7 @@ class Pool:
             yield oldest()
 
     def finish_checks(self, job_file: Path, unchecked: set[int]) -> Iterator[Done]:
-        """A call cannot be sent to one worker, so call until each that still lives has had one."""
+        """loky cannot call a chosen worker, so repeat the call until each live one has had it."""
         while unchecked := unchecked & {each.pid for each in active_children()}:
             submit = partial(self._processes.submit, worker.check, job_file, unchecked)
             for process, done in [each.result() for each in [submit() for _ in range(self.size)]]:
@@ -139,7 +141,10 @@ def _abandon_daemons_jobs() -> None:
 
 @cache
 def _abandon_at_exit() -> None:
-    """Hooks run last first. loky's waits for running tasks, and is set by the first of them."""
+    """Kill the workers of daemon threads at exit, before loky's exit hook waits for their tasks.
+
+    Hooks run in reverse order, and loky sets its own at the first task, so call this after one.
+    """
     threading._register_atexit(_abandon_daemons_jobs)  # type: ignore[attr-defined]
 
 

@@ -19,7 +19,7 @@ _swept: dict[str, float] = {}
 
 
 class TemporaryFolder:
-    """Locked while its owner lives. A process id would not do, as containers may share TMPDIR."""
+    """A lock shows that its owner lives. A process id could not: containers may share TMPDIR."""
 
     def __init__(self) -> None:
         _clear_abandoned(tempfile.gettempdir())
@@ -29,7 +29,7 @@ class TemporaryFolder:
         (self.path / _MARK).touch()  # Marked last, or a sweep could find it unlocked.
 
     def remove(self) -> None:
-        if os.getpid() == self._owner:  # A forked child leaves it to its parent.
+        if os.getpid() == self._owner:  # A forked child leaves the folder to its parent.
             self._lock.release()
             shutil.rmtree(self.path, ignore_errors=True)
 

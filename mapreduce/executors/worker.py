@@ -52,7 +52,7 @@ def _leave_with_parent(parent: int) -> None:
 
 
 def leave_job(parcel: Parcel, scratch: Scratch) -> Path:
-    """In the parent: write the job down once, with the surroundings that it should see."""
+    """In the parent: save the job for the workers, with the folder, paths and locale it needs."""
     settings = locale.setlocale(locale.LC_ALL), sys.getrecursionlimit()
     surroundings = os.getcwd(), sys.path, dict(os.environ), settings
     job_file = scratch.store([pickle.dumps((surroundings, parcel, scratch))]).source
@@ -84,12 +84,12 @@ def run(job_file: Path, task: Callable[..., Done], number: int, each: object) ->
     try:
         return task(*_take_up(job_file), number, each)
     finally:
-        sys.stdout.flush()  # What the user's functions printed.
+        sys.stdout.flush()  # The user's functions may have printed.
 
 
 def check(job_file: Path, wanted: set[int]) -> tuple[int, Done | None]:
     """End a phase, if this worker is among those wanted. Returns its process id."""
     if os.getpid() in wanted:
         return os.getpid(), _take_up(job_file)[0].end_phase()
-    time.sleep(0.005)  # Leaves the next call to another worker.
+    time.sleep(0.005)  # This lets another worker take the next call.
     return os.getpid(), None

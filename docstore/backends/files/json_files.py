@@ -132,7 +132,7 @@ def json_partitions(file: File) -> Iterator[JsonStretch]:
         if body.lstrip().startswith(b"]"):
             if body.lstrip() != b"]":
                 raise BadInput(stretch.place(body.index(b"]")), "there is more after the array")
-        elif body.endswith(b"]"):  # After something that is no document, which the worker reports.
+        elif body.endswith(b"]"):  # The last element is no document, as the worker will report.
             rest = replace(stretch, size=len(body) - 1, held=body[:-1], ending=None)
             yield JsonStretch(rest, in_array=True)
         else:

@@ -14,7 +14,7 @@ _ABOUT_A_DUMP = (".metadata.json", ".metadata.json.gz", "prelude.json", "prelude
 
 
 def files_named(patterns: Iterable[str | os.PathLike[str]], base: Path = Path()) -> list[Path]:
-    """In the order given, each folder's or glob's by name, and none twice.
+    """List each file once, in the order of the patterns, and by name within a folder or glob.
 
     A relative pattern starts from `base`, and so do the paths that it gives.
     """
@@ -29,7 +29,7 @@ def _files(pattern: Path, base: Path) -> Iterator[Path]:
             f"no file matches {pattern}; {what_is_beside(base / pattern)}", codes.FILE_NOT_OPEN
         )
     groups = [_files_at(match, base) for match in matches]
-    # A database that lies beside the data is left out. One that is all there is, is refused.
+    # A database beside the data is left out. A pattern that finds only databases is refused.
     databases = database_files(base / file for files in groups for file in files)
     if databases and all(base / file in databases for files in groups for file in files):
         raise not_data(groups[0][0])

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import IO, TYPE_CHECKING, Self
 
 import psutil
 
@@ -23,26 +23,29 @@ from docstore.backends.files.databases import not_data
 from docstore.backends.open_databases import is_open_database_file
 from mapreduce.errors import BadInput
 
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
 _SAMPLE_BYTES = 16 * 1024
-_SAMPLES = 256  # For all the files of a read. Up to 4 MiB, they leave out no byte.
+_SAMPLES = 256  # The files of a read share these. Up to 4 MiB, the samples cover every byte.
 _SPOT_CHECKS = 16
-_WRITE_SECONDS = 1.0  # An append moves a file's time before its size.
-_PAUSE_SECONDS = 0.1  # Between the halves of a record.
-_BUFFERING_SECONDS = 5.0  # Between the blocks of a writer that flushes wherever its buffer fills.
+_WRITE_SECONDS = 1.0  # An append changes a file's time up to this long before its size.
+_PAUSE_SECONDS = 0.1  # A writer may pause this long between the halves of a record.
+_BUFFERING_SECONDS = 5.0  # A buffered writer may pause this long between blocks, mid-record.
 
 
 @dataclass(frozen=True)
 class Snapshot:
     path: Path
     name: str
-    """As the user wrote it."""
+    """The path as the user wrote it."""
     size: int
     inode: tuple[int, int] | None
     """None for another machine, which numbers the file its own way or has a copy."""
     changed_at: float
     taken_at: float
     labels: tuple[float, ...]
-    """When it was last written, and then its permissions, owners and number of names."""
+    """When the file was last written, and then its permissions, owners and number of names."""
     checksums: tuple[tuple[int, int], ...] = ()
     """Each sample's offset and CRC, the file's first and last bytes among them."""
 
@@ -50,7 +53,7 @@ class Snapshot:
         return replace(self, inode=None)
 
     def open(self, with_appended: bool = False) -> IO[bytes]:
-        """Its bytes. A read gives what the file held, or raises `BadInput`."""
+        """Open the file. A read gives what the file held, or raises `BadInput`."""
         if not self.size:
             return io.BytesIO()
         file = self._opened()
@@ -58,7 +61,7 @@ class Snapshot:
         return io.BufferedReader(_Reader(self, file, size))
 
     def is_growing(self) -> bool:
-        """Whether it has been appended to. A writer who was at work just now gets a moment."""
+        """Whether the file has been appended to. If it changed just now, wait a moment to see."""
         with self._opened() as file:
             if self._grows(file.fileno(), _PAUSE_SECONDS):
                 return True
@@ -96,7 +99,7 @@ class Snapshot:
         return self.inode is not None or changed_at(status) > self.taken_at
 
     def _grows(self, descriptor: int, seconds: float) -> bool:
-        """Wait for it to grow, until it has been left alone for that long."""
+        """Whether the file grows before it has gone unchanged for `seconds`."""
         quiet = max(0.0, time.time() - changed_at(os.fstat(descriptor)))
         deadline = time.monotonic() + seconds - quiet
         while os.fstat(descriptor).st_size <= self.size:
@@ -153,7 +156,7 @@ def _labels(status: os.stat_result) -> tuple[float, ...]:
 
 
 def _is_open_to_a_writer(path: Path) -> bool:
-    """In another process. psutil gives a file's mode on Linux only."""
+    """Whether another process has the file open to write. Off Linux, any opening counts."""
     real = os.path.realpath(path)
     return any(
         each.path == real and getattr(each, "mode", None) != "r"
@@ -164,7 +167,7 @@ def _is_open_to_a_writer(path: Path) -> bool:
 
 
 def snapshots_of(paths: list[Path], folder: Path) -> list[Snapshot]:
-    """Of all the files at once. A relative path starts from `folder`."""
+    """Note all the files at one moment. A relative path starts from `folder`."""
     noted, now = [], time.time()
     for path in paths:
         try:
@@ -181,7 +184,7 @@ class _Reader(io.RawIOBase):
     def __init__(self, snapshot: Snapshot, file: io.FileIO, size: int) -> None:
         self._snapshot, self._file, self._size, self._offset = snapshot, file, size, 0
 
-    def readinto(self, buffer: Any) -> int:
+    def readinto(self, buffer: "WriteableBuffer") -> int:
         if room := memoryview(buffer)[: max(0, self._size - self._offset)]:
             self._snapshot.read_into(room, self._file.fileno(), self._offset)
         self._offset += len(room)

@@ -8,10 +8,9 @@ from pathlib import Path
 
 from pymongo.errors import OperationFailure
 
-from docstore.backends.files.contents import File
+from docstore.backends.files.contents import File, ReadOptions
 from docstore.backends.files.formats import FORMATS, format_for, suffix_of
 from docstore.backends.files.names import files_named
-from docstore.backends.files.options import ReadOptions
 from docstore.backends.files.snapshots import Snapshot, snapshots_of
 from docstore.backends.files.stretches import in_bundles
 from docstore.backends.job_ids import Place

@@ -10,7 +10,7 @@ from typing import Self
 from docstore.backends.files.contents import File
 from mapreduce.errors import BadInput
 
-# Hadoop's. A mapper that skips a header relies on getting a smaller file whole.
+# This is Hadoop's size. A mapper that skips a header relies on getting a smaller file whole.
 _SPLIT_BYTES = 128 * 1024 * 1024
 _READ_BYTES = 1024 * 1024
 

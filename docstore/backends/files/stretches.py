@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import IO, Any, Self
+from typing import IO, Self
 
 from docstore.backends.files.contents import ENCODING_MEND, Cut, File
 from mapreduce.data.encoding import MAX_DOCUMENT_BYTES
-from mapreduce.data.partitions import FEWEST_PARTITIONS, Bundle, bundled
+from mapreduce.data.partitions import FEWEST_PARTITIONS, Bundle, Partition, bundled
 from mapreduce.errors import BadInput
 
 Boundary = Callable[[IO[bytes], int, int], int]
-"""Where a record ends, between one's start and a later offset; or that start, if it cannot tell."""
+"""From a record's start and a later offset, finds a record's end between them, or the start."""
 
 _STRETCH_BYTES = 4 * 1024 * 1024
 _LONGEST = MAX_DOCUMENT_BYTES + 64  # Room to see that the next record has begun.
@@ -92,7 +92,7 @@ def _stretch_size(file: File) -> int:
     return min(_STRETCH_BYTES, _share(file) + 256)
 
 
-def in_bundles(partitions: Iterable[Any], file: File) -> Iterator[Bundle]:
+def in_bundles(partitions: Iterable[Partition], file: File) -> Iterator[Bundle]:
     """Put together what is far smaller than a stretch of `file`, or of those read with it."""
     return bundled(partitions, min(_STRETCH_BYTES, _share(file)) // 2)
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import time
 from functools import partial
 from itertools import islice
+from types import ModuleType
 from typing import Any, Self
 from uuid import UUID
 
@@ -15,6 +16,7 @@ from bson import Binary
 
 from docstore.backends.files.contents import File
 from docstore.backends.files.stretches import StretchPartition, stretches
+from docstore.language.values import Doc
 from mapreduce.data.partitions import Batch
 from mapreduce.errors import BadInput, Origin, refusal
 from mapreduce.native import Document, plain
@@ -25,7 +27,7 @@ _BATCH_ROWS = 1000
 _SYNC_BYTES = 16
 
 
-def _library(name: str) -> Any:
+def _library(name: str) -> ModuleType:
     try:
         return importlib.import_module(name)
     except ImportError:
@@ -36,7 +38,7 @@ def _library(name: str) -> Any:
 
 @contextmanager
 def _blaming(file: File) -> Iterator[None]:
-    """The libraries raise errors of many kinds at a damaged file."""
+    """Report any error as the file's fault: the libraries raise many kinds at a damaged one."""
     try:
         yield
     except (BadInput, MemoryError):
@@ -45,7 +47,7 @@ def _blaming(file: File) -> Iterator[None]:
         raise BadInput(file.name, f"it cannot be read: {error}") from None
 
 
-def _as_read(value: Any) -> Any:
+def _as_read(value: object) -> Any:
     if isinstance(value, dict):
         return Document({name: _as_read(item) for name, item in value.items()})
     if isinstance(value, list | tuple):
@@ -110,11 +112,11 @@ class AvroStretch(StretchPartition):
             while rows := list(islice(records, _BATCH_ROWS)):
                 yield Batch(_documents(rows, fields), partial(self._origin, rows))
 
-    def _origin(self, rows: list[Any], index: int) -> Origin:
+    def _origin(self, rows: list[Doc], index: int) -> Origin:
         return Origin(plain(_as_read(rows[index])), f"{self.stretch.place(0)} or after")
 
 
-def _documents(rows: Iterable[dict[str, Any]], fields: Fields) -> list[Document]:
+def _documents(rows: Iterable[Doc], fields: Fields) -> list[Document]:
     return [
         _as_read({name: row[name] for name in row if fields is None or name in fields})
         for row in rows

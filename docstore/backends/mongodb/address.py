@@ -2,18 +2,19 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Any
 
 from pymongo import MongoClient
 from pymongo.database import Database
 from pymongo.errors import ConfigurationError, InvalidName, InvalidURI
+
+from docstore.language.values import Doc
 
 SCHEMES = ("mongodb://", "mongodb+srv://")
 _AT_IN_AN_OPTION = re.compile(r"[^@]*//[^@]*/[^@]*\?[^@]*=[^/]*")
 
 
 def is_uri(text: str) -> bool:
-    """A misspelt one too, which as a path would be quoted in an error."""
+    """True of a misspelt URI too: taken for a path, its password would be quoted in an error."""
     return "://" in text or re.match(r"\s*mongo[\w+]*:", text, re.IGNORECASE) is not None
 
 
@@ -21,7 +22,7 @@ def is_uri(text: str) -> bool:
 class Address:
     uri: str = field(repr=False)
 
-    def database(self) -> Database[Any]:
+    def database(self) -> Database[Doc]:
         """Make a client, which connects when first used, and give the URI's database."""
         client = self.client()
         try:
@@ -32,7 +33,7 @@ class Address:
                 "the URI names no database; add one after the host, as in mongodb://host/shop"
             ) from None
 
-    def client(self) -> MongoClient[Any]:
+    def client(self) -> MongoClient[Doc]:
         if not self.uri.startswith(SCHEMES):
             raise InvalidURI(f"a URI must start with {' or '.join(SCHEMES)}")
         has_login = "@" in self.uri

@@ -4,22 +4,21 @@ A change here applies only to the UUID that its sender saw. No UUID comes back, 
 arrives after the next job's finds nothing to undo.
 """
 
-from typing import Any
-
 from docstore.backends.job_ids import JobId
-from docstore.backends.mongodb.dialects import dialect_of
+from docstore.backends.mongodb.dialects import MongoCollection, dialect_of
 from docstore.backends.mongodb.failures import retried
 from docstore.backends.mongodb.lease import Lease
+from docstore.language.values import Doc
 
 
 class FinishedJobs:
-    def __init__(self, target: Any) -> None:
+    def __init__(self, target: MongoCollection) -> None:
         self._target, self._dialect = target, dialect_of(target)
         self._markers = target.database["docstore.jobs"]
         self._ours = {"_id.target": target.name}
 
     def __contains__(self, job_id: JobId) -> bool:
-        """Refuses an id that another job has finished under."""
+        """Whether this job has finished here. It raises if a different job had the same id."""
         # A renamed target keeps its UUID. mongomock has none, and goes by the name.
         uuid = self._dialect.uuid(self._target)
         wanted = {"uuid": uuid} | ({"_id.job": job_id.name} if uuid else self._marker(job_id.name))
@@ -38,7 +37,7 @@ class FinishedJobs:
             else:
                 self._markers.update_one(marker, {"$setOnInsert": now}, upsert=True)
 
-    def carry_over(self, old_uuid: Any) -> None:
+    def carry_over(self, old_uuid: object) -> None:
         """`$out` gives the target a new UUID, and it must still know its finished jobs."""
         if old_uuid not in (None, uuid := self._dialect.uuid(self._target)):
             self._markers.update_many({"uuid": old_uuid}, {"$set": {"uuid": uuid}})
@@ -50,5 +49,5 @@ class FinishedJobs:
             lease.renew()
             self._markers.delete_many(self._ours | {"uuid": {"$in": list(seen)}})
 
-    def _marker(self, job_id: str) -> dict[str, Any]:
+    def _marker(self, job_id: str) -> Doc:
         return {"_id": {"target": self._target.name, "job": job_id}}

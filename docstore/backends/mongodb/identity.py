@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import bson
 
-from docstore.backends.mongodb.dialects import EXACT, dialect_of
+from docstore.backends.mongodb.dialects import EXACT, MongoCollection, dialect_of
+from docstore.language.values import Doc
 from mapreduce.errors import codes, refusal
 
 _FIELD_NAMING_A_COLLECTION = {"$lookup": "from", "$graphLookup": "from", "$unionWith": "coll"}
@@ -18,7 +19,7 @@ class Identity:
     """For the source and all that it draws on: a UUID, a view's definition, or None if missing."""
 
     @classmethod
-    def of(cls, collection: Any) -> Self:
+    def of(cls, collection: MongoCollection) -> Self:
         marks: dict[str, bytes | None] = {}
         names = [collection.name]
         while names:
@@ -28,7 +29,7 @@ class Identity:
                 names += _drawn_on(described or {})
         return cls(marks)
 
-    def check(self, collection: Any) -> None:
+    def check(self, collection: MongoCollection) -> None:
         for name, mark in self.marks.items():
             if _mark(_describe(collection, name)) != mark:
                 raise refusal(
@@ -38,12 +39,12 @@ class Identity:
                 )
 
 
-def _describe(beside: Any, name: str) -> Mapping[str, Any] | None:
+def _describe(beside: MongoCollection, name: str) -> Doc | None:
     collection = beside.database.get_collection(name, read_preference=beside.read_preference)
     return dialect_of(beside).describe(collection)
 
 
-def _mark(described: Mapping[str, Any] | None) -> bytes | None:
+def _mark(described: Doc | None) -> bytes | None:
     if described is None:
         return None
     definition = described["options"] if described.get("type") == "view" else None
@@ -51,7 +52,7 @@ def _mark(described: Mapping[str, Any] | None) -> bytes | None:
     return bson.encode({"uuid": uuid, "definition": definition}, codec_options=EXACT)
 
 
-def _drawn_on(described: Mapping[str, Any]) -> list[str]:
+def _drawn_on(described: Doc) -> list[str]:
     match described.get("type"):
         case "view":
             return [described["options"]["viewOn"], *_joined(described["options"]["pipeline"])]
@@ -60,7 +61,7 @@ def _drawn_on(described: Mapping[str, Any]) -> list[str]:
     return []
 
 
-def _joined(part: Any) -> Iterator[str]:
+def _joined(part: object) -> Iterator[str]:
     """The collections that a pipeline reads besides its own, at any depth."""
     if isinstance(part, list):
         for each in part:

@@ -7,13 +7,13 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
 
 import psutil
 from pymongo.errors import DuplicateKeyError, OperationFailure, PyMongoError
 
-from docstore.backends.mongodb.dialects import dialect_of
+from docstore.backends.mongodb.dialects import MongoCollection, dialect_of
 from docstore.backends.mongodb.failures import ignoring
+from docstore.language.values import Doc
 from mapreduce.errors import codes, refusal
 
 _BEAT_SECONDS = 3
@@ -27,12 +27,12 @@ class Lease:
     Every change to the document names its owner, and so fails once another job has taken over.
     """
 
-    def __init__(self, collection: Any) -> None:
+    def __init__(self, collection: MongoCollection) -> None:
         self._collection, self._dialect = collection, dialect_of(collection)
         self.owner = uuid.uuid4().hex
-        self.pending: dict[str, Any] | None = None
+        self.pending: Doc | None = None
         """A commit that has been decided, by this job or by one that died."""
-        self.announced: dict[str, Any] | None = None
+        self.announced: Doc | None = None
         """The last write that a holder was about to send, which may still be on its way."""
 
     @contextmanager
@@ -40,7 +40,7 @@ class Lease:
         try:
             self._acquire()
         except BaseException:
-            self._abandon()  # The server may have granted it all the same.
+            self._abandon()  # The server may have granted the lease, though the call failed.
             raise
         released = threading.Event()
         heart = threading.Thread(target=self._beat, args=(released,), daemon=True)
@@ -52,20 +52,20 @@ class Lease:
             heart.join()
             self._release()
 
-    def record(self, pending: dict[str, Any] | None) -> None:
-        """Call this only when no write is on its way."""
-        # These come first, since the change may succeed and its reply be lost.
+    def record(self, pending: Doc | None) -> None:
+        """Store the commit that is under way, if any. No announced write may be on its way."""
+        # Note them here first, since the server may make the change and its reply be lost.
         self.pending, self.announced = pending, None
         self._change({"$set": {"pending": pending, "announced": None}})
 
-    def announce(self, write: dict[str, Any]) -> None:
+    def announce(self, write: Doc) -> None:
         self.announced = write
         self._change({"$set": {"announced": write}})
 
     def renew(self) -> None:
         self._change({"$inc": {"beats": 1}})
 
-    def _change(self, update: dict[str, Any]) -> None:
+    def _change(self, update: Doc) -> None:
         if not self._collection.update_one({"owner": self.owner}, update).matched_count:
             raise refusal(
                 f"this job was silent for {EXPIRY_SECONDS} s, so another has taken its target "
@@ -89,7 +89,7 @@ class Lease:
                     self.pending, self.announced = taken["pending"], taken.get("announced")
                     if not taken.get("closed"):
                         return
-                    # Its holder's drop may yet arrive, so this job needs a new collection.
+                    # The last holder's drop may yet arrive, so this job needs a new collection.
                     with ignoring(codes.LOCK_BUSY, codes.COLLECTION_UUID_MISMATCH):
                         self._close()
                     continue
@@ -109,7 +109,7 @@ class Lease:
         except PyMongoError:
             self._abandon(pending=None)
 
-    def _abandon(self, **changes: Any) -> None:
+    def _abandon(self, **changes: object) -> None:
         """Let the next job take over at once."""
         with suppress(PyMongoError):  # The lease then expires, as if this process had died.
             self._change({"$set": {"process": None, **changes}})
@@ -134,7 +134,7 @@ def _machine() -> str:
     return f"{socket.gethostname()} {uuid.getnode()} {namespace}"
 
 
-def _is_abandoned(held: dict[str, Any]) -> bool:
+def _is_abandoned(held: Doc) -> bool:
     if held["process"] is None:
         return True
     return held["machine"] == _machine() and not psutil.pid_exists(held["process"])

@@ -3,16 +3,17 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
-from typing import Any, Self
+from typing import Self
 
 from bson import ObjectId
 from pymongo import MongoClient, timeout
 from pymongo.errors import PyMongoError
 
 from docstore.backends.mongodb.address import Address
-from docstore.backends.mongodb.dialects import EXACT, LOCAL, Server
+from docstore.backends.mongodb.dialects import EXACT, LOCAL, MongoCollection, Server
 from docstore.backends.mongodb.failures import is_interruption, retried
 from docstore.backends.mongodb.identity import Identity
+from docstore.language.values import Doc
 from mapreduce.data.partitions import (
     BATCH_BYTES,
     FEWEST_PARTITIONS,
@@ -26,7 +27,7 @@ from mapreduce.native import split_bson
 _USUAL_DOCUMENT_BYTES = 400
 _SAMPLES_PER_RANGE = 10
 
-_clients: dict[Address, MongoClient[Any]] = {}
+_clients: dict[Address, MongoClient[Doc]] = {}
 
 
 @dataclass(frozen=True)
@@ -35,14 +36,14 @@ class IdRange(BsonPartition):
     database: str
     name: str
     identity: Identity
-    query: Mapping[str, Any]
+    query: Mapping[str, object]
     projection: Mapping[str, int] | None
     size: int
-    options: Mapping[str, Any]
-    client: MongoClient[Any] | None
-    """The caller's, which stays in its process."""
+    options: Doc
+    client: MongoClient[Doc] | None
+    """The caller's client. It is not pickled, so a worker makes its own from `address`."""
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> Doc:
         return vars(replace(self, client=None))
 
     def pieces(self) -> Iterator[bytes]:
@@ -64,7 +65,7 @@ class IdRange(BsonPartition):
         return self
 
 
-def _workers_client(address: Address) -> MongoClient[Any]:
+def _workers_client(address: Address) -> MongoClient[Doc]:
     if address not in _clients:
         while _clients:
             with timeout(1):  # Closing talks to the last job's server, which may have gone.
@@ -75,9 +76,9 @@ def _workers_client(address: Address) -> MongoClient[Any]:
 
 def id_ranges(
     address: Address,
-    collection: Any,
+    collection: MongoCollection,
     identity: Identity,
-    query: Mapping[str, Any],
+    query: Mapping[str, object],
     projection: dict[str, int] | None,
 ) -> list[Partition]:
     sampled = collection.with_options(EXACT, read_concern=LOCAL)
@@ -105,8 +106,8 @@ def id_ranges(
     ]
 
 
-def _bounds(collection: Any, ranges: int) -> list[dict[str, Any]]:
-    """The server sorts them, so they follow the collation that the reads will."""
+def _bounds(collection: MongoCollection, ranges: int) -> list[Doc]:
+    """Sampled `_id`s to cut at. The server sorts them, in the collation that the reads use."""
     if ranges < 2:
         return []
     size = ranges * _SAMPLES_PER_RANGE
@@ -115,7 +116,7 @@ def _bounds(collection: Any, ranges: int) -> list[dict[str, Any]]:
     return [{"$literal": each["_id"]} for each in sample][_SAMPLES_PER_RANGE::_SAMPLES_PER_RANGE]
 
 
-def _within(query: Mapping[str, Any], low: Any, high: Any) -> Mapping[str, Any]:
+def _within(query: Mapping[str, object], low: Doc | None, high: Doc | None) -> Mapping[str, object]:
     if low and high and type(low["$literal"]) is type(high["$literal"]) is ObjectId:
         # Only ObjectIds lie between two, and the server checks these bounds in its index alone.
         return {"$and": [query, {"_id": {"$gte": low["$literal"], "$lt": high["$literal"]}}]}

@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 from docstore.backends.job_ids import Place
 from docstore.backends.mongodb.address import Address
-from docstore.backends.mongodb.dialects import ask, dialect_of
+from docstore.backends.mongodb.dialects import MongoCollection, ask, dialect_of
 from docstore.backends.mongodb.failures import explained, retried
 from docstore.backends.mongodb.identity import Identity
 from docstore.backends.mongodb.ranges import id_ranges
 from docstore.backends.seams import EXAMPLES, Selection
+from docstore.language.values import Doc
 from mapreduce.data.partitions import BATCH_BYTES, Partition, partition_bson
 from mapreduce.data.spool import Spool
 from mapreduce.executors.settings import Settings
@@ -21,21 +21,22 @@ from mapreduce.native.fields import Fields
 
 @dataclass(frozen=True)
 class ServerSource:
-    collection: Any
+    collection: MongoCollection
     address: Address | None
-    """Without one, workers cannot connect for themselves."""
+    """Without an address, workers cannot connect for themselves."""
 
     @property
     def name(self) -> str:
-        return str(self.collection.name)
+        return self.collection.name
 
     @property
     def place(self) -> Place:
-        """With no host, since one server answers to many addresses."""
+        """The place names no host, since one server answers to many addresses."""
         return Place(self.collection.database.name, self.name)
 
     def batches(self, fields: Fields) -> Iterator[list[Document]]:
-        yield self.examples()  # These mostly suffice, and a cursor's later batches are large.
+        # Most callers stop after a few documents, and a cursor's later batches are large.
+        yield self.examples()
         read = dialect_of(self.collection).read
         for piece in read(self.collection, {}, _projection(fields)):
             yield from (read_bson(each, fields) for each in split_bson(piece, BATCH_BYTES))
@@ -75,14 +76,14 @@ class ServerSource:
         return "'COLLSCAN'" in repr(plan["queryPlanner"]["winningPlan"])
 
     def _one_cursor(
-        self, identity: Identity, selection: Selection, projection: Any
+        self, identity: Identity, selection: Selection, projection: dict[str, int] | None
     ) -> Iterator[bytes]:
         """Read to the end before any document is mapped.
 
         A lost cursor can then start again. It could not go on from where it was, since ties in a
         sort, a view's order and other programs' writes all differ from one read to the next.
         """
-        options: dict[str, Any] = {"limit": selection.limit or 0}
+        options: Doc = {"limit": selection.limit or 0}
         if selection.sort:
             options |= {"sort": list(selection.sort.items()), "allow_disk_use": True}
         if selection.collation:
@@ -94,5 +95,5 @@ class ServerSource:
 
 
 def _projection(fields: Fields) -> dict[str, int] | None:
-    """Only whole top-level fields: a dotted projection would drop an array's scalars."""
+    """Ask for whole top-level fields, since a dotted projection would drop an array's scalars."""
     return None if fields is None else dict.fromkeys(["_id", *fields], 1)

@@ -1,46 +1,78 @@
-"""A job's final values, put aside and tried out before they touch the target."""
+"""A job's final values, put aside in a collection that refuses what the target would refuse."""
 
 import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from pymongo.errors import BulkWriteError, DuplicateKeyError, OperationFailure
 
-from docstore.backends.mongodb.dialects import dialect_of
-from docstore.backends.mongodb.failures import cause_of
+from docstore.backends.mongodb.dialects import MongoCollection, dialect_of
+from docstore.backends.mongodb.failures import cause_of, retried
 from docstore.backends.mongodb.fenced_writes import writer_to
 from docstore.backends.mongodb.lease import Lease
-from docstore.backends.mongodb.likeness import (
-    IDENTITY_RULES,
-    VALIDATION_RULES,
-    Index,
-    copy_index,
-    create_like,
-    is_unique,
-    secondary_indexes,
-)
 from docstore.backends.seams import Commit
+from docstore.language.values import Doc
 from mapreduce.data.encoding import encode
 from mapreduce.errors import brief, codes, refusal
 from mapreduce.native import key_bytes, plain, read_bson, split_bson
 
+_IDENTITY_RULES = ("collation", "clusteredIndex")
+_VALIDATION_RULES = ("validator", "validationAction", "validationLevel")
+# A copy of an index leaves out these options, none of which refuses a document. An expiry would
+# delete staged documents, and an index of version 1 cannot have a collation.
+_LEFT_OUT = ("expireAfterSeconds", "background", "storageEngine", "ns", "v")
+
+
+def _create_like(collection: MongoCollection, model: MongoCollection, rules: Iterable[str]) -> None:
+    dialect = dialect_of(model)
+    options = dialect.options(model)
+    dialect.create(collection, **{rule: options[rule] for rule in rules if rule in options})
+
+
+def _secondary_indexes(collection: MongoCollection) -> list[Doc]:
+    indexes = retried(lambda: list(collection.list_indexes()))
+    return [dict(each) for each in indexes if each["name"] != "_id_" and not each.get("clustered")]
+
+
+def _is_unique(index: Doc) -> bool:
+    return bool(index.get("unique") or index.get("prepareUnique"))
+
+
+def _copy_index(index: Doc, collection: MongoCollection) -> None:
+    # An index that lists no collation has the simple one, but a copy would take its collection's.
+    copy = {"collation": {"locale": "simple"}, **index}
+    copy = {name: copy[name] for name in copy if name not in _LEFT_OUT}
+    try:
+        dialect_of(collection).create_index(collection, copy)
+    except OperationFailure as error:
+        if error.code != codes.API_STRICT_ERROR:
+            raise
+        # The strict Stable API makes no sparse index, but a partial one can hold the same
+        # documents. It has nothing to stand in for a text index.
+        if "sparse" in copy:
+            if copy.pop("sparse"):
+                present = [{field: {"$exists": True}} for field in copy["key"]]
+                copy["partialFilterExpression"] = {"$or": present}
+            _copy_index(copy, collection)
+
 
 class Staging:
-    def __init__(self, collection: Any, target: Any, lease: Lease, commit: Commit) -> None:
+    def __init__(
+        self, collection: MongoCollection, target: MongoCollection, lease: Lease, commit: Commit
+    ) -> None:
         self._collection, self._target, self._dialect = collection, target, dialect_of(target)
         self._lease, self._commit = lease, commit
 
     def prepare(self, blocks: Iterable[bytes]) -> str:
-        """Return a digest of the job's own results."""
-        indexes = secondary_indexes(self._target)
-        create_like(self._collection, self._target, (*IDENTITY_RULES, *VALIDATION_RULES))
+        """Fill the staging collection, and return a digest of the job's own results."""
+        indexes = _secondary_indexes(self._target)
+        _create_like(self._collection, self._target, (*_IDENTITY_RULES, *_VALIDATION_RULES))
         for index in indexes:
-            copy_index(index, self._collection)
+            _copy_index(index, self._collection)
         with self._naming_the_key():
             digest = self._fill(blocks)
             if self._commit.mode == "merge":
-                self._rehearse_merge(list(filter(is_unique, indexes)))
+                self._rehearse_merge(list(filter(_is_unique, indexes)))
         return digest
 
     def _fill(self, blocks: Iterable[bytes]) -> str:
@@ -70,7 +102,7 @@ class Staging:
         """Under a collation only the server knows which old `_id` a key meets."""
         keys = [document["_id"] for document in read_bson(block, {"_id": None})]
 
-        def read(wanted: list[Any]) -> bytes:
+        def read(wanted: list[object]) -> bytes:
             return self._dialect.read_all(self._target, {"_id": {"$in": plain(wanted)}})
 
         if one_by_one:
@@ -78,22 +110,22 @@ class Staging:
         found = {key_bytes(read_bson(old)[0]["_id"]): old for old in split_bson(read(keys))}
         return [found.get(key_bytes(key)) for key in keys]
 
-    def _rehearse_merge(self, unique: list[Index]) -> None:
-        """Meet whatever would stop the real thing halfway, though each result is good by itself."""
+    def _rehearse_merge(self, unique: list[Doc]) -> None:
+        """Try the merge on a copy of the target, to find what would stop the real one halfway."""
         real = writer_to(self._target, self._lease, self._commit.bypass_validation)
         real.try_merging(self._collection)
         if not unique:
             return
         copy = self._target.database[f"{self._collection.name}.rehearsal"]
-        create_like(copy, self._target, IDENTITY_RULES)  # Old documents may break the validator.
+        _create_like(copy, self._target, _IDENTITY_RULES)  # Old documents may break the validator.
         rehearsal = writer_to(copy, self._lease)
         # Building an index over documents waits for every member of a replica set, so those that
         # can are built first. One that is only preparing to be unique may have old duplicates.
         for index in (each for each in unique if each.get("unique")):
-            copy_index(index, copy)
+            _copy_index(index, copy)
         rehearsal.replace(self._target)
         for index in (each for each in unique if not each.get("unique")):
-            copy_index(index, copy)
+            _copy_index(index, copy)
         rehearsal.merge(self._collection)
 
     @contextmanager

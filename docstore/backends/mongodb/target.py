@@ -7,24 +7,24 @@ applied, by this job or by the next, and applying them twice changes nothing.
 import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
 
 from pymongo.errors import OperationFailure, PyMongoError
 
 from docstore.backends.job_ids import JobId, Place
-from docstore.backends.mongodb.dialects import dialect_of
+from docstore.backends.mongodb.dialects import MongoCollection, dialect_of
 from docstore.backends.mongodb.failures import cause_of, explained
 from docstore.backends.mongodb.fenced_writes import Writer, writer_to
 from docstore.backends.mongodb.finished_jobs import FinishedJobs
 from docstore.backends.mongodb.lease import Lease
 from docstore.backends.mongodb.staging import Staging
 from docstore.backends.seams import Commit, MergeRule
+from docstore.language.values import Doc
 from mapreduce.errors import codes, refusal
 
 
 class ServerTarget:
-    def __init__(self, collection: Any) -> None:
-        self.name = str(collection.name)
+    def __init__(self, collection: MongoCollection) -> None:
+        self.name = collection.name
         self.place = Place(collection.database.name, self.name)
         self._dialect = dialect_of(collection)
         self._target = self._dialect.for_writing(collection)
@@ -46,7 +46,7 @@ class ServerTarget:
         return self._target.find_one({}, {"_id": 1}) is None
 
     def has_finished(self, job_id: JobId) -> bool:
-        """A job that died before it tidied up is left for `write` to finish."""
+        """False while a lease remains, so that `write` tidies up after a job that died."""
         return job_id in self._finished and self._leases.find_one() is None
 
     def write(self, blocks: Iterable[bytes], commit: Commit) -> None:
@@ -58,22 +58,22 @@ class ServerTarget:
                 self._take_up(lease, lease.pending)
             if commit.job_id is None or commit.job_id not in self._finished:
                 self._write(lease, blocks, commit)
-            # Until here the last record stays, so that a rerun after a crash knows itself.
+            # The record stays until now, so that a rerun after a crash finds its own results in it.
             lease.pending = None
 
-    def _take_up(self, lease: Lease, earlier: dict[str, Any]) -> None:
+    def _take_up(self, lease: Lease, earlier: Doc) -> None:
         """Finish the commit of a job that died, or forget it if it has nothing left to work on."""
         uuid = self._dialect.uuid(self._target)
         is_staged = self._dialect.exists(self._database[earlier["staging"]])
         is_another = earlier["mode"] == "merge" and earlier["uuid"] not in (None, uuid)
         if is_another or not self._dialect.exists(self._target):
-            lease.record(None)  # Its target has been dropped since, or it had written nothing.
+            lease.record(None)  # That job's target has been dropped since, or was never made.
         elif earlier.get("applied", not is_staged):  # Version 0.1 only dropped its staging.
             return
         elif not is_staged:
             lease.record(None)
         else:
-            self._finished.carry_over(earlier["uuid"])  # Its $out may have run already.
+            self._finished.carry_over(earlier["uuid"])  # That job's $out may have run already.
             try:
                 self._apply(lease, earlier)
             except OperationFailure as error:
@@ -93,10 +93,10 @@ class ServerTarget:
             and earlier
             and all(earlier.get(name, job[name]) == job[name] for name in job)
         ):
-            return  # The job that died, run again: its values are in already.
+            return  # This is a rerun of the job that died, whose values have just been applied.
         self._apply(lease, {**job, "staging": staging.name, "bypass": commit.bypass_validation})
 
-    def _apply(self, lease: Lease, job: dict[str, Any]) -> None:
+    def _apply(self, lease: Lease, job: Doc) -> None:
         staging, uuid = self._database[job["staging"]], self._dialect.uuid(self._target)
         writer = writer_to(self._target, lease, job.get("bypass", False))
         lease.record({**job, "uuid": uuid, "applied": False})
@@ -106,12 +106,12 @@ class ServerTarget:
             self._replace(writer, staging, lease, uuid)
             self._finished.carry_over(uuid)
         if not self._dialect.exists(self._target):
-            self._dialect.create(self._target)  # However late, this cannot change one that exists.
+            self._dialect.create(self._target)  # If this arrives late, it changes nothing.
         if job["job_id"] is not None:
             self._finished.add(job["job_id"], job.get("signature"), lease)
         lease.record({**job, "uuid": self._dialect.uuid(self._target), "applied": True})
 
-    def _merge(self, writer: Writer, staging: Any) -> None:
+    def _merge(self, writer: Writer, staging: MongoCollection) -> None:
         try:
             writer.merge(staging)
         except OperationFailure as error:
@@ -123,7 +123,9 @@ class ServerTarget:
                 error.code or codes.BAD_VALUE,
             ) from error
 
-    def _replace(self, writer: Writer, staging: Any, lease: Lease, uuid: Any) -> None:
+    def _replace(
+        self, writer: Writer, staging: MongoCollection, lease: Lease, uuid: object
+    ) -> None:
         try:
             writer.replace(staging)
         except OperationFailure as error:

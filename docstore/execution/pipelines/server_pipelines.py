@@ -15,9 +15,8 @@ from docstore.language.values import Doc
 def aggregate_on_server(
     source: ServerSource, database: Catalog, pipeline: Any, options: Mapping[str, Any]
 ) -> CommandCursor[Doc]:
-    def run(stages: object) -> CommandCursor[Doc]:
-        cursor: CommandCursor[Doc] = source.collection.aggregate(stages, **options)
-        return cursor
+    def run(stages: list[Doc]) -> CommandCursor[Doc]:
+        return source.collection.aggregate(stages, **options)
 
     def check(query: dict[str, Any], replaced: Target | None) -> None:
         if not list(run([{"$match": query}, {"$limit": 1}, {"$project": {"_id": 1}}])):

@@ -4,10 +4,9 @@ import re
 from collections.abc import Callable
 from datetime import datetime
 from decimal import Decimal
-from typing import Any
 
+from docstore.backends.files.contents import ReadOptions
 from docstore.backends.files.csv.dates import date_of, date_shape
-from docstore.backends.files.options import ReadOptions
 from mapreduce.native.scalars import DECIMAL128
 
 INTEGER = r"-?(?:0|[1-9][0-9]{0,17})"
@@ -62,8 +61,8 @@ def _is_long_quantity(digits: str) -> bool:
     return len(digits) < 21 and digits == str(int(digits)) and -(2**63) <= int(digits) < 2**63
 
 
-def converter(kind: str, options: ReadOptions, date_order: str | None) -> Callable[[str], Any]:
-    """A function from a cell to a value of that type, which raises ValueError."""
+def converter(kind: str, options: ReadOptions, date_order: str | None) -> Callable[[str], object]:
+    """Make a function from a cell to a value of that type. It raises ValueError at a bad cell."""
 
     def number(text: str) -> str:
         if "_" in text:  # Python would take it for a separator.
@@ -92,7 +91,7 @@ def converter(kind: str, options: ReadOptions, date_order: str | None) -> Callab
     def date(text: str) -> datetime:
         return date_of(text, date_order)
 
-    converters: dict[str, Callable[[str], Any]] = {
+    converters: dict[str, Callable[[str], object]] = {
         "text": str,
         "int": integer,
         "float": real,

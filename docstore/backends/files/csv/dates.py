@@ -27,7 +27,11 @@ _SPELLINGS = [
 
 
 def date_shape(text: str) -> str | None:
-    """Give date; an order such as dmy if only that reads it; or either, if the order matters."""
+    """Say which order of day, month and year a text needs, or None if it is not a date.
+
+    The answer is "date" if the order makes no difference, an order such as "dmy" if no other can
+    read the text, and "either" if several can and they disagree.
+    """
     if not (parts := _parts(text)):
         return None
     readings = {}

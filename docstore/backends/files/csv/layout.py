@@ -1,14 +1,14 @@
-"""Find a table in a file: its delimiter, its header, and where its rows begin."""
+"""Find a table in a file: its delimiter, its header, and where its rows begin and end."""
 
 import csv
 import io
 import re
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import islice, pairwise
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from itertools import accumulate, islice, pairwise
+from typing import TYPE_CHECKING, NamedTuple
 
 from docstore.backends.files.contents import File
 from docstore.backends.files.csv.cells import shape_of
@@ -16,9 +16,14 @@ from docstore.backends.files.stretches import Stretch, after_last_line
 from mapreduce.data.encoding import MAX_DOCUMENT_BYTES
 from mapreduce.errors import BadInput
 
+if TYPE_CHECKING:
+    from _csv import Reader
+
 _SAMPLE_BYTES = 1024 * 1024
 _SAMPLE_ROWS = 200
 _DECLARED = re.compile(r'"?sep=(.)"?[\r\n]', re.IGNORECASE)  # Excel's way to name the delimiter.
+_TAIL_BYTES = 64 * 1024
+_TOTAL = re.compile(rb'\W*(?:grand )?(?:totals?|sum)[:" ]*', re.IGNORECASE)
 
 
 class Row(NamedTuple):
@@ -48,7 +53,7 @@ class Layout:
         return whole.end() if whole else 0
 
 
-def reader_of(text: str, delimiter: str) -> Any:
+def reader_of(text: str, delimiter: str) -> "Reader":
     csv.field_size_limit(max(csv.field_size_limit(), MAX_DOCUMENT_BYTES))
     lines = io.StringIO(text, newline="")
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ", strict=True)
@@ -182,3 +187,41 @@ def _checked_names(file: File, names: list[str]) -> tuple[str, ...]:
                 f"{count} columns are named {name!r}; rename them with --fields and --header-line",
             )
     return tuple(names)
+
+
+def without_footer(
+    stretches: Iterable[tuple[Stretch, memoryview]], layout: Layout
+) -> Iterator[Stretch]:
+    """Leave out the totals and notes below a table, or refuse a last line that looks like one."""
+    waiting: deque[Stretch] = deque()
+    tail = b""
+    for stretch, data in stretches:
+        waiting.append(stretch)
+        tail = (tail + data[-_TAIL_BYTES:])[-_TAIL_BYTES:]
+        while stretch.start - waiting[0].start - waiting[0].size > _TAIL_BYTES:
+            yield waiting.popleft()
+    end = _end_of_table(waiting[-1], tail, layout) if waiting else 0
+    for stretch in waiting:
+        if (size := min(stretch.size, end - stretch.start)) > 0:
+            yield replace(stretch, size=size, held=stretch.held and stretch.held[:size])
+
+
+def _end_of_table(last: Stretch, tail: bytes, layout: Layout) -> int:
+    end, mark = last.start + last.size, layout.delimiter.encode()
+    lines = tail.splitlines(keepends=True)
+    starts = list(accumulate(map(len, lines), initial=end - len(tail)))
+    filled = [index for index, line in enumerate(lines) if line.replace(mark, b"").strip()]
+    if (count := last.file.options.footer_lines) is not None:
+        return starts[filled[-count:][0]] if count and filled else end
+    if len(filled) > 2 and len(layout.names) > 1:
+        first, *rest = lines[filled[-1]].rstrip(b" \r\n" + mark).lstrip(mark).split(mark)
+        stands_apart = filled[-1] - filled[-2] > filled[-2] - filled[-3]
+        is_note = stands_apart and not rest and first.count(b'"') % 2 == 0
+        is_total = _TOTAL.fullmatch(first) and sum(first + mark in line for line in lines) == 1
+        if is_note or is_total:
+            raise BadInput(
+                last.place(starts[filled[-1]] - last.start),
+                "this looks like a total or a note below the table; leave it out with "
+                "--footer-lines 1, or keep it with --footer-lines 0",
+            )
+    return end

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 from docstore.backends.files.csv.layout import Layout, reader_of
-from docstore.backends.files.stretches import Stretch, pieces
+from docstore.backends.files.stretches import Stretch, StretchPartition, pieces
 from mapreduce.data.partitions import BATCH_BYTES
 from mapreduce.errors import BadInput
 
@@ -27,13 +27,8 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Rows:
-    stretch: Stretch
+class Rows(StretchPartition):
     layout: Layout
-
-    @property
-    def size(self) -> int:
-        return self.stretch.size
 
     def blocks(self, on_fault: Callable[[BadInput], None]) -> Iterator[Block]:
         names, missing = self.layout.names, set(self.stretch.file.options.missing)

@@ -5,12 +5,12 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from docstore.backends.files.contents import ReadOptions
 from docstore.backends.files.csv.cells import FLOAT, INTEGER, shape_of
 from docstore.backends.files.csv.rows import Block
-from docstore.backends.files.options import ReadOptions
-from mapreduce.data.partitions import Bundle
+from mapreduce.data.partitions import Bundle, Partition
 from mapreduce.errors import BadInput, refusal, suggestion
 from mapreduce.executors.executor import shuffle
 from mapreduce.executors.settings import Settings
@@ -79,7 +79,8 @@ def _shapes(cells: list[str], mark: str | None) -> Iterator[tuple[str, str, int]
 class _Survey:
     mark: str | None
 
-    def map(self, partition: Any, task: Task) -> list[Run]:
+    def map(self, partition: Partition, task: Task) -> list[Run]:
+        assert isinstance(partition, Bundle)
         columns: defaultdict[str, _Column] = defaultdict(_Column)
         for rows in partition.parts:
             for block in rows.blocks(lambda fault: None):  # The job itself reports a bad row.

@@ -1,14 +1,12 @@
 """CSV rows as documents."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
 
 from docstore.backends.files.contents import File
 from docstore.backends.files.csv.cells import converter
-from docstore.backends.files.csv.footers import without_footer
-from docstore.backends.files.csv.layout import layout_of
+from docstore.backends.files.csv.layout import layout_of, without_footer
 from docstore.backends.files.csv.rows import Block, Rows
 from docstore.backends.files.csv.survey import ColumnType, column_types
 from docstore.backends.files.stretches import in_bundles, stretches
@@ -22,25 +20,17 @@ _TEXT = ColumnType("text")
 
 
 @dataclass(frozen=True)
-class CsvStretch:
-    rows: Rows
+class CsvStretch(Rows):
     types: dict[str, ColumnType]
 
-    @property
-    def size(self) -> int:
-        return self.rows.size
-
-    def portable(self) -> Self:
-        return replace(self, rows=replace(self.rows, stretch=self.rows.stretch.portable()))
-
     def batches(self, fields: Fields) -> Iterator[Batch]:
-        for block in self.rows.blocks(reject):
+        for block in self.blocks(reject):
             yield Batch(self._documents(block, fields), partial(self._origin, block))
 
     def _documents(self, block: Block, fields: Fields) -> list[Document]:
         documents = [Document() for _ in block.lines]
         for name, cells in block.columns.items():
-            *parents, leaf = path = _path(name, self.rows.layout.names)
+            *parents, leaf = path = _path(name, self.layout.names)
             if fields is not None and path[0] not in fields:
                 continue
             values = self._values(block, name)
@@ -51,9 +41,9 @@ class CsvStretch:
                     document[leaf] = values[cell]
         return documents
 
-    def _values(self, block: Block, name: str) -> dict[str, Any]:
+    def _values(self, block: Block, name: str) -> dict[str, object]:
         kind, date_order = self.types.get(name, _TEXT)
-        convert = converter(kind, self.rows.stretch.file.options, date_order)
+        convert = converter(kind, self.stretch.file.options, date_order)
         values = dict.fromkeys(filter(None, block.columns[name]))
         for cell in values:
             try:
@@ -78,14 +68,14 @@ def _path(name: str, names: Sequence[str]) -> list[str]:
     return parts if is_path and not clashes else [name]
 
 
-def _rows(files: Sequence[File]) -> Iterator[Rows]:
+def _stretches(files: Sequence[File], types: dict[str, ColumnType]) -> Iterator[CsvStretch]:
     for file in files:
         layout = layout_of(file)
         for stretch in without_footer(stretches(file, layout.after_last_row, layout.start), layout):
-            yield Rows(stretch, layout)
+            yield CsvStretch(stretch, layout, types)
 
 
 def csv_partitions(files: Sequence[File]) -> Iterator[CsvStretch]:
     """A column has one type throughout all of the files."""
-    types = column_types(in_bundles(_rows(files), files[0]), files[0].options)
-    return (CsvStretch(rows, types) for rows in _rows(files))
+    untyped = in_bundles(_stretches(files, {}), files[0])
+    return _stretches(files, column_types(untyped, files[0].options))
