@@ -2,13 +2,25 @@
 
 import math
 from collections import defaultdict
-from contextlib import suppress
 from datetime import datetime
 from fractions import Fraction
+from itertools import product
 
 import bson
 import pytest
-from bson import Code, DatetimeMS, Decimal128, MaxKey, MinKey, ObjectId, Regex, Timestamp
+from bson import (
+    Binary,
+    Code,
+    DatetimeMS,
+    DBRef,
+    Decimal128,
+    Int64,
+    MaxKey,
+    MinKey,
+    ObjectId,
+    Regex,
+    Timestamp,
+)
 from bson.errors import InvalidBSON
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -31,6 +43,14 @@ def test_the_reader_agrees_with_pymongo(document):
     assert repr(plain(read_bson(data))) == repr([bson.decode(data, ANY_DATE)])
 
 
+def check_accepted_only_as_pymongo_reads(data):
+    try:
+        ours = plain(read_bson(data))
+    except InvalidBSON:
+        return
+    assert repr(ours) == repr(bson.decode_all(data, ANY_DATE))
+
+
 @settings(max_examples=300)
 @given(
     strategies.documents,
@@ -40,9 +60,23 @@ def test_damaged_bson_is_an_error_or_what_pymongo_reads(document, damage):
     data = bytearray(bson.encode(document))
     for position, byte in damage:
         data[position % len(data)] = byte
-    with suppress(InvalidBSON):
-        ours = plain(read_bson(bytes(data)))
-        assert repr(ours) == repr(bson.decode_all(bytes(data), ANY_DATE))
+    check_accepted_only_as_pymongo_reads(bytes(data))
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        *(1, Int64(1), 1.5, Decimal128("1.5"), "é", "ten of ten", True, None, MinKey()),
+        *(b"ab", Binary(b"ab", 2), Binary(bytes(16), 4), ObjectId("5e5b" * 6), Timestamp(1, 1)),
+        *(datetime(2020, 1, 1), Regex("a", "i"), Code("a"), Code("a", {"b": 1})),
+        *({"b": 1}, [1, "a"], DBRef("c", 1)),
+    ],
+    ids=repr,
+)
+def test_any_one_damaged_byte_is_an_error_or_what_pymongo_reads(value):
+    data = bson.encode({"a": value})
+    for at, byte in product(range(len(data)), range(256)):
+        check_accepted_only_as_pymongo_reads(data[:at] + bytes([byte]) + data[at + 1 :])
 
 
 @given(strategies.documents, st.integers(0))
