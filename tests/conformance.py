@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from bson import Code, Decimal128, json_util
+from bson import Code, Decimal128, Int64, json_util
 from pymongo import MongoClient
 from pymongo.errors import OperationFailure
 
@@ -91,12 +91,19 @@ def observe(
     return seen
 
 
+def number_type(number: float) -> type:
+    """The type that BSON gives a number: a plain `int` past 32 bits is a long."""
+    if isinstance(number, float):
+        return float
+    return Int64 if isinstance(number, Int64) or not -(2**31) <= number < 2**31 else int
+
+
 def same(got: Any, want: Any, typed: bool) -> bool:
-    """Compare by value; with `typed`, an integer is also not a double."""
+    """Compare by value; with `typed`, the order of fields and the type of a number count too."""
     if isinstance(want, Mapping):
         return (
             isinstance(got, Mapping)
-            and set(got) == set(want)
+            and (list(got) == list(want) if typed else set(got) == set(want))
             and all(same(got[name], want[name], typed) for name in want)
         )
     if isinstance(want, list):
@@ -110,7 +117,7 @@ def same(got: Any, want: Any, typed: bool) -> bool:
     if isinstance(want, Decimal128) and isinstance(got, Decimal128):
         return str(got) == str(want) or got.to_decimal() == want.to_decimal()
     if isinstance(want, (int, float)) and isinstance(got, (int, float)):
-        if typed and isinstance(got, float) != isinstance(want, float):
+        if typed and number_type(got) != number_type(want):
             return False
         if isinstance(got, int) and isinstance(want, int):
             return got == want

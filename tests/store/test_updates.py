@@ -39,12 +39,12 @@ class Machine(Generator):
     def step(self):
         query, update, number = self.query(), self.update(), self.randrange(60)
         document, order = self.documents(1)[0] | {"_id": number}, list(self.order().items())
-        limit, one = self.randrange(4), query | {"_id": number}
+        limit = self.randrange(4)
         # A server counts arithmetic that leaves NaN as a change.
         count = "matched_count" if update.keys() & {"$inc", "$mul"} else "modified_count"
         steps = {
             "insert": lambda c: c.insert_one(document).inserted_id,
-            "update_one": lambda c: c.update_one(one, update, upsert=True).raw_result["n"],
+            "update_one": lambda c: upsert(c, query, number, update),
             "update_many": lambda c: getattr(c.update_many(query, update), count),
             "replace": lambda c: c.replace_one({"_id": number}, document, True).modified_count,
             "delete": lambda c: c.delete_many(query | {"_id": {"$gt": number + 30}}).deleted_count,
@@ -67,11 +67,20 @@ class Machine(Generator):
         return keys[:: self.choice([1, 1, -1])], self.choice([{}, {}, {"sparse": True}, partial])
 
 
+def upsert(collection, query, number, update):
+    result = collection.update_one(query | {"_id": number}, update, upsert=True)
+    if result.upserted_id is not None and (len(query) > 1 or "$and" in query):
+        # A server copies a filter's fields in an order that changes each time that it starts.
+        inserted = collection.find_one({"_id": number})
+        collection.replace_one({"_id": number}, dict(sorted(inserted.items())))
+    return result.raw_result["n"]
+
+
 def outcome(step, collection):
     try:
         return step(collection)
-    except OperationFailure:
-        return "failed"
+    except OperationFailure as error:
+        return f"failed with the code {error.code}"
 
 
 def run_both(seed, left, right, is_comparable, before_each=lambda machine: None):
@@ -83,7 +92,8 @@ def run_both(seed, left, right, is_comparable, before_each=lambda machine: None)
         before_each(machine)
         what, step = machine.step()
         if is_comparable(what[0]):
-            assert same(outcome(step, left), outcome(step, right), typed=True), what
+            got, want = outcome(step, left), outcome(step, right)
+            assert same(got, want, typed=True), (what, got, want)
             assert same(list(left.find()), list(right.find()), typed=True), what
 
 

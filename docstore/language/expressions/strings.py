@@ -50,6 +50,8 @@ def _compare_ignoring_case(left: object, right: object) -> int:
 
 
 def _code_points(text: object, start: int, count: int) -> str:
+    if count < 0:  # A server looks at the count's sign before the start's.
+        raise mismatch("$substrCP", "a count from 0", count, 2)
     start, count = search_bounds("$substrCP", start, count, position=1)
     return _as_text("$substrCP", text)[start : start + count]
 
