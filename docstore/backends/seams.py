@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol, TypeVar, cast
 
 from docstore.backends.job_ids import JobId, Place
+from docstore.language.query import Query
 from mapreduce.data.partitions import Partition
 from mapreduce.errors import codes, refusal
 from mapreduce.executors.settings import Settings
@@ -51,7 +52,7 @@ class Observer(Protocol):
 class Selection:
     """Which documents a job or a cursor reads, and in what order."""
 
-    query: Mapping[str, Any] = field(default_factory=dict)
+    query: Query = field(default_factory=Query)
     sort: Mapping[str, Any] = field(default_factory=dict)
     limit: int | None = None
     collation: Any = None

@@ -15,6 +15,7 @@ from docstore.cli.inputs import (
 )
 from docstore.cli.output_files import writing
 from docstore.client.adapter import ServerCollection
+from docstore.language.query import Query
 from mapreduce.native import plain
 
 
@@ -29,7 +30,7 @@ def export(flags: Flags) -> None:
             exact = collection.with_options(EXACT)
             documents = exact.find(query, sort=list(sort.items()) or None, limit=limit)
         else:
-            selection = Selection(query, sort, limit or None)
+            selection = Selection(Query(query), sort, limit or None)
             documents = collection._source.at_one_moment(selection, None)
         with closing(documents), writing(flags.output, flags.format, exact=True) as write:
             write(map(plain, documents))

@@ -241,7 +241,7 @@ class ReadableCollection(BaseCollection):
         [{'_id': 1, 'status': 'A'}, {'_id': 3, 'status': 'B'}]
         """
         query = query_specification(filter, let)
-        cursor = Cursor(self, self._source, query, projection_specification(projection), let)
+        cursor = Cursor(self, self._source, query, projection_specification(projection))
         return (cursor.sort(sort) if sort else cursor).skip(skip).limit(limit)
 
     @checked
@@ -288,7 +288,7 @@ class ReadableCollection(BaseCollection):
         >>> db.orders.distinct("items.sku", {"status": "A"})
         ['pears', 'tea']
         """
-        return queries.distinct(self._source, key, filter)
+        return queries.distinct(self._source, key, query_specification(filter))
 
     @checked
     def aggregate(

@@ -3,6 +3,7 @@
 import copy
 from abc import abstractmethod
 from collections.abc import Generator, Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import Any, Self, overload
 
@@ -10,8 +11,9 @@ from pymongo.errors import InvalidOperation
 
 from docstore.backends.seams import Selection
 from docstore.execution import queries
-from docstore.execution.arguments import SortSpec, Spec, sort_specification
+from docstore.execution.arguments import SortSpec, sort_specification
 from docstore.execution.scans import LocalSource
+from docstore.language.query import Query
 from docstore.language.values import Array, Doc
 
 
@@ -59,11 +61,9 @@ class _Results(Iterator[Doc]):
 class Cursor(_Results):
     """The documents that `find` selects. Nothing is read until the first is asked for."""
 
-    def __init__(
-        self, collection: Any, source: LocalSource, query: Doc, projection: Doc, let: Spec | None
-    ) -> None:
+    def __init__(self, collection: Any, source: LocalSource, query: Query, projection: Doc) -> None:
         self.collection = collection
-        self._source, self._query, self._projection, self._let = source, query, projection, let
+        self._source, self._query, self._projection = source, query, projection
         self._sort: Doc = {}
         self._skip = self._limit = 0
         self._is_empty = False
@@ -155,7 +155,7 @@ class Cursor(_Results):
     def __next__(self) -> Doc:
         if self._results is None:
             self._results = queries.find(
-                self._source, self._selection(), self._projection, self._let, self._skip
+                self._source, self._selection(), self._projection, self._skip
             )
         found = next(self._results, None) if self.alive and not self._is_empty else None
         if found is None:
@@ -182,7 +182,8 @@ class Cursor(_Results):
         raise IndexError(f"the cursor has no document {index}")
 
     def _selection(self) -> Selection:
-        return Selection(self._query, self._sort, self._skip + self._limit if self._limit else None)
+        query = replace(self._query)  # A copy, so that `$$NOW` moves on after `rewind`.
+        return Selection(query, self._sort, self._skip + self._limit if self._limit else None)
 
     def _check_unread(self) -> None:
         if self._results is not None:

@@ -11,7 +11,7 @@ from pymongo.errors import InvalidName
 
 from docstore.language.expressions import new_scope
 from docstore.language.expressions.scope import Scope, checked_variable, now
-from docstore.language.filters import compile_filter, with_variables
+from docstore.language.query import Query
 from docstore.language.values import Doc
 from mapreduce.data.encoding import as_document
 from mapreduce.errors import brief, refusal, suggestion
@@ -86,12 +86,9 @@ def outermost_scope(let: object) -> Scope:
     return new_scope(variables)
 
 
-def query_specification(spec: object, let: object) -> Doc:
-    query = specification("filter", spec)
-    if let is None:
-        return query
-    compile_filter(query, scope := outermost_scope(let))
-    return with_variables(query, scope)
+def query_specification(spec: object, let: object = None) -> Query:
+    variables = {} if let is None else outermost_scope(let).values
+    return Query(specification("filter", spec), variables)
 
 
 def sort_specification(keys: SortSpec | None, direction: int | None = None) -> Document:

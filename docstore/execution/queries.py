@@ -8,11 +8,11 @@ from itertools import islice
 from bson import Int64, ObjectId
 
 from docstore.backends.seams import Selection
-from docstore.execution.arguments import Spec, outermost_scope, specification
+from docstore.execution.arguments import Spec, query_specification
 from docstore.execution.scans import LocalSource, count
-from docstore.language.distinct import compile_distinct
-from docstore.language.filters import compile_filter
+from docstore.language.paths import fields_of, gather, split
 from docstore.language.projections import compile_projection
+from docstore.language.query import Query
 from docstore.language.sorts import compile_sort
 from docstore.language.values import INT64, Array, Doc, unique
 from docstore.store.indexes import ID_INDEX
@@ -24,13 +24,11 @@ from mapreduce.native import key_bytes, plain, read_bson
 _KEY_TYPES = frozenset({str, int, Int64, float, ObjectId, datetime})
 
 
-def find(
-    source: LocalSource, selection: Selection, projected: Doc, let: Spec | None, skip: int
-) -> Generator[Doc]:
+def find(source: LocalSource, selection: Selection, projected: Doc, skip: int) -> Generator[Doc]:
     """Check the projection now, and read the documents as they are asked for."""
     if not projected:
         return (plain(each) for each in islice(source.find(selection, None), skip, None))
-    projection = compile_projection(projected, dict(selection.query), outermost_scope(let))
+    projection = compile_projection(projected, selection.query)
     found = islice(source.find(selection, projection.fields), skip, None)
     return (plain(projection.apply(each)) for each in found)
 
@@ -52,7 +50,7 @@ def look_up(source: LocalSource, filter: Spec | None) -> Doc | None:
 def count_documents(source: LocalSource, filter: Spec, skip: int, limit: int | None) -> int:
     if skip < 0 or (limit is not None and limit < 1):
         raise refusal("skip cannot be negative, and limit must be positive")
-    selection = Selection(specification("filter", filter), limit=limit and skip + limit)
+    selection = Selection(query_specification(filter), limit=limit and skip + limit)
     if selection == Selection() and isinstance(source.documents, Stored):
         return max(0, source.documents.count() - skip)
     settings = Settings(progress=False)
@@ -60,19 +58,18 @@ def count_documents(source: LocalSource, filter: Spec, skip: int, limit: int | N
         return max(0, count(partitions, settings) - skip)
 
 
-def distinct(source: LocalSource, key: str, filter: Spec | None) -> Array:
+def distinct(source: LocalSource, key: str, query: Query) -> Array:
     if not isinstance(key, str):
         raise TypeError(f"key must be a field's name, not {key!r}")
-    field = compile_distinct(key)
-    selection = Selection(specification("filter", filter))
-    with closing(source.at_one_moment(selection, field.fields)) as documents:
-        found = unique(value for document in documents for value in field.values(document))
+    fields = fields_of(path := split(key))
+    with closing(source.at_one_moment(Selection(query), fields)) as documents:
+        found = unique(value for document in documents for value in gather(document, path))
     return [plain(found[each]) for each in sorted(found)]
 
 
 def winning_plan(source: LocalSource, selection: Selection) -> Doc:
     """Describe how a selection would be read, in the words of a server's `explain`."""
-    compile_filter(dict(selection.query))
+    selection.query.compiled()
     compile_sort(dict(selection.sort))
     stored = source.documents
     if not isinstance(stored, Stored) or (index := stored.index_for(selection)) is None:

@@ -3,9 +3,8 @@
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import partial
 from itertools import compress, islice
-from threading import get_ident
 
 from pymongo.errors import OperationFailure
 
@@ -14,16 +13,14 @@ from docstore.backends.seams import EXAMPLES, Batches, Scannable, Selection
 from docstore.execution.arguments import specification
 from docstore.execution.pipelines.legs import Leg
 from docstore.execution.surveys import batches_of
-from docstore.language.bounds import bounds_of
-from docstore.language.clauses import parse_filter
 from docstore.language.expressions import new_scope
-from docstore.language.expressions.scope import now
-from docstore.language.filters import Filter, compile_filter
+from docstore.language.filters import Filter
+from docstore.language.query import Query
 from docstore.language.sorts import compile_sort
 from docstore.language.stages.blame import blame
 from docstore.language.stages.kinds import Pipeline, only
 from docstore.language.stages.order import sort_step
-from mapreduce.data.encoding import encode, encode_as_is
+from mapreduce.data.encoding import encode_as_is
 from mapreduce.data.partitions import (
     BATCH_BYTES,
     Batch,
@@ -40,7 +37,7 @@ from mapreduce.data.partitions import (
 from mapreduce.errors import Origin, refusal
 from mapreduce.executors.executor import shuffle
 from mapreduce.executors.settings import Settings
-from mapreduce.native import Document, Groups, Sieve, read_bson
+from mapreduce.native import Document, Groups
 from mapreduce.native.fields import Fields, union
 from mapreduce.shuffle.runs import Run
 from mapreduce.shuffle.tally import Tally, skipping
@@ -51,12 +48,11 @@ from mapreduce.shuffle.tasks import Task
 class Matching(Wrapper):
     """The documents of a partition that match a query."""
 
-    query: bytes
-    """Encoded with its variables, so that `$$NOW` is one moment in every worker."""
+    query: Query
     label: str
 
     def batches(self, fields: Fields) -> Iterator[Batch]:
-        query, sieve = _compiled(self.query, get_ident())
+        query, sieve = self.query.compiled()
         for_query = union(fields, query.fields)
 
         def sifted(piece: bytes) -> Batch:
@@ -68,18 +64,6 @@ class Matching(Wrapper):
         if isinstance(self.partition, BsonPartition):
             return self.partition.decoded(sifted)
         return (_kept(batch, query, self.label) for batch in self.partition.batches(for_query))
-
-
-@lru_cache(maxsize=16)
-def _compiled(encoded: bytes, thread: int) -> tuple[Filter, Sieve]:
-    """Neither may serve two threads."""
-    query, variables = read_bson(encoded)
-    return compile_filter(query, new_scope(variables)), Sieve(*bounds_of(parse_filter(query)))
-
-
-def _encoded(query: Document) -> bytes:
-    encoded = encode(query)
-    return encoded + encode({"NOW": now()} if b"$$NOW" in encoded else {})
 
 
 def _kept(batch: Batch, query: Filter, label: str) -> Batch:
@@ -111,11 +95,10 @@ class Head(Wrapper):
                 return
 
 
-def matching(partitions: Iterable[Partition], query: Document, label: str) -> Iterable[Partition]:
-    if not query:
+def matching(partitions: Iterable[Partition], query: Query, label: str) -> Iterable[Partition]:
+    if not query.spec:
         return partitions
-    encoded = _encoded(query)
-    return Stream((Matching(each, encoded, label) for each in partitions), total_size(partitions))
+    return Stream((Matching(each, query, label) for each in partitions), total_size(partitions))
 
 
 def limited(partitions: Iterable[Partition], limit: int) -> Iterator[Partition]:
@@ -158,16 +141,13 @@ class LocalSource:
     def read(
         self, selection: Selection, fields: Fields, settings: Settings
     ) -> Iterator[Iterable[Partition]]:
-        query, sort, limit = (
-            _query(selection),
-            specification("sort", selection.sort),
-            selection.limit,
-        )
+        query, limit = _checked_query(selection), selection.limit
+        sort = specification("sort", selection.sort)
         if sort:
             compile_sort(sort)
         with ExitStack() as snapshot, ExitStack() as sorting:
-            reading = self.documents.snapshot(replace(selection, query=query, sort=sort))
-            partitions = self._surveyed(snapshot.enter_context(reading), query, selection)
+            reading = self.documents.snapshot(replace(selection, sort=sort))
+            partitions = self._surveyed(snapshot.enter_context(reading), selection)
             partitions = matching(partitions, query, selection.query_label)
             if sort:
                 partitions = sorting.enter_context(
@@ -179,12 +159,12 @@ class LocalSource:
             yield partitions if limit is None else limited(partitions, limit)
 
     def _surveyed(
-        self, partitions: Iterable[Partition], query: Document, selection: Selection
+        self, partitions: Iterable[Partition], selection: Selection
     ) -> Iterable[Partition]:
         size = total_size(partitions)
         for survey in selection.surveys:
             if not self.documents.is_repeatable:
-                matches = compile_filter(query).matches
+                matches = selection.query.filter.matches
                 partitions = Stream(survey.watching(partitions, matches), size)
             elif not survey.is_of_query:
                 partitions = Stream(survey.peeking(partitions), size)
@@ -204,18 +184,17 @@ class LocalSource:
         if selection.sort:
             yield from self.at_one_moment(selection, fields)
             return
-        query = _query(selection)
+        query = _checked_query(selection)
         walked = self.documents.walk(Selection(query, limit=selection.limit))
         partitions = matching(walked, query, selection.query_label)
         yield from islice(documents_of(partitions, fields), selection.limit)
 
 
-def _query(selection: Selection) -> Document:
+def _checked_query(selection: Selection) -> Query:
     if selection.collation is not None:
         raise refusal("collation works on a MongoDB server only; leave it out here")
-    query = specification("query", selection.query)
-    _compiled(_encoded(query), get_ident())
-    return query
+    selection.query.compiled()
+    return selection.query
 
 
 def _sort_pipeline(spec: Document, limit: int | None, fields: Fields, label: str) -> Pipeline:

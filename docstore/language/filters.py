@@ -87,23 +87,6 @@ def compile_clause(clause: Clause, scope: Scope) -> Filter:
             raise refusal(clause.complaint)
 
 
-def with_variables(spec: Doc, scope: Scope) -> Doc:
-    """The same filter with its variables written in, to be compiled without the scope."""
-    values = {
-        name: "$$REMOVE" if value is MISSING else {"$literal": value}
-        for name, value in scope.values.items()
-        if name != "NOW"
-    }
-    if not values:
-        return spec
-    result = dict(spec)
-    if "$expr" in spec:
-        result["$expr"] = {"$let": {"vars": values, "in": spec["$expr"]}}
-    for name in spec.keys() & {"$and", "$or", "$nor"}:
-        result[name] = [with_variables(each, scope) for each in spec[name]]
-    return result
-
-
 def array_test(clause: ElementMatch, scope: Scope) -> ValueTest:
     matches = compile_clause(clause.clause, scope).matches
 

@@ -7,9 +7,10 @@ from typing import Any, Final
 from docstore.language.clauses import element_match
 from docstore.language.expressions import new_scope
 from docstore.language.expressions.scope import Scope, is_call
-from docstore.language.filters import array_test, compile_filter
+from docstore.language.filters import array_test
 from docstore.language.native import DocumentOf
 from docstore.language.paths import Path, descend, fields_of, replaced, split, split_strictly
+from docstore.language.query import Query
 from docstore.language.trees import KEEPS_SCALARS, assign, exclude, flatten, include, tree_of
 from docstore.language.values import INT32, Doc, Expression, is_nan, is_number, is_true
 from mapreduce.errors import codes, refusal
@@ -51,9 +52,9 @@ class _Entry:
     expression: Expression | None = None
 
 
-def compile_projection(spec: Doc, query: Doc | None, scope: Scope | None = None) -> Projection:
+def compile_projection(spec: Doc, query: Query | None, scope: Scope | None = None) -> Projection:
     """`query` is the filter that a positional `$` refers to. A pipeline's stage has none."""
-    scope = (scope or new_scope()).anew()
+    scope = (scope or new_scope(query.values if query else None)).anew()
     entries = [_entry(dotted, value, query, scope) for dotted, value in flatten(spec)]
     tree_of((entry.path, None) for entry in entries)  # Refuses a collision among any of them.
     steps = [entry.step for entry in entries if entry.step]
@@ -118,7 +119,7 @@ def _is_inclusion(entries: list[_Entry]) -> bool:
     return "include" in kinds or ("$elemMatch" in kinds and "$slice" not in kinds)
 
 
-def _entry(dotted: str, value: object, query: Doc | None, scope: Scope) -> _Entry:
+def _entry(dotted: str, value: object, query: Query | None, scope: Scope) -> _Entry:
     is_flag = isinstance(value, bool) or is_number(value)
     if dotted.endswith(".$") and query is not None:
         if not (is_flag and is_true(value)):
@@ -199,8 +200,8 @@ def _first_match(path: Path, operand: object) -> _Entry:
     return _Entry(path, "$elemMatch", step, (fields_of(path),))
 
 
-def _positional(path: Path, query: Doc) -> _Entry:
-    matched = compile_filter(query)
+def _positional(path: Path, query: Query) -> _Entry:
+    matched = query.filter
 
     def step(result: Doc, original: Doc) -> Doc:
         array, rest = descend(result, path)

@@ -6,9 +6,8 @@ from itertools import islice, takewhile
 from typing import Final
 
 from docstore.backends.seams import Selection
-from docstore.language.bounds import AFTER, Bound, Range, bounds_of, has_null, implies, overlap
-from docstore.language.clauses import Clause, parse_filter
-from docstore.language.filters import compile_filter
+from docstore.language.bounds import AFTER, Range, has_null, implies, overlap
+from docstore.language.query import Query
 from docstore.language.sorts import compile_sort
 from docstore.store.indexes import ID_INDEX, Index
 from docstore.store.table import Table
@@ -40,19 +39,18 @@ class Plan:
     positions: list[int]
 
 
-def searches(table: Table, query: Clause) -> list[Search]:
+def searches(table: Table, query: Query) -> list[Search]:
     """Give a search for each index that may serve, those with the most fields fixed first."""
-    bounds, _ = bounds_of(query)
-    found = (_search(index, query, bounds) for index in (ID_INDEX, *table.indexes))
+    found = (_search(index, query) for index in (ID_INDEX, *table.indexes))
     return sorted(
         filter(None, found), key=lambda each: (each.fixed < len(each.index.paths), -each.fixed)
     )
 
 
-def _search(index: Index, query: Clause, bounds: list[Bound]) -> Search | None:
+def _search(index: Index, query: Query) -> Search | None:
     prefixes, ranges, fixed, used = [b""], [(b"", AFTER)], 0, []
     for name, path in index.paths.items():
-        own = [bound.ranges for bound in bounds if bound.path == name]
+        own = [bound.ranges for bound in query.bounds[0] if bound.path == name]
         if name in index.arrays:
             # In an array each bound may be met by another element, so only one can be used. A bound
             # that allows null is no use either, since it may be met without any entry in the index.
@@ -70,16 +68,16 @@ def _search(index: Index, query: Clause, bounds: list[Bound]) -> Search | None:
             break
     if index.spec.get("sparse") and all(map(has_null, used)):
         return None
-    if not implies(query, index.condition):
+    if not implies(query.tree, index.condition):
         return None
     return Search(index, ranges, fixed, bool(used))
 
 
 def plan(table: Table, selection: Selection) -> Plan | None:
     """Find the rows to read through the best index, or give None if a scan is quicker."""
-    if not selection.query and not selection.sort:
+    if not selection.query.spec and not selection.sort:
         return None
-    candidates, best = searches(table, parse_filter(dict(selection.query))), None
+    candidates, best = searches(table, selection.query), None
     most = max(table.count // _SHARE_BY_POSITION, _ALWAYS_CHEAP)
     if (
         selection.limit
@@ -104,7 +102,7 @@ def _first(table: Table, search: Search, selection: Selection) -> Plan | None:
     """The rows under one whole key stand in their order, so a limit needs only the first few."""
     if search.fixed < len(search.index.paths):
         return None
-    query, picked = compile_filter(dict(selection.query)), []
+    query, picked = selection.query.filter, []
     with closing(table.entries(search.index).in_key_order(search.ranges, False)) as positions:
         for position in islice(positions, _ALWAYS_CHEAP):
             if query.matches(read_bson(table.body(position), query.fields)[0]):
@@ -124,7 +122,7 @@ def _top(table: Table, search: Search, selection: Selection, most: int) -> Plan 
     )
     if index.arrays or not (names := [name for name, _ in shared]):
         return None
-    order, query = compile_sort(dict.fromkeys(names, 1)), compile_filter(dict(selection.query))
+    order, query = compile_sort(dict.fromkeys(names, 1)), selection.query.filter
     fields, picked, last = union(order.fields, query.fields), [], None
     with closing(table.entries(index).in_key_order(search.ranges, is_descending)) as positions:
         for position in islice(positions, most):

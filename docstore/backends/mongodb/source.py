@@ -52,7 +52,7 @@ class ServerSource:
         with explained():
             identity = Identity.of(self.collection)
             if self.address and self._suits_ranges(selection):
-                query = selection.query
+                query = selection.query.for_a_server()
                 yield id_ranges(self.address, self.collection, identity, query, projection)
             else:
                 yield partition_bson(self._one_cursor(identity, selection, projection))
@@ -67,10 +67,10 @@ class ServerSource:
         described = dialect_of(self.collection).describe(self.collection) or {}
         if "idIndex" not in described and "clusteredIndex" not in described.get("options", {}):
             return False
-        if not selection.query:
+        if not selection.query.spec:
             return True
         # Each range would repeat a search that an index makes once.
-        find = {"find": self.name, "filter": selection.query}
+        find = {"find": self.name, "filter": selection.query.for_a_server()}
         codec = self.collection.codec_options
         plan = ask(self.collection, "explain", find, verbosity="queryPlanner", codec_options=codec)
         return "'COLLSCAN'" in repr(plan["queryPlanner"]["winningPlan"])
@@ -88,8 +88,8 @@ class ServerSource:
             options |= {"sort": list(selection.sort.items()), "allow_disk_use": True}
         if selection.collation:
             options["collation"] = selection.collation
-        read = dialect_of(self.collection).read
-        held = retried(lambda: Spool(read(self.collection, selection.query, projection, **options)))
+        read, query = dialect_of(self.collection).read, selection.query.for_a_server()
+        held = retried(lambda: Spool(read(self.collection, query, projection, **options)))
         identity.check(self.collection)
         yield from held
 

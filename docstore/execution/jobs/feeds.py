@@ -11,6 +11,7 @@ from docstore.backends.seams import Selection, Source
 from docstore.execution.arguments import Spec, mapping, outline, sort_specification
 from docstore.execution.mistakes import survey_for
 from docstore.execution.surveys import Survey
+from docstore.language.query import Query
 from mapreduce.errors import refusal
 from mapreduce.job.engine import Map
 from mapreduce.native import key_bytes
@@ -38,7 +39,7 @@ class Feed(NamedTuple):
         except (TypeError, ValueError) as error:
             raise refusal(str(error)) from None
         surveys = (survey_for(query),) if query else ()
-        selection = Selection(query, sort, limit and int(limit), collation, surveys=surveys)
+        selection = Selection(Query(query), sort, limit and int(limit), collation, surveys=surveys)
         return cls(source, map, selection, surveys)
 
 
@@ -55,7 +56,7 @@ def _selected(selection: Selection) -> list[object]:
     """A sort counts only beside a limit, since only then does it decide what is read."""
     given = selection.collation
     collation = given.document if isinstance(given, Collation) else given
-    rules = outline({"query": selection.query, "collation": collation})
+    rules = outline({"query": selection.query.spec, "collation": collation})
     return [_in_name_order(rules), selection.limit, selection.limit and selection.sort]
 
 

@@ -11,7 +11,7 @@ from docstore.execution.pipelines.join_index import JoinIndex
 from docstore.execution.pipelines.legs import Leg, Reader, blocks_of, documents_in, partition_blocks
 from docstore.execution.surveys import Survey
 from docstore.language.expressions import new_scope
-from docstore.language.filters import with_variables
+from docstore.language.query import Query
 from docstore.language.stages import compile_pipeline
 from docstore.language.stages.kinds import Documents, InOrder, Keyed, Match, Pipeline, Probe
 from docstore.language.values import Array, Doc
@@ -98,10 +98,11 @@ def _compiled(spec: Array, variables: Doc) -> Pipeline:
 def _leading_selection(pipeline: Pipeline) -> tuple[int, Selection]:
     """How many of the first steps a backend can do, perhaps by an index, and what they select."""
     match pipeline.steps:
-        case [Match(query=query), *_]:
-            start, query = 1, with_variables(query, pipeline.scope)
+        case [Match(query=spec, clause=clause), *_]:
+            start, query = 1, Query(spec, pipeline.scope.values)
+            query.tree = clause  # The stage has parsed it already.
         case _:
-            start, query = 0, {}
+            start, query = 0, Query()
     match pipeline.spec[start:]:
         case [{"$sort": sort}, {"$limit": limit}, *_]:
             return start + 2, Selection(query, sort, int(limit), sort_label=pipeline.labels[start])

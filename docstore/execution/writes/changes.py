@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from bson.errors import InvalidDocument
@@ -10,13 +11,12 @@ from pymongo.errors import OperationFailure, WriteError
 
 from docstore.backends.seams import Selection
 from docstore.execution.arguments import (
-    outermost_scope,
     query_specification,
     sort_specification,
 )
 from docstore.execution.scans import LocalSource
 from docstore.execution.writes.inserts import insert, new_document
-from docstore.language.filters import compile_filter
+from docstore.language.query import Query
 from docstore.language.updates import Update, compile_replacement, compile_update
 from docstore.language.values import MISSING, Doc
 from docstore.store.indexes import write_error
@@ -74,6 +74,10 @@ class Change:
             if _has_operators(self.replacement):
                 raise ValueError("replacement can not include $ operators; use update_one")
 
+    @cached_property
+    def query(self) -> Query:
+        return query_specification(self.filter, self.let)
+
     @property
     def deletes(self) -> bool:
         return self.update is MISSING and self.replacement is MISSING
@@ -82,9 +86,8 @@ class Change:
         """The error is returned, so that the caller's transaction can commit what came before."""
         try:
             with _as_write_errors():
-                query = query_specification(self.filter, self.let)
-                compile_filter(query)
-                update = self._compiled(query)
+                self.query.compiled()
+                update = self._compiled()
         except WriteError as error:
             return error
         if not self.upsert and not stored.exists():
@@ -92,21 +95,21 @@ class Change:
         with writer_for(level, stored.name) as writer:
             try:
                 with _as_write_errors():
-                    self._apply(stored, writer, query, update)
+                    self._apply(stored, writer, update)
             except WriteError as error:
                 return error
         return None
 
-    def _compiled(self, query: Doc) -> Update | None:
+    def _compiled(self) -> Update | None:
         if self.replacement is not MISSING:
             return compile_replacement(read_bson(encode(self.replacement))[0])
         if self.update is MISSING:
             return None
         spec = as_document({"update": self.update, "filters": self.array_filters or []})
-        return compile_update(spec["update"], query, spec["filters"], outermost_scope(self.let))
+        return compile_update(spec["update"], self.query, spec["filters"])
 
-    def _apply(self, stored: Stored, writer: Writer, query: Doc, update: Update | None) -> None:
-        outcome = self.outcome
+    def _apply(self, stored: Stored, writer: Writer, update: Update | None) -> None:
+        outcome, query = self.outcome, self.query
         # A server counts a replacement that leaves _id out as a change.
         omits_id = self.replacement is not MISSING and "_id" not in self.replacement
         selection = Selection(query, sort_specification(self.sort), None if self.is_many else 1)

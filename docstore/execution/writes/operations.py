@@ -16,9 +16,7 @@ from docstore.execution.arguments import (
     ProjectionSpec,
     SortSpec,
     Spec,
-    outermost_scope,
     projection_specification,
-    query_specification,
     sort_specification,
     specification,
 )
@@ -85,8 +83,7 @@ def find_and_modify(
 ) -> Doc | None:
     if not isinstance(is_after, bool):
         raise ValueError("return_document must be ReturnDocument.BEFORE or ReturnDocument.AFTER")
-    query, scope = query_specification(change.filter, change.let), outermost_scope(change.let)
-    projection = compile_projection(projection_specification(projected), query, scope)
+    projection = compile_projection(projection_specification(projected), change.query)
     with stored.writing() as level:  # A projection that fails undoes the change.
         if error := change.apply(stored, level):
             raise error

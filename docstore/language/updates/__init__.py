@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from bson import Regex
 
-from docstore.language.clauses import Clause, Condition, Logic, leaves, parse_filter
-from docstore.language.expressions.scope import Scope
+from docstore.language.clauses import Clause, Condition, Logic, leaves
+from docstore.language.expressions import new_scope
 from docstore.language.expressions.signatures import mismatch
-from docstore.language.filters import compile_filter
 from docstore.language.paths import DBREF_FIELDS, Path, descend, split, value_at
+from docstore.language.query import Query
 from docstore.language.stages import compile_reshaping
 from docstore.language.updates.modifiers import MODIFIERS, UNSET, Modifier, setting
 from docstore.language.updates.places import (
@@ -43,10 +43,10 @@ class Update(NamedTuple):
             )
         return result
 
-    def upserted(self, query: Doc) -> Doc:
+    def upserted(self, query: Query) -> Doc:
         """The document to insert when none matches, starting from the query's equalities."""
         # An equality that is stated twice is no conflict.
-        known = {(path, order_of(value)): value for path, value in _equalities(parse_filter(query))}
+        known = {(path, order_of(value)): value for path, value in _equalities(query.tree)}
         if self.is_replacement:
             known = {key: value for key, value in known.items() if key[0][0] == "_id"}
         refuse_conflicts(path for path, _ in known)
@@ -69,18 +69,18 @@ def compile_replacement(replacement: Doc) -> Update:
     return Update(_keeping_id(lambda old: replacement), is_replacement=True)
 
 
-def compile_update(spec: Doc | Array, query: Doc, array_filters: Array, scope: Scope) -> Update:
+def compile_update(spec: Doc | Array, query: Query, array_filters: Array) -> Update:
     if isinstance(spec, list):
         if array_filters:
             raise refusal(
                 "a pipeline takes no array_filters; use $map or $filter", codes.FAILED_TO_PARSE
             )
-        return Update(_keeping_id(compile_reshaping(spec, scope)))
+        return Update(_keeping_id(compile_reshaping(spec, new_scope(query.values))))
     edits, renames = _edits(spec)
     paths = [path for path, _, _ in edits]
     refuse_conflicts([*paths, *(path for pair in renames for path in pair)])
     tests = element_tests(array_filters, paths)
-    position = compile_filter(query).position if any("$" in path for path in paths) else None
+    position = query.filter.position if any("$" in path for path in paths) else None
 
     def change(document: Doc, is_new: bool) -> Doc:
         matched = cache(partial(position, document)) if position and not is_new else lambda: None

@@ -1,0 +1,91 @@
+"""A caller's filter on its way to the documents: parsed once, and compiled once in each thread."""
+
+import pickle
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from threading import get_ident
+
+from bson.errors import InvalidDocument
+
+from docstore.language.bounds import Bound, bounds_of
+from docstore.language.clauses import Clause, parse_filter
+from docstore.language.expressions import new_scope
+from docstore.language.expressions.scope import now
+from docstore.language.filters import Filter, compile_clause
+from docstore.language.values import MISSING, Doc
+from mapreduce.data.encoding import as_document
+from mapreduce.errors import refusal
+from mapreduce.native import Sieve
+
+
+@dataclass
+class Query:
+    """It is parsed only when its tree is needed, since a server may run what we would refuse."""
+
+    spec: Mapping[str, object] = field(default_factory=dict)
+    variables: Doc = field(default_factory=dict)
+    _by_thread: dict[int, tuple[Filter, Sieve]] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
+
+    @cached_property
+    def tree(self) -> Clause:
+        try:
+            return parse_filter(as_document(self.spec) if self.spec else {})
+        except (InvalidDocument, OverflowError, UnicodeError) as error:
+            raise refusal(f"bad query: {error}") from None
+
+    @cached_property
+    def values(self) -> Doc:
+        """The variables and `$$NOW`, which is then one moment in every worker."""
+        return self.variables if "NOW" in self.variables else {"NOW": now(), **self.variables}
+
+    @cached_property
+    def bounds(self) -> tuple[list[Bound], bool]:
+        return bounds_of(self.tree)
+
+    def compiled(self) -> tuple[Filter, Sieve]:
+        """Refuses a bad query. Both hold state while they run, so each thread has its own."""
+        if (thread := get_ident()) not in self._by_thread:
+            exact = compile_clause(self.tree, new_scope(self.values))
+            self._by_thread[thread] = exact, Sieve(*self.bounds)
+        return self._by_thread[thread]
+
+    @property
+    def filter(self) -> Filter:
+        return self.compiled()[0]
+
+    def for_a_server(self) -> Mapping[str, object]:
+        """The filter with its variables written into each `$expr`."""
+        values = {
+            name: "$$REMOVE" if value is MISSING else {"$literal": value}
+            for name, value in self.variables.items()
+            if name != "NOW"
+        }
+        return _with_let(dict(self.spec), values) if values else self.spec
+
+    @cached_property
+    def _pickled(self) -> bytes:
+        return pickle.dumps((self.tree, self.values))
+
+    def __reduce__(self) -> tuple[Callable[[bytes], "Query"], tuple[bytes]]:
+        """A worker receives the tree and the variables, and not the filter as it was written."""
+        return _received, (self._pickled,)
+
+
+@lru_cache(maxsize=16)
+def _received(pickled: bytes) -> Query:
+    """Each partition brings the query again, and the cache spares compiling it for each."""
+    query = Query()
+    query.tree, query.values = pickle.loads(pickled)
+    return query
+
+
+def _with_let(spec: Doc, values: Doc) -> Doc:
+    result = dict(spec)
+    if "$expr" in spec:
+        result["$expr"] = {"$let": {"vars": values, "in": spec["$expr"]}}
+    for name in spec.keys() & {"$and", "$or", "$nor"}:
+        result[name] = [_with_let(each, values) for each in spec[name]]
+    return result
