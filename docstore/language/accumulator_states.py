@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from itertools import chain
-from operator import itemgetter
+from operator import add, itemgetter
 from typing import Protocol, Self
 
+from docstore.language.numbers import is_finite
 from docstore.language.values import Array, Doc, is_nan, is_null, is_number
 from mapreduce.errors import brief, codes, refusal
 from mapreduce.native import key_bytes
@@ -92,7 +93,7 @@ class Ranked:
 
 @dataclass(slots=True)
 class Distinct:
-    """Takes the inputs that `Pushed` does, and keeps the first of each set of equal values."""
+    """Keeps the first of each set of equal values. An input is a list of one value or none."""
 
     by_key: dict[bytes, object] = field(default_factory=dict)
 
@@ -129,44 +130,57 @@ class Merged:
 
 
 @dataclass(slots=True)
-class Deviation:
-    """Holds the exact sums of the finite numbers and of their squares."""
+class Covariance:
+    """Each input is a pair of numbers, x and y. Any other is skipped."""
 
     correction: int
     """0 for a whole population, and 1 for a sample."""
-    count: int = 0
+    sums: Sequence[Fraction | int] = (0, 0, 0, 0)
+    """A count, and the exact sums of x, of y and of their product."""
     are_finite: bool = True
-    linear: Fraction | int = 0
-    square: Fraction | int = 0
+
+    def add(self, values: Array) -> None:
+        for pair in values:
+            if type(pair) is list and len(pair) == 2 and all(map(is_number, pair)):
+                self.are_finite &= all(map(is_finite, pair))
+                x, y = map(Fraction, pair if self.are_finite else (0, 0))
+                self._add_sums((1, x, y, x * y))
+
+    def _add_sums(self, sums: Sequence[Fraction | int]) -> None:
+        self.sums = list(map(add, self.sums, sums))
+
+    def merge(self, later: Self) -> None:
+        self.are_finite &= later.are_finite
+        self._add_sums(later.sums)
+
+    def result(self) -> float | None:
+        count, x, y, xy = self.sums
+        if (freedom := count - self.correction) <= 0:
+            return None
+        return float((xy - x * y / count) / freedom) if self.are_finite else math.nan
+
+
+class Deviation(Covariance):
+    """The square root of the covariance of some numbers with themselves."""
 
     def add(self, values: Array) -> None:
         numbers = [float(value) for value in values if is_number(value)]
-        self.count += len(numbers)
         self.are_finite &= all(map(math.isfinite, numbers))
         # Fractions are slow to add, so the numerators of each denominator are added first.
-        linear, square = Counter[int](), Counter[int]()
+        linear: Counter[int] = Counter()
+        square: Counter[int] = Counter()
         for top, bottom in map(float.as_integer_ratio, filter(math.isfinite, numbers)):
             linear[bottom] += top
             square[bottom * bottom] += top * top
-        self.linear = sum(map(Fraction, linear.values(), linear), self.linear)
-        self.square = sum(map(Fraction, square.values(), square), self.square)
-
-    def merge(self, later: Self) -> None:
-        self.count += later.count
-        self.are_finite &= later.are_finite
-        self.linear += later.linear
-        self.square += later.square
+        x, xx = (sum(map(Fraction, each.values(), each)) for each in (linear, square))
+        self._add_sums((len(numbers), x, x, xx))
 
     def result(self) -> float | None:
-        if self.count <= self.correction:
-            return None
-        if not self.are_finite:
-            return math.nan
-        spread = self.square - self.linear * self.linear / self.count
         try:
-            return math.sqrt(spread / (self.count - self.correction))
+            variance = super().result()
         except OverflowError:
             return math.inf
+        return None if variance is None else math.sqrt(variance)
 
 
 def is_ranked(value: object) -> bool:

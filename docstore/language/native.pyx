@@ -132,7 +132,7 @@ cdef class Call(Node):
 
 
 def unwound(documents, str name, bint is_borrowed):
-    """`$unwind` of a top-level field. A reader that keeps no document can borrow one copy."""
+    """`$unwind` of a top-level field. If `is_borrowed`, one copy is reused for every element."""
     for document in documents:
         value = field_of(document, name)
         if type(value) is list:

@@ -33,6 +33,26 @@ def test_no_answer_depends_on_workers_or_memory(collection, how):
     }
 
 
+def test_states_that_were_saved_merge_with_rows_that_were_not(collection, how):
+    """The first partitions hold only key 0, and are folded. In the last, most keys occur once."""
+    rows = [{"_id": n, "k": 0 if n < 6000 or n % 100 == 0 else n} for n in range(9000)]
+    collection.insert_many(rows)
+    ids = [row["_id"] for row in rows if row["k"] == 0]
+    outputs = {
+        "push": ({"$push": "$_id"}, ids),
+        "set": ({"$addToSet": {"$mod": ["$_id", 3]}}, [0, 1, 2]),
+        "last": ({"$lastN": {"input": "$_id", "n": 40}}, ids[-40:]),
+        "max": ({"$maxN": {"input": "$_id", "n": 2}}, [8900, 8800]),
+        "bottom": ({"$bottom": {"output": "$_id", "sortBy": {"k": 1}}}, 8900),
+        "merged": ({"$mergeObjects": {"n": "$_id"}}, {"n": 8900}),
+        "sum": ({"$sum": {"$cond": [{"$lt": ["$_id", 3015]}, 2**30, -(2**30)]}}, 0),
+    }
+    group = {"_id": "$k"} | {name: spec for name, (spec, _) in outputs.items()}
+    found = next(collection.aggregate([{"$group": group}], **how))
+    assert found == {"_id": 0} | {name: expected for name, (_, expected) in outputs.items()}
+    assert type(found["sum"]) is int  # Only its partial sums passed 32 bits.
+
+
 def test_order_holds_across_partitions_and_shuffles(collection, how):
     documents = numbers(20_000)
     collection.insert_many(documents)
@@ -62,6 +82,10 @@ def test_a_limit_reads_no_further_than_it_must():
     [
         {"localField": "v", "foreignField": "v"},
         {"let": {"v": "$v"}, "pipeline": [{"$match": {"$expr": {"$eq": ["$$v", "$v"]}}}]},
+        {
+            "let": {"v": "$v"},
+            "pipeline": [{"$match": {"$and": [{"$expr": {"$eq": ["$v", "$$v"]}}]}}],
+        },
     ],
 )
 def test_an_equality_lookup_is_a_join(collection, how_to_join):

@@ -4,19 +4,16 @@ from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from typing import NamedTuple
 
-from bson.errors import BSONError
-
 from docstore.backends.job_ids import JobId, Place
 from docstore.backends.seams import Commit, MergeRule, Reading, Selection, Target
 from docstore.execution.arguments import Spec
-from docstore.language.ids import id_fault
-from mapreduce.data.encoding import encode
+from docstore.execution.pipelines.outputs import check_id, encode_result
 from mapreduce.data.partitions import Partition, partition_results
 from mapreduce.data.pickling import ValuePickler
 from mapreduce.data.spool import Spool
 from mapreduce.errors import Unstorable, brief, codes, refusal
 from mapreduce.job.steps import Job, Results
-from mapreduce.native import key_bytes, plain, read_bson
+from mapreduce.native import key_bytes, read_bson
 
 INLINE = {"inline": 1}
 _MODES = ("replace", "merge", "reduce")
@@ -34,14 +31,10 @@ def output_mode(out: Spec) -> str:
 
 
 def result_document(key: object, value: object) -> bytes:
-    try:
-        return encode({"_id": key, "value": plain(value)})
-    except (BSONError, OverflowError, ValueError) as error:
-        raise Unstorable(
-            f"cannot store the value of key {brief(key)}: {error}. Change it in finalize, "
-            "or take the results inline",
-            codes.BAD_VALUE,
-        ) from None
+    mend = ". Change it in finalize, or take the results inline"
+    return encode_result(
+        {"_id": key, "value": value}, lambda _: f"the value of key {brief(key)}", mend
+    )
 
 
 class AnyResults:
@@ -67,10 +60,10 @@ class StoredResults(AnyResults):
 
     def add(self, key: object, value: object) -> int:
         before, self._last = self._last, key_bytes(key)
-        repeat = "it was emitted twice, and no reduce joins the values" * (before == self._last)
-        if fault := id_fault(key) or repeat:
-            code = self._array_code if isinstance(key, list | tuple) else codes.INVALID_ID_FIELD
-            raise Unstorable(f"cannot store key {brief(key)}: {fault}", code)
+        check_id("key", key, self._array_code)
+        if before == self._last:
+            fault = "it was emitted twice, and no reduce joins the values"
+            raise Unstorable(f"cannot store key {brief(key)}: {fault}", codes.INVALID_ID_FIELD)
         return super().add(key, value)
 
 

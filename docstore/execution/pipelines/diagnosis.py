@@ -23,7 +23,7 @@ class Diagnosis:
         self._surveys = {name: Survey(each) for name, each in mentions.items()}
         self._of_query = survey_for(spec[0].get("$match", {}) if spec else {})
         self.surveys = (self._of_query, self._surveys[None])
-        """These are to see the source as the pipeline reads it."""
+        """The source shows its documents to these surveys while the pipeline reads it."""
 
     def report(self, has_input: bool, has_results: bool, replaced: Target | None) -> None:
         if not has_input:

@@ -17,13 +17,7 @@ from docstore.language.stages.blame import blame
 from docstore.language.values import Doc, order_of
 from mapreduce.data.encoding import encode
 from mapreduce.data.partitions import BATCH_BYTES, joined
-from mapreduce.errors import (
-    Origin,
-    Unstorable,
-    brief,
-    codes,
-    refusal,
-)
+from mapreduce.errors import Origin, Unstorable, brief, codes, refusal
 from mapreduce.native import plain, read_bson
 
 Meeting = Callable[[Doc, Doc], Doc]
@@ -54,7 +48,7 @@ def compile_output(name: str, operand: object, scope: Scope, database: Catalog) 
                 f"$merge would change the _id {brief(before['_id'])}; unset the new one",
                 codes.IMMUTABLE_FIELD,
             )
-        return stored(result)
+        return _stored(result)
 
     unmatched = given.get("whenNotMatched", "insert")
     if unmatched not in ("insert", "discard", "fail"):
@@ -109,24 +103,34 @@ def _meeting(given: Doc, scope: Scope) -> Meeting:
     return meet
 
 
-def stored(document: Doc) -> bytes:
-    if "_id" in document and (fault := id_fault(document["_id"])):
-        raise Unstorable(
-            f"cannot store the _id {brief(document['_id'])}: {fault}", codes.INVALID_ID_FIELD
-        )
+def check_id(title: str, value: object, array_code: int = codes.INVALID_ID_FIELD) -> None:
+    """Refuse a result's `_id` that a server would. `title` is what the user knows it as."""
+    if fault := id_fault(value):
+        code = array_code if isinstance(value, list | tuple) else codes.INVALID_ID_FIELD
+        raise Unstorable(f"cannot store {title} {brief(value)}: {fault}", code)
+
+
+def encode_result(document: Doc, title: Callable[[Doc], str] = brief, mend: str = "") -> bytes:
+    """Encode a result of a pipeline or of a job. `title` names it in an error."""
     try:
         return encode(plain(document))
     except (BSONError, OverflowError, ValueError) as error:
-        raise Unstorable(f"cannot store {brief(document)}: {error}", codes.BAD_VALUE) from None
+        message = f"cannot store {title(document)}: {error}{mend}"
+        raise Unstorable(message, codes.BAD_VALUE) from None
+
+
+def _stored(document: Doc) -> bytes:
+    check_id("the _id", document.get("_id"))
+    return encode_result(document)
 
 
 def stored_blocks(documents: Iterator[Doc], commit: Commit) -> Iterator[bytes]:
-    """A document gets an `_id` here, unless other fields are to find the one that it meets."""
+    """A document with no `_id` gets one here, unless `$merge` matches it on other fields."""
     if commit.rule.on == ("_id",):
         documents = (each if "_id" in each else {"_id": ObjectId(), **each} for each in documents)
-    if commit.mode == "merge" and commit.rule.on == ("_id",):
-        documents = map(_with_an_id, documents)
-    return joined(map(stored, documents), BATCH_BYTES)
+        if commit.mode == "merge":
+            documents = map(_with_an_id, documents)
+    return joined(map(_stored, documents), BATCH_BYTES)
 
 
 def _with_an_id(document: Doc) -> Doc:

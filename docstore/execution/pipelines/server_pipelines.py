@@ -18,7 +18,7 @@ def aggregate_on_server(
     def run(stages: list[Doc]) -> CommandCursor[Doc]:
         return source.collection.aggregate(stages, **options)
 
-    def check(query: dict[str, Any], replaced: Target | None) -> None:
+    def check(query: Doc, replaced: Target | None) -> None:
         if not list(run([{"$match": query}, {"$limit": 1}, {"$project": {"_id": 1}}])):
             report(why_nothing_matched(LEADING_MATCH, survey_for(query), source), replaced)
 
@@ -30,7 +30,7 @@ def aggregate_on_server(
         ):
             check(query, database.sibling(other).target(name))
         case [{"$match": dict(query)}, *_, {"$merge": _}] if query:
-            check(query, None)  # Afterwards the source may have changed.
+            check(query, None)  # A merge may change the source, so the check comes first.
         case [{"$match": dict(query)}, *_] if query:
             cursor = run(pipeline)
             # Only PyMongo's cursor knows, before it is read, that it has no results.

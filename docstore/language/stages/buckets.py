@@ -20,7 +20,6 @@ from docstore.language.stages.kinds import (
     Pipeline,
     Stage,
     Step,
-    document_operand,
     only,
 )
 from docstore.language.values import MISSING, Array, Doc, Number, is_nan, is_number, order_of
@@ -55,7 +54,7 @@ def _bucket(operand: object, context: Context) -> list[Step]:
             raise refusal(f"{shown} is in no bucket; give $bucket a default", codes.NO_BUCKET)
         return default
 
-    outputs = document_operand(given.get("output", _COUNT), context)
+    outputs = context.document(given.get("output", _COUNT))
     return [group_step(key, outputs, context.scope)]
 
 
@@ -67,7 +66,7 @@ def _power_of_two(number: float, upward: bool) -> Number:
     return fitted(2**exponent) if exponent >= 0 else 2.0**exponent
 
 
-def _in_series(series: str, number: Any, upward: bool) -> Any:
+def _in_series(series: str, number: float, upward: bool) -> float:
     if math.isinf(number):
         return number
     decade = math.floor(math.log10(number))
@@ -100,7 +99,7 @@ def _bucket_auto(operand: object, context: Context) -> list[Step]:
             codes.UNKNOWN_GRANULARITY,
         )
     key = {"$ifNull": [checked_key("groupBy", given["groupBy"]), None]}
-    outputs = document_operand(given.get("output") or _COUNT, context)
+    outputs = context.document(given.get("output") or _COUNT)
 
     def grouped(by: object, outputs: Doc) -> Pipeline:
         return context.compile([{"$group": {**outputs, "_id": by}}], context.scope)

@@ -87,7 +87,7 @@ def _offsets(bounds: object, are_whole: bool) -> Array:
 
 
 def _by_range(bounds: Array, unit: str | None, order: Order, current: list[bool]) -> Frames:
-    """A bound of "current" is the document itself, where 0 takes in those that tie with it."""
+    """A bound of "current" stops at the document itself. A bound of 0 takes in its ties too."""
     low, high = bounds
     positions_of = order.positions("a window's range", unit)
     if next(iter(order.spec.values())) < 0:

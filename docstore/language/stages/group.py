@@ -9,15 +9,7 @@ from docstore.language.expressions.signatures import mismatch
 from docstore.language.native import ArrayOf, add_pairs
 from docstore.language.native_states import group_documents, saved_states
 from docstore.language.stages import order
-from docstore.language.stages.kinds import (
-    Context,
-    Documents,
-    Keyed,
-    Stage,
-    Step,
-    document_operand,
-    only,
-)
+from docstore.language.stages.kinds import Context, Documents, Keyed, Stage, Step, only
 from docstore.language.values import Doc, Expression
 from mapreduce.errors import codes, refusal
 from mapreduce.native import Collector
@@ -38,7 +30,7 @@ def group_step(key: Expression, outputs: Doc, scope: Scope) -> Keyed:
 
 
 def _group(operand: object, context: Context) -> list[Step]:
-    outputs = dict(document_operand(operand, context))
+    outputs = dict(context.document(operand))
     if "_id" not in outputs:
         raise refusal(
             "a group needs an _id; for one group of all, use None", codes.GROUP_WITHOUT_ID

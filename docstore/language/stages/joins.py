@@ -20,7 +20,6 @@ from docstore.language.stages.kinds import (
     Stage,
     Step,
     also,
-    document_operand,
     only,
     run_in_memory,
 )
@@ -123,7 +122,7 @@ def _graph_lookup(operand: object, context: Context) -> list[Step]:
     foreign, start = _collection(given["from"]), context.scope.compile(given["startWith"])
     source, sink, target = (field_path(given[name]) for name in required.split()[2:])
     depth_field = field_path(given["depthField"]) if "depthField" in given else None
-    restriction = document_operand(given.get("restrictSearchWithMatch", {}), context)
+    restriction = context.document(given.get("restrictSearchWithMatch", {}))
     is_allowed = compile_filter(restriction, context.scope).matches
     if (deepest := whole(given.get("maxDepth", 2**62))) is None or deepest < 0:
         raise mismatch("maxDepth", "a whole number from 0", given["maxDepth"])
@@ -161,7 +160,7 @@ def _union_with(operand: object, context: Context) -> list[Step]:
 
 
 def _facet(operand: object, context: Context) -> list[Step]:
-    if not (facets := document_operand(operand, context)):
+    if not (facets := context.document(operand)):
         raise refusal("name at least one pipeline", codes.EMPTY_FACET)
     names = list(map(field_name, facets))
     pipelines = [context.compile(spec, context.scope) for spec in facets.values()]

@@ -20,7 +20,7 @@ Group = tuple[object, Iterable[Any]]
 Needs = Callable[[Fields], Fields]
 """From the fields wanted of a step's output, those that it wants of its input."""
 Probe = Callable[[Iterable[object]], Documents]
-"""Gives the documents filed under any of some values, in their order, as they are asked for."""
+"""Yields the documents that are filed under any of some values, in their collection's order."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class PerDocument:
     apply: Callable[[Documents], Documents]
     needs: Needs
     lend: Callable[[Documents], Documents] | None = None
-    """Quicker than `apply`, for a reader that is done with each document before the next."""
+    """A quicker `apply` that reuses one document, for a reader that keeps none of them."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -131,16 +131,17 @@ class Context:
     name: str
     scope: Scope
     following: Array
+    """The stages after this one, as they were written."""
     compile: Callable[[object, Scope], Pipeline]
+
+    def document(self, operand: object) -> Doc:
+        """Refuse an operand of this stage that is no document."""
+        if not isinstance(operand, dict):
+            raise mismatch(self.name, "a document", operand)
+        return operand
 
 
 Stage = Callable[[object, Context], list[Step]]
-
-
-def document_operand(operand: object, context: Context) -> Doc:
-    if not isinstance(operand, dict):
-        raise mismatch(context.name, "a document", operand)
-    return operand
 
 
 def also(*reads: Fields) -> Needs:
@@ -149,11 +150,12 @@ def also(*reads: Fields) -> Needs:
 
 
 def only(reads: Fields) -> Needs:
+    """For a step that builds new documents from the fields that it reads."""
     return lambda wanted: reads
 
 
 def run_in_memory(pipeline: Pipeline, documents: Documents, engine: Engine) -> Documents:
-    """For the few documents that a join finds, which are not worth a job."""
+    """Run a pipeline in this process, on the few documents that a join has found."""
     start = 0
     for index, step in enumerate(pipeline.steps):
         if isinstance(step, Keyed):

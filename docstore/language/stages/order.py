@@ -8,16 +8,7 @@ from typing import Final
 from docstore.language.expressions.scope import options_of
 from docstore.language.expressions.signatures import mismatch
 from docstore.language.sorts import Sort, compile_sort
-from docstore.language.stages.kinds import (
-    Context,
-    Documents,
-    InOrder,
-    Keyed,
-    Stage,
-    Step,
-    also,
-    document_operand,
-)
+from docstore.language.stages.kinds import Context, Documents, InOrder, Keyed, Stage, Step, also
 from docstore.language.values import Array, Doc, whole
 from mapreduce.errors import codes, refusal
 from mapreduce.native import Collector
@@ -49,7 +40,7 @@ def sort_step(sort: Sort, limit: int | None, pack: Callable[[Doc], object] | Non
 
 
 def sort(operand: object, context: Context) -> list[Step]:
-    if not (spec := document_operand(operand, context)):
+    if not (spec := context.document(operand)):
         raise refusal("name at least one field to sort by", codes.EMPTY_SORT)
     return [sort_step(compile_sort(spec), _wanted_by(context.following))]
 

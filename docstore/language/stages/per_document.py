@@ -22,7 +22,6 @@ from docstore.language.stages.kinds import (
     Stage,
     Step,
     also,
-    document_operand,
     only,
 )
 from docstore.language.trees import assign, flatten, tree_of
@@ -34,13 +33,13 @@ _VERDICTS: Final = {name: name.lower() for name in ("KEEP", "PRUNE", "DESCEND")}
 
 
 def _match(operand: object, context: Context) -> list[Step]:
-    clause = parse_filter(query := document_operand(operand, context))
+    clause = parse_filter(query := context.document(operand))
     test = compile_clause(clause, context.scope)
     return [Match(partial(filter, test.matches), also(test.fields), query=query, clause=clause)]
 
 
 def _project(operand: object, context: Context) -> list[Step]:
-    if not (spec := document_operand(operand, context)):
+    if not (spec := context.document(operand)):
         raise refusal("name at least one field", codes.EMPTY_PROJECTION)
     projection = compile_projection(spec, None, context.scope)
 
@@ -63,7 +62,7 @@ def _unset(operand: object, context: Context) -> list[Step]:
 def _add_fields(operand: object, context: Context) -> list[Step]:
     tree = tree_of(
         (split_strictly(dotted), context.scope.compile(spec))
-        for dotted, spec in flatten(document_operand(operand, context))
+        for dotted, spec in flatten(context.document(operand))
     )
 
     def needs(wanted: Fields) -> Fields:
@@ -78,9 +77,7 @@ def _replace_with(operand: object, context: Context) -> list[Step]:
     new_root = context.scope.compile(operand)
 
     def apply(document: Doc) -> Doc:
-        if not isinstance(root := new_root(document), dict):
-            raise mismatch(context.name, "a document", root)
-        return root
+        return context.document(new_root(document))
 
     return [PerDocument(partial(map, apply), only(context.scope.fields))]
 

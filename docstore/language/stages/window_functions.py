@@ -1,21 +1,19 @@
 """What `$setWindowFields` can compute, beyond the accumulators."""
 
-import math
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from fractions import Fraction
 from functools import partial
 from itertools import accumulate, groupby, pairwise
 from typing import Final, NamedTuple, Self
 
+from docstore.language.accumulator_states import Covariance
 from docstore.language.accumulators import Accumulator
 from docstore.language.expressions.scope import Scope, options_of
 from docstore.language.expressions.signatures import mismatch
 from docstore.language.expressions.summaries import checked_count
 from docstore.language.moments import UNIT_MILLIS
 from docstore.language.native_states import Sum
-from docstore.language.numbers import is_finite, minus, plus, quotient, times
+from docstore.language.numbers import minus, plus, quotient, times
 from docstore.language.sorts import compile_sort
 from docstore.language.stages.frames import Order
 from docstore.language.values import (
@@ -191,29 +189,8 @@ def _over_points(state: type[_Derivative], use: Use) -> Accumulator:
     return Accumulator(point, partial(state, UNIT_MILLIS.get(str(unit), 1)))
 
 
-@dataclass(slots=True)
-class _Covariance:
-    correction: int
-    sums: Sequence[Fraction | float] = (0, 0, 0, 0)
-    """A count, and the exact sums of x, of y and of their product."""
-
-    def add(self, values: Array) -> None:
-        for each in values:
-            if type(each) is list and len(each) == 2 and all(map(is_number, each)):
-                x, y = (Fraction(number) if is_finite(number) else math.nan for number in each)
-                self.sums = list(map(operator.add, self.sums, (1, x, y, x * y)))
-
-    def merge(self, later: Self) -> None:
-        self.sums = list(map(operator.add, self.sums, later.sums))
-
-    def result(self) -> float | None:
-        count, x, y, xy = self.sums
-        freedom = count - self.correction
-        return float((xy - x * y / count) / freedom) if freedom > 0 else None
-
-
 def _covariance(correction: int, use: Use) -> Accumulator:
-    return Accumulator(use.scope.compile(use.operand), partial(_Covariance, correction))
+    return Accumulator(use.scope.compile(use.operand), partial(Covariance, correction))
 
 
 WITHOUT_A_WINDOW: Final[dict[str, Callable[[Use], Column]]] = {

@@ -11,16 +11,7 @@ from docstore.language.paths import split_strictly
 from docstore.language.sorts import compile_sort
 from docstore.language.stages.frame_results import accumulated
 from docstore.language.stages.frames import Order, compile_frames
-from docstore.language.stages.kinds import (
-    Context,
-    Documents,
-    Group,
-    Keyed,
-    Stage,
-    Step,
-    also,
-    document_operand,
-)
+from docstore.language.stages.kinds import Context, Documents, Group, Keyed, Stage, Step, also
 from docstore.language.stages.window_functions import OVER_A_WINDOW, WITHOUT_A_WINDOW, Column, Use
 from docstore.language.trees import assign, tree_of
 from docstore.language.values import MISSING, Doc
@@ -30,9 +21,9 @@ from mapreduce.native import Collector
 
 def _set_window_fields(operand: object, context: Context) -> list[Step]:
     given = options_of(context.name, operand, "output", "partitionBy sortBy")
-    order = Order(document_operand(given.get("sortBy", {}), context))
+    order = Order(context.document(given.get("sortBy", {})))
     sort, partition = compile_sort(order.spec), context.scope.compile(given.get("partitionBy"))
-    outputs = document_operand(given["output"], context)
+    outputs = context.document(given["output"])
     columns = [_column(spec, order, context.scope) for spec in outputs.values()]
     cells = [Cell() for _ in columns]
     tree = tree_of(zip(map(split_strictly, outputs), cells, strict=True))
