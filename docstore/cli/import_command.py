@@ -20,7 +20,7 @@ from docstore.backends.mongodb.failures import explained
 from docstore.backends.seams import Selection
 from docstore.cli.inputs import Flags, read_options
 from docstore.cli.messages import counted, say
-from docstore.execution.writes.inserts import insert, new_document
+from docstore.execution.writes.changes import insert, new_document
 from mapreduce.data.partitions import Batch
 from mapreduce.data.spool import Spool
 from mapreduce.errors import BadInput, codes, refusal

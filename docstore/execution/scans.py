@@ -102,6 +102,7 @@ def matching(partitions: Iterable[Partition], query: Query, label: str) -> Itera
 
 
 def limited(partitions: Iterable[Partition], limit: int) -> Iterator[Partition]:
+    """Yield the partitions that hold the first `limit` documents, the last one cut short."""
     for partition in partitions:
         count = 0
         for batch in partition.batches({}):
@@ -115,7 +116,7 @@ def limited(partitions: Iterable[Partition], limit: int) -> Iterator[Partition]:
 
 @dataclass(frozen=True)
 class LocalSource:
-    """A source that selects in our own processes."""
+    """A source that has no server, so that our own processes filter, sort and limit it."""
 
     documents: Scannable
 

@@ -1,7 +1,7 @@
-"""Find out whether a collection's documents have the fields that were named, and of what types."""
+"""Find out whether documents have the fields that were named, and report the likely mistakes."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
@@ -13,17 +13,20 @@ from bson import Int64, ObjectId
 from bson.errors import BSONError
 from pymongo.errors import OperationFailure
 
-from docstore.backends.seams import Batches
-from docstore.language.mentions import Mention
+from docstore.backends.seams import Batches, Source, Target
+from docstore.execution.arguments import outline
+from docstore.language.mentions import Mention, in_filter
 from docstore.language.paths import Path, fields_of
 from docstore.language.values import Array
 from mapreduce.data.partitions import Partition
-from mapreduce.errors import brief
+from mapreduce.errors import brief, refusal
+from mapreduce.errors.tracebacks import warn_caller
 from mapreduce.job.misspellings import MissingFieldWarning, nearest_name
 from mapreduce.native import Document
 from mapreduce.native.fields import Fields, union
 from mapreduce.shuffle.tally import Tally, skipping
 
+LEADING_MATCH: Final = "stage 1 ($match)"
 _MOST_NAMES: Final = 10_000  # Some collections keep data in their fields' names.
 _BATCHES_FOR_NAMES: Final = 32
 
@@ -183,3 +186,29 @@ def _meant(text: str, types: set[type]) -> str | None:
         if types & {int, Int64, float, Decimal}:
             return "numbers there; pass a number"
     return None
+
+
+def survey_for(query: Mapping[str, object]) -> Survey:
+    """Give a survey of a query's fields, which looks at the query only when it is needed."""
+
+    def mentions() -> Iterator[Mention]:
+        yield from in_filter(outline(query))
+
+    return Survey(mentions(), is_of_query=True)
+
+
+def why_nothing_matched(subject: str, survey: Survey, source: Source) -> list[Mistake]:
+    survey.complete(source.batches, is_thorough=True)
+    return survey.mistakes(f"{subject} matches nothing. It names")
+
+
+def report(mistakes: Sequence[Mistake], emptied: Target | None = None) -> None:
+    """`emptied` is a target that is about to lose its documents, perhaps because of these."""
+    certain = [each for each in mistakes if each.has_mend]
+    if certain and emptied is not None and not emptied.is_empty():
+        raise refusal(
+            f"{certain[0].message}\nThis would empty {emptied.name!r}, which is left as it was; "
+            "mend that, or drop the target if it is meant"
+        )
+    for each in dict.fromkeys(mistakes):
+        warn_caller(each.message, each.category)

@@ -1,6 +1,7 @@
-"""What the language knows about a single value: its BSON type, and whether it is a number."""
+"""What the language knows about a single value: its type, its truth, its order and its uses."""
 
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from decimal import Decimal
 from enum import Enum
@@ -128,3 +129,28 @@ def unique(values: Iterable[T]) -> dict[bytes, T]:
     for value in values:
         found.setdefault(key_bytes(value), value)
     return found
+
+
+def id_fault(value: object) -> str | None:
+    """Why a server would refuse `value` as an `_id`, if it would."""
+    if type(value) in (ObjectId, str, int):
+        return None
+    if isinstance(value, (list, tuple)):
+        return "an _id cannot be an array; put it in a document, such as {'a': ..., 'b': ...}"
+    if isinstance(value, (Regex, re.Pattern)):
+        return "an _id cannot be a regular expression; use its pattern"
+    if name := _dollar_name(value):
+        return f"an _id cannot hold a field named {name!r}; leave out the '$'"
+    return None
+
+
+def _dollar_name(value: object) -> str | None:
+    if isinstance(value, Mapping):
+        allowed = ("$ref", "$id", "$db") if list(value)[:2] == ["$ref", "$id"] else ()
+        for name in value:
+            if name.startswith("$") and name not in allowed:
+                return str(name)
+        value = [value[name] for name in value]
+    if isinstance(value, (list, tuple)):
+        return next(filter(None, map(_dollar_name, value)), None)
+    return None

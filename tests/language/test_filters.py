@@ -79,3 +79,41 @@ def test_every_operator_is_documented() -> None:
 def test_a_bracket_in_a_regexs_comment_opens_no_set(collection, pattern, options):
     collection.insert_many([{"a": "A"}, {"a": "1"}])
     assert collection.distinct("a", {"a": {"$regex": pattern, "$options": options}}) == ["A"]
+
+
+def test_workers_receive_a_deep_filter_with_its_variables(collection):
+    collection.insert_many({"_id": n} for n in range(10))
+    expression, query = "$_id", {"_id": {"$gt": 2}}
+    for _ in range(90):
+        expression = {"$abs": expression}
+    for _ in range(22):
+        query = {"$nor": [{"$nor": [query]}]}
+    stages = [{"$match": {**query, "$expr": {"$lt": [expression, "$$most"]}}}]
+    assert list(collection.aggregate(stages, let={"most": 5}, workers=2)) == [
+        {"_id": 3},
+        {"_id": 4},
+    ]
+
+
+def test_a_cursor_keeps_its_variables_for_distinct_and_its_projection(collection):
+    collection.insert_many({"_id": n} for n in range(3))
+    cursor = collection.find({"$expr": {"$gt": ["$_id", "$$x"]}}, {"x": "$$x"}, let={"x": 1})
+    assert cursor.distinct("_id") == [2]
+    assert list(cursor) == [{"_id": 2, "x": 1}]
+
+
+@pytest.mark.parametrize("query", [{"$or": [{"a": 1}, {"a": {"$eq": 2}}]}, {"a": {"$all": [1, 2]}}])
+def test_a_shorthand_for_equalities_uses_an_index(collection, query):
+    collection.insert_many([{"_id": 0, "a": [1, 2]}, {"_id": 1, "a": 3}])
+    collection.create_index("a")
+    assert collection.find(query).explain()["queryPlanner"]["winningPlan"]["stage"] == "FETCH"
+    assert collection.distinct("_id", query) == [0]
+
+
+@pytest.mark.parametrize(
+    "query", [{"a": {"$all": [1, 2]}}, {"$and": [{"a": 1}, {"a": 2}]}, {"a": {"x": 1}, "a.b": 1}]
+)
+def test_an_upsert_refuses_two_values_for_one_field_with_the_servers_code(collection, query):
+    with pytest.raises(OperationFailure) as raised:
+        collection.update_one(query, {"$set": {"z": 1}}, upsert=True)
+    assert raised.value.code == 54

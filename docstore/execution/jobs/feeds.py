@@ -9,8 +9,7 @@ from pymongo.collation import Collation
 from docstore.backends.job_ids import Place, Signature
 from docstore.backends.seams import Selection, Source
 from docstore.execution.arguments import Spec, mapping, outline, sort_specification
-from docstore.execution.mistakes import survey_for
-from docstore.execution.surveys import Survey
+from docstore.execution.surveys import Survey, survey_for
 from docstore.language.query import Query
 from mapreduce.errors import refusal
 from mapreduce.job.engine import Map

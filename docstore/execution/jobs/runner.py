@@ -11,7 +11,7 @@ from docstore.backends.seams import Commit, Moment, Source, refuse_emptying
 from docstore.execution.arguments import Spec, bypasses_validation
 from docstore.execution.jobs.destinations import AnyResults, Destination, StepResults, folded
 from docstore.execution.jobs.feeds import Feed, signature
-from docstore.execution.mistakes import report, why_nothing_matched
+from docstore.execution.surveys import report, why_nothing_matched
 from docstore.language.values import Doc
 from mapreduce.data.partitions import Stream, total_size
 from mapreduce.errors import refusal

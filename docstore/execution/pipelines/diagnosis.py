@@ -4,8 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from docstore.backends.seams import Catalog, Source, Target
-from docstore.execution.mistakes import LEADING_MATCH, report, survey_for, why_nothing_matched
-from docstore.execution.surveys import Mistake, Survey
+from docstore.execution.surveys import (
+    LEADING_MATCH,
+    Mistake,
+    Survey,
+    report,
+    survey_for,
+    why_nothing_matched,
+)
 from docstore.language.mentions import Mention
 from docstore.language.stages.lineage import Lacking, Lineage, Read, Stored
 from docstore.language.values import Array

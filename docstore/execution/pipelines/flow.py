@@ -6,10 +6,9 @@ from dataclasses import replace
 from functools import partial
 
 from docstore.backends.seams import Moment, Selection, Source
-from docstore.execution.mistakes import LEADING_MATCH
 from docstore.execution.pipelines.join_index import JoinIndex
 from docstore.execution.pipelines.legs import Leg, Reader, blocks_of, documents_in, partition_blocks
-from docstore.execution.surveys import Survey
+from docstore.execution.surveys import LEADING_MATCH, Survey
 from docstore.language.expressions import new_scope
 from docstore.language.query import Query
 from docstore.language.stages import compile_pipeline

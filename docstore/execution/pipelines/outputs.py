@@ -11,10 +11,9 @@ from docstore.backends.seams import Catalog, Commit, MergeRule, Target
 from docstore.language.expressions.scope import Scope, options_of
 from docstore.language.expressions.signatures import mismatch, operands_of
 from docstore.language.expressions.variables import bindings
-from docstore.language.ids import id_fault
 from docstore.language.stages import compile_reshaping
 from docstore.language.stages.blame import blame
-from docstore.language.values import Doc, order_of
+from docstore.language.values import Doc, id_fault, order_of
 from mapreduce.data.encoding import encode
 from mapreduce.data.partitions import BATCH_BYTES, joined
 from mapreduce.errors import Origin, Unstorable, brief, codes, refusal

@@ -8,7 +8,7 @@ from pymongo.command_cursor import CommandCursor
 from docstore.backends.mongodb.dialects import is_real
 from docstore.backends.mongodb.source import ServerSource
 from docstore.backends.seams import Catalog, Target
-from docstore.execution.mistakes import LEADING_MATCH, report, survey_for, why_nothing_matched
+from docstore.execution.surveys import LEADING_MATCH, report, survey_for, why_nothing_matched
 from docstore.language.values import Doc
 
 

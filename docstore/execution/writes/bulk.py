@@ -1,15 +1,14 @@
 """Several writes in one transaction, with a server's account of them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import count, groupby
 from typing import Any
 
 from pymongo.errors import BulkWriteError, WriteError
 
-from docstore.execution.arguments import refuse_others
-from docstore.execution.writes.changes import Change
-from docstore.execution.writes.inserts import NewDocument, insert, new_document
+from docstore.execution.arguments import Spec, refuse_others
+from docstore.execution.writes.changes import Change, NewDocument, insert, new_document
 from docstore.language.values import MISSING, Doc
 from docstore.store.stored_collection import Stored
 from docstore.store.transactions import Level
@@ -25,28 +24,30 @@ Request = Change | NewDocument
 class Requests(list[Request]):
     """PyMongo's `InsertOne` and the rest describe themselves by calling these methods."""
 
-    def __init__(self, operations: Iterable[Any], let: Any) -> None:
+    def __init__(self, operations: Iterable[Any], let: Spec | None) -> None:
         self._let = let
         for operation in operations:
             if not hasattr(type(operation), "_add_to_bulk"):
                 raise TypeError(f"{brief(operation)} is no request, such as InsertOne or UpdateOne")
             operation._add_to_bulk(self)
 
-    def add_insert(self, document: Mapping[str, Any]) -> None:
+    def add_insert(self, document: Spec) -> None:
         self.append(new_document(document))
 
     def add_update(
-        self, filter: Any, update: Any, multi: bool, upsert: Any, **options: Any
+        self, filter: Spec, update: object, multi: bool, upsert: object, **options: object
     ) -> None:
         self._add(filter, options, update=update, is_many=multi, upsert=bool(upsert))
 
-    def add_replace(self, filter: Any, replacement: Any, upsert: Any, **options: Any) -> None:
+    def add_replace(
+        self, filter: Spec, replacement: Spec, upsert: object, **options: object
+    ) -> None:
         self._add(filter, options, replacement=replacement, upsert=bool(upsert))
 
-    def add_delete(self, filter: Any, limit: int, **options: Any) -> None:
+    def add_delete(self, filter: Spec, limit: int, **options: object) -> None:
         self._add(filter, options, is_many=not limit)
 
-    def _add(self, filter: Any, options: Doc, **known: Any) -> None:
+    def _add(self, filter: Spec, options: Doc, **known: Any) -> None:
         known |= {name: options.pop(name, None) for name in ("array_filters", "sort")}
         refuse_others("bulk_write", options)
         self.append(Change(filter, let=self._let, **known))
@@ -56,12 +57,12 @@ class Bulk:
     def __init__(self, stored: Stored, ordered: bool) -> None:
         self._stored, self._ordered = stored, ordered
         self._indexes = count()
-        self.inserted_ids: list[Any] = []
+        self.inserted_ids: list[object] = []
         self.account: Doc = {"writeErrors": [], "writeConcernErrors": [], "upserted": []}
         self.account |= dict.fromkeys(["nUpserted", "nMatched", "nModified", "nRemoved"], 0)
 
     def run(self, level: Level, requests: Iterable[Request]) -> None:
-        """It may be called again, with the requests that follow."""
+        """Apply the requests. This may be called again with more, whose numbers then go on."""
         numbered = zip(requests, self._indexes, strict=False)
         for are_changes, some in groupby(numbered, lambda each: type(each[0]) is Change):
             if self._ordered and self.account["writeErrors"]:
@@ -77,7 +78,7 @@ class Bulk:
     def _insert(self, level: Level, documents: Iterator[tuple[Any, int]]) -> None:
         with writer_for(level, self._stored.name) as writer:
             for batch in _batches(documents):
-                # All at once is quickest. If that fails, one at a time finds those at fault.
+                # A whole batch is quickest. If it fails, single inserts find the ones at fault.
                 with suppress(WriteError):
                     insert(writer, *[document for document, _ in batch])
                     self.inserted_ids += [document.id for document, _ in batch]
@@ -101,7 +102,7 @@ class Bulk:
             if error and not self._goes_on(index, error, _as_sent(change)):
                 return
 
-    def _goes_on(self, index: int, error: WriteError, operation: Any) -> bool:
+    def _goes_on(self, index: int, error: WriteError, operation: object) -> bool:
         self.account["writeErrors"].append(
             {"index": index, **(error.details or {}), "op": operation}
         )

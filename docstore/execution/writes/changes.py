@@ -1,40 +1,69 @@
-"""Update, replace or delete the documents that match a filter."""
+"""Insert documents, or update, replace or delete those that match, by a server's rules."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
+from bson import ObjectId
 from bson.errors import InvalidDocument
+from bson.raw_bson import RawBSONDocument
 from pymongo.errors import OperationFailure, WriteError
 
 from docstore.backends.seams import Selection
 from docstore.execution.arguments import (
+    SortSpec,
+    Spec,
     query_specification,
     sort_specification,
 )
 from docstore.execution.scans import LocalSource
-from docstore.execution.writes.inserts import insert, new_document
 from docstore.language.query import Query
 from docstore.language.updates import Update, compile_replacement, compile_update
-from docstore.language.values import MISSING, Doc
+from docstore.language.values import MISSING, Doc, id_fault
 from docstore.store.indexes import write_error
 from docstore.store.stored_collection import Stored
 from docstore.store.transactions import Level
 from docstore.store.writer import Writer, writer_for
-from mapreduce.data.encoding import as_document, encode
+from mapreduce.data.encoding import STRICT, as_document, encode
 from mapreduce.errors import brief, codes, refusal
 from mapreduce.native import key_bytes, plain, read_bson
 
 
+class NewDocument(NamedTuple):
+    id: object
+    body: bytes
+
+
+def new_document(document: Spec) -> NewDocument:
+    """Check and encode a document. If it has no `_id`, one is added to it."""
+    if type(document) is not dict:  # Testing for an abstract class is slow.
+        if isinstance(document, RawBSONDocument):
+            read_bson(bytes(document.raw))  # Nothing has checked these bytes yet.
+            document = document if "_id" in document else dict(document)
+        elif not isinstance(document, MutableMapping):
+            raise TypeError(f"a document must be a dict, not {brief(document)}")
+    if "_id" not in document:
+        document["_id"] = ObjectId()  # type: ignore[index]
+    return NewDocument(document["_id"], encode(document, STRICT))
+
+
+def insert(writer: Writer, *documents: NewDocument) -> None:
+    """Insert all of them, or none."""
+    for each in documents:
+        if fault := id_fault(each.id):
+            raise write_error(fault, codes.INVALID_ID_FIELD)
+    writer.insert([key_bytes(each.id) for each in documents], [each.body for each in documents])
+
+
 @dataclass
 class Outcome:
-    """What a change has done so far. As on a server, that stays if a later document fails."""
+    """What a change has done so far. As on a server, it is kept if a later document fails."""
 
     matched: int = 0
     modified: int = 0
-    upserted_id: Any = MISSING
+    upserted_id: object = MISSING
     before: bytes = b""
     after: bytes = b""
 
@@ -43,18 +72,18 @@ class Outcome:
 class Change:
     """One request, as its caller wrote it. With neither an update nor a replacement, it deletes."""
 
-    filter: Any
+    filter: Spec
     is_many: bool = False
-    update: Any = MISSING
+    update: object = MISSING
     replacement: Any = MISSING
     upsert: bool = False
-    array_filters: Any = None
-    sort: Any = None
-    let: Any = None
+    array_filters: Sequence[Spec] | None = None
+    sort: SortSpec | None = None
+    let: Spec | None = None
     outcome: Outcome = field(default_factory=Outcome)
 
     def __post_init__(self) -> None:
-        """The mistakes that PyMongo catches before it asks a server."""
+        """Refuse the mistakes that PyMongo catches before it asks a server."""
         if not isinstance(self.filter, Mapping):
             raise TypeError(f"filter must be a dict, not {brief(self.filter)}; {{}} matches all")
         if not isinstance(self.upsert, bool):
@@ -129,7 +158,7 @@ class Change:
             outcome.after = _body(document)
 
 
-def _has_operators(spec: Mapping[str, Any]) -> bool:
+def _has_operators(spec: Spec) -> bool:
     return str(next(iter(spec), "")).startswith("$")
 
 
@@ -147,6 +176,6 @@ def _as_write_errors() -> Iterator[None]:
     try:
         yield
     except OperationFailure as error:
-        if isinstance(error, WriteError) or error.__cause__:  # The store's own failures have one.
-            raise
+        if isinstance(error, WriteError) or error.__cause__:
+            raise  # An error with a cause is a failure of the store, and not of this request.
         raise write_error(str(error), error.code or codes.BAD_VALUE) from None

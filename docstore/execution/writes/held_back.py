@@ -1,4 +1,4 @@
-"""Draw `insert_many`'s documents first, and write them after.
+"""Take all of `insert_many`'s documents from their iterable before writing any of them.
 
 The iterable is the user's code. It may be slow, start processes or make writes of its own, and
 none of that should happen under the file's lock, or be undone with the insert.
@@ -8,12 +8,12 @@ import pickle
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
-from typing import IO, Any, Final
+from typing import IO, Final
 
 from pymongo.errors import InvalidOperation
 
 from docstore.execution.writes.bulk import Bulk
-from docstore.execution.writes.inserts import NewDocument, new_document
+from docstore.execution.writes.changes import NewDocument, new_document
 from docstore.store.interrupts import contextmanager
 from docstore.store.stored_collection import Stored
 from docstore.store.transactions import Level
@@ -21,7 +21,7 @@ from docstore.store.transactions import Level
 _BYTES_IN_MEMORY: Final = 32 * 1024 * 1024
 
 
-def insert_all(stored: Stored, bulk: Bulk, documents: Iterable[Mapping[str, Any]]) -> None:
+def insert_all(stored: Stored, bulk: Bulk, documents: Iterable[Mapping[str, object]]) -> None:
     held = _HeldBack(stored, bulk)
     with held.committing():
         with stored.store.before_each_use(stored.name, held.show):
@@ -36,7 +36,7 @@ class _HeldBack:
         self._held: list[NewDocument] = []
         self._size = 0
         self._file: IO[bytes] | None = None
-        self._ids_in_file: list[list[Any]] = []
+        self._ids_in_file: list[list[object]] = []
         """For each list of bodies in the file, their ids as the caller gave them."""
         self._callers_level = self._store.level()
         self._transaction: AbstractContextManager[Level] | None = None
@@ -49,14 +49,15 @@ class _HeldBack:
         self._size += len(document.body)
 
     def _move_to_file(self) -> None:
-        if self._file is None:  # Beside the database, where there must be room for them anyway.
+        if self._file is None:
+            # The file lies beside the database, whose disk must have room for the documents anyway.
             self._file = tempfile.TemporaryFile(dir=self._store.path.parent)  # noqa: SIM115
         pickle.dump([each.body for each in self._held], self._file)
         self._ids_in_file.append([each.id for each in self._held])
         self._held, self._size = [], 0
 
     def show(self) -> None:
-        """The iterable is about to use the collection, and is to see what it has yielded."""
+        """Write the held documents now, since the iterable is about to use the collection."""
         if self._held and self._transaction is None and self._store.level() is self._callers_level:
             transaction = self._store.writing(is_joinable=True)
             transaction.__enter__()
@@ -80,7 +81,7 @@ class _HeldBack:
 
     @contextmanager
     def committing(self) -> Iterator[None]:
-        """End the transaction that `show` began. An ExitStack would leave Ctrl-C a gap."""
+        """End the transaction that `show` began. With an ExitStack, Ctrl-C could skip that."""
         try:
             yield
             if any(level.is_undone for level in self._written_in):

@@ -21,9 +21,8 @@ from docstore.execution.arguments import (
     specification,
 )
 from docstore.execution.writes.bulk import Bulk, Requests
-from docstore.execution.writes.changes import Change, Outcome
+from docstore.execution.writes.changes import Change, Outcome, insert, new_document
 from docstore.execution.writes.held_back import insert_all
-from docstore.execution.writes.inserts import insert, new_document
 from docstore.language.projections import compile_projection
 from docstore.language.values import MISSING, Doc
 from docstore.store.index_definitions import checked_definition, create_index, drop_index

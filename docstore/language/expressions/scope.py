@@ -132,7 +132,7 @@ def is_random(spec: object) -> bool:
 
 
 def _once(expression: Expression) -> Expression:
-    """Work a constant out when it is first wanted, since a branch that is never taken may fail."""
+    """Evaluate a constant only when it is first needed: it may fail in a branch never taken."""
     value = cache(lambda: expression({}))
     return lambda document: value()
 

@@ -45,13 +45,11 @@ class Update(NamedTuple):
 
     def upserted(self, query: Query) -> Doc:
         """The document to insert when none matches, starting from the query's equalities."""
-        # An equality that is stated twice is no conflict.
-        known = {(path, order_of(value)): value for path, value in _equalities(query.tree)}
-        if self.is_replacement:
-            known = {key: value for key, value in known.items() if key[0][0] == "_id"}
-        refuse_conflicts(path for path, _ in known)
+        stated = unique(_equalities(query.tree)).values()
+        known = [each for each in stated if not self.is_replacement or each[0][0] == "_id"]
+        refuse_conflicts((path for path, _ in known), codes.NOT_SINGLE_VALUE_FIELD)
         seed: Doc = {}
-        for (path, _), value in known.items():
+        for path, value in known:
             modify(seed, path, setting(with_attributes(value)))
         return self.applied(seed, is_new=True)
 

@@ -90,13 +90,13 @@ def expanded(
         yield from expanded(document, (*above, str(index), *below), tests, position)
 
 
-def refuse_conflicts(paths: Iterable[Path]) -> None:
+def refuse_conflicts(paths: Iterable[Path], code: int = codes.CONFLICTING_UPDATE_OPERATORS) -> None:
     for outer, inner in pairwise(sorted(paths)):
         if inner[: len(outer)] == outer:
             raise refusal(
                 f"updating {'.'.join(inner)!r} conflicts with updating {'.'.join(outer)!r}; "
                 "change each field once",
-                codes.CONFLICTING_UPDATE_OPERATORS,
+                code,
             )
 
 
