@@ -424,14 +424,14 @@ def _output(out: Spec, database: BaseDatabase | None) -> tuple[BaseCollection | 
             raise refusal("with db, out takes a collection's name; or pass the collection alone")
         database = _database(out["db"], database)
         reported = {"db": database.name, "collection": named}
-        return database[named], Destination(mode, database[named]._target(), reported)
+        return database[named], Destination.of_collection(mode, database[named]._target(), reported)
     if isinstance(named, str):
         if database is None:
             raise refusal(f"a scan has no database to hold {named!r}; pass out=db[{named!r}]")
         named = database[named]
     if not isinstance(collection := ours(named), BaseCollection):
         raise refusal(f"out must be a name or a writable collection, not {brief(named)}")
-    return collection, Destination(mode, collection._target(), collection.name)
+    return collection, Destination.of_collection(mode, collection._target(), collection.name)
 
 
 def _database(named: object, beside: BaseDatabase | None) -> BaseDatabase:

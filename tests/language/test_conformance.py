@@ -42,6 +42,8 @@ def test_map_reduce_on_a_server(server, case):
 
 @cases("mapreduce", in_python, marks=mongomock_fault)
 def test_map_reduce_on_mongomock(mock, case):
+    if case["name"] == "error: unknown query operator":  # mongomock raises it, with no code.
+        case = case | {"expect": {"error": {"code": None}}}
     check(mock, case)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from docstore.backends.job_ids import JobId, Place
 from docstore.backends.seams import Commit, MergeRule, Reading, Selection, Target
@@ -78,7 +78,11 @@ class Destination(NamedTuple):
     target: Target
     reported: str | dict[str, str]
     """How the response names the target."""
-    results: Callable[[ValuePickler], Results] = StoredResults
+    results: Callable[[ValuePickler], Results]
+
+    @classmethod
+    def of_collection(cls, mode: str, target: Target, reported: str | dict[str, str]) -> Self:
+        return cls(mode, target, reported, StoredResults if mode == "replace" else MergedResults)
 
 
 class StepResults:

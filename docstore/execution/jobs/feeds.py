@@ -11,7 +11,7 @@ from docstore.backends.seams import Selection, Source
 from docstore.execution.arguments import Spec, mapping, outline, sort_specification
 from docstore.execution.surveys import Survey, survey_for
 from docstore.language.query import Query
-from mapreduce.errors import refusal
+from mapreduce.errors import codes, refusal
 from mapreduce.job.engine import Map
 from mapreduce.native import key_bytes
 
@@ -32,7 +32,10 @@ class Feed(NamedTuple):
         query, sort, limit, collation = (options.get(name) for name in SELECTING)
         is_whole = isinstance(limit, int | float) and not isinstance(limit, bool) and limit % 1 == 0
         if limit is not None and not (is_whole and limit > 0):
-            raise refusal(f"limit must be a whole number from 1, not {limit!r}; or leave it out")
+            raise refusal(
+                f"limit must be a whole number from 1, not {limit!r}; or leave it out",
+                codes.BAD_LIMIT,
+            )
         try:
             query, sort = mapping("query", query), sort_specification(sort)
         except (TypeError, ValueError) as error:
