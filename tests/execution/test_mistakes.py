@@ -480,3 +480,20 @@ def test_text_is_doubted_once_a_field_and_not_beside_a_number(db):
     with pytest.warns(UserWarning, match="pass a number") as caught:
         db.c.map_reduce(count, total, query={"$or": [{"qty": {"$gt": str(n)}} for n in range(9)]})
     assert len(caught) == 1
+
+
+def test_a_steps_misspelt_query_empties_no_later_target(db, report):
+    db.c.insert_one({"status": "A"})
+    with pytest.warns(MissingFieldWarning):
+        mistaken = db.c.step(count, total, query={"staus": "A"})
+    with pytest.raises(OperationFailure, match="would empty"):
+        mistaken.map_reduce(count, total, report)
+    db.c.step(count, total, query={"status": "B"}).map_reduce(count, total, report)
+    assert report.count_documents({}) == 0
+
+
+def test_a_job_is_the_same_whatever_the_order_of_its_in(db):
+    db.c.insert_one({"k": 1})
+    for wanted in [1, 2], [2, 1]:
+        db.c.map_reduce(count, total, {"reduce": "out"}, query={"k": {"$in": wanted}}, job_id="a")
+    assert as_dict(db.out.find()) == {"n": 1}

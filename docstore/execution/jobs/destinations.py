@@ -89,6 +89,8 @@ class StepResults:
     """The `Target` of a step's job, and afterwards the `Scannable` that the next job reads."""
 
     name = "step"
+    is_meant = True
+    """False if a slip has left it empty. It then counts as missing, and so empties no target."""
     place = Place(None, name)
     is_repeatable = True
     _blocks: Iterable[bytes] = ()
@@ -106,7 +108,7 @@ class StepResults:
         self._blocks = Spool(blocks)
 
     def exists(self) -> bool:
-        return True
+        return self.is_meant
 
     def snapshot(self, selection: Selection) -> Reading:
         return nullcontext(self.glimpse())

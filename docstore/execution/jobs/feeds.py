@@ -59,13 +59,17 @@ def _selected(selection: Selection) -> list[object]:
     given = selection.collation
     collation = given.document if isinstance(given, Collation) else given
     rules = outline({"query": selection.query.spec, "collation": collation})
-    return [_in_name_order(rules), selection.limit, selection.limit and selection.sort]
+    return [_in_one_order(rules), selection.limit, selection.limit and selection.sort]
 
 
-def _in_name_order(value: object) -> object:
+def _in_one_order(value: object, under: str = "") -> object:
+    """Sort what a query may give in any order: its keys, and the values of `$in` and the like."""
     if isinstance(value, dict):
-        return {name: _in_name_order(value[name]) for name in sorted(value)}
-    return list(map(_in_name_order, value)) if isinstance(value, list) else value
+        return {name: _in_one_order(value[name], name) for name in sorted(value)}
+    if not isinstance(value, list):
+        return value
+    items = list(map(_in_one_order, value))
+    return sorted(items, key=key_bytes) if under in ("$in", "$nin", "$all") else items
 
 
 def _digest(value: object) -> str:

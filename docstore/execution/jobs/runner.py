@@ -72,6 +72,9 @@ def run_step(feed: Feed, reduce: Reduce | None, options: Spec) -> tuple[StepResu
     response = run_job([feed], reduce, Destination("replace", held, held.name, AnyResults), options)
     origin = feed.source.place  # A later job's job_id knows a step by what it was made from.
     held.place = Place(origin.database, str(signature([feed], "step", origin)))
+    if not response["counts"]["input"]:
+        mistakes = (each for survey in feed.surveys for each in survey.mistakes(""))
+        held.is_meant = feed.source.exists() and not any(each.has_mend for each in mistakes)
     return held, response
 
 

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, filterfalse, islice
 from operator import length_hint
 from typing import Any, Self, TypeVar
@@ -88,20 +89,24 @@ class Leg:
     """
 
     compile: Callable[[], Pipeline]
-    """Closures do not pickle, so each task compiles the pipeline for itself."""
+    """Closures do not pickle, so each process compiles the pipeline for itself."""
     start: int
     middle: int
     stop: int
     write: Callable[[Iterable[Any]], Iterator[bytes]] = blocks_of
     """Makes blocks of what the keyed step and those after it give."""
 
+    def __getstate__(self) -> dict[str, object]:
+        return {name: each for name, each in vars(self).items() if name != "_compiled"}
+
+    @cached_property
     def _compiled(self) -> tuple[Pipeline, Keyed | None]:
         pipeline = self.compile()
         step = pipeline.steps[self.middle] if self.middle < self.stop else None
         return pipeline, step if isinstance(step, Keyed) else None
 
     def map(self, partition: Partition, task: Task) -> list[Run]:
-        pipeline, keyed = self._compiled()
+        pipeline, keyed = self._compiled
         reader = Reader([partition], pipeline.fields_at(self.start), task.tally)
         try:
             return self._map(pipeline, keyed, iter(reader), task)
@@ -130,7 +135,7 @@ class Leg:
             return _folded(keyed, pairs.finish(), task)
 
     def reduce(self, groups: Groups, task: Task) -> Iterator[bytes]:
-        pipeline, keyed = self._compiled()
+        pipeline, keyed = self._compiled
         if keyed is None:
             return chain.from_iterable(blocks for _, blocks in groups)
         return self._reduce(pipeline, keyed, groups)
