@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard $(addprefix mapreduce/native/*.,pyx pxd h)) \
 	$(shell find docstore -name '*.pyx')
 
-.PHONY: demo test check bench fuzz installs
+.PHONY: demo test check bench fuzz installs oldest newest
 
 demo: $(VENV)/.base
 	$(BIN)/docstore mapreduce examples/quantities.py fixtures/orders.jsonl \
@@ -28,6 +28,9 @@ fuzz: $(VENV)/.dev
 
 installs: $(VENV)/.dev
 	PYTHON=$(abspath $(BIN))/python scripts/try-install $(or $(ARGS),wheel)
+
+oldest newest: $(VENV)/.base
+	PYTHON=$(abspath $(BIN))/python scripts/try-versions $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

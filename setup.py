@@ -1,5 +1,7 @@
 """Build the compiled core. Everything else about the package is in pyproject.toml."""
 
+import os
+import shlex
 import sys
 
 from Cython.Build import cythonize
@@ -7,6 +9,8 @@ from setuptools import Extension, setup
 
 # Cython's error handling makes small helpers look too large to inline.
 TUNING = ["-O3", "-fno-plt", "--param=max-inline-insns-single=600"]
+# The builder's own flags come last, so that CFLAGS=-O0 gives a quick build.
+FLAGS = [*TUNING, *shlex.split(os.environ.get("CFLAGS", ""))]
 
 setup(
     ext_modules=cythonize(
@@ -15,7 +19,7 @@ setup(
                 "*",
                 [f"{package}/**/*.pyx"],
                 include_dirs=["mapreduce/native"],
-                extra_compile_args=TUNING if sys.platform == "linux" else [],
+                extra_compile_args=FLAGS if sys.platform == "linux" else [],
             )
             for package in ("mapreduce", "docstore")
         ],

@@ -197,6 +197,13 @@ def test_a_mistake_is_one_message(arguments, message):
     assert sorted(os.listdir()) == ["job.py", "sales.jsonl"]
 
 
+def test_help_and_a_bad_option_show_the_usage():
+    helped, refused = run("mapreduce", "--help"), run("mapreduce", "--wrokers", "2")
+    assert (helped.returncode, refused.returncode) == (0, 2)
+    assert "--workers" in helped.stdout
+    assert "Usage:" in refused.stderr
+
+
 def test_a_closed_pipe_ends_quietly():
     Path("sales.jsonl").write_text("".join(f'{{"k": {n}, "v": 1}}\n' for n in range(20_000)))
     process = subprocess.Popen(
