@@ -13,8 +13,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from docstore.backends.files.databases import refuse_writing_over
-from docstore.backends.job_ids import JobId, Place
-from docstore.backends.seams import Commit, MergeRule
+from docstore.backends.seams import Commit, JobId, MergeRule, Place
 from docstore.language.expressions.scope import options_of
 from docstore.syntax.extended_json import dumps
 from mapreduce.data.pickling import ValuePickler

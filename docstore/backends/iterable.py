@@ -6,8 +6,7 @@ from itertools import islice
 
 from pymongo.errors import InvalidOperation
 
-from docstore.backends.job_ids import Place
-from docstore.backends.seams import EXAMPLES, Reading, Selection
+from docstore.backends.seams import EXAMPLES, Place, Reading, Selection
 from mapreduce.data.partitions import Partition, partition_documents
 from mapreduce.errors import brief
 

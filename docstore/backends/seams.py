@@ -5,7 +5,6 @@ from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol, TypeVar, cast
 
-from docstore.backends.job_ids import JobId, Place
 from docstore.language.query import Query
 from mapreduce.data.partitions import Partition
 from mapreduce.errors import codes, refusal
@@ -18,6 +17,38 @@ T = TypeVar("T")
 Reading = AbstractContextManager[Iterable[Partition]]
 Batches = Callable[[Fields], Iterable[list[Document]]]
 """Reads a whole collection in batches, and stops when the caller stops asking."""
+
+
+class Place(NamedTuple):
+    """Where a source or a target is, in terms that outlast a connection."""
+
+    database: str | None
+    name: str
+
+
+class Signature(NamedTuple):
+    """Tells a repeat of a job from another job under the same id."""
+
+    mode: str
+    source: str
+    query: str
+
+    def __str__(self) -> str:
+        return " ".join(self)
+
+
+class JobId(NamedTuple):
+    name: str
+    signature: Signature
+
+    def refuse_another(self, finished: str | None, target: str) -> None:
+        """Raise unless `finished`, the signature stored with this id, is ours or is missing."""
+        pairs = zip(Signature._fields, self.signature, (finished or "").split(), strict=False)
+        if changed := [part for part, ours, theirs in pairs if ours != theirs]:
+            raise refusal(
+                f"{target!r} has seen job_id {self.name!r} finish with another "
+                f"{' and '.join(changed)}, so this job was not run; give it an id of its own"
+            )
 
 
 class Moment(ExitStack):

@@ -8,8 +8,7 @@ from itertools import compress, islice
 
 from pymongo.errors import OperationFailure
 
-from docstore.backends.job_ids import Place
-from docstore.backends.seams import EXAMPLES, Batches, Scannable, Selection
+from docstore.backends.seams import EXAMPLES, Batches, Place, Scannable, Selection
 from docstore.execution.arguments import specification
 from docstore.execution.pipelines.legs import Leg
 from docstore.execution.surveys import batches_of

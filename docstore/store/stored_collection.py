@@ -4,9 +4,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
-from docstore.backends.job_ids import JobId, Place
 from docstore.backends.open_databases import Connection
-from docstore.backends.seams import Commit, MergeRule, Selection
+from docstore.backends.seams import Commit, JobId, MergeRule, Place, Selection
 from docstore.store.indexes import ID_INDEX, Index
 from docstore.store.interrupts import contextmanager
 from docstore.store.merge import index_for, merge

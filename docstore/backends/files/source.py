@@ -13,9 +13,8 @@ from docstore.backends.files.formats import FORMATS, format_for, suffix_of
 from docstore.backends.files.names import files_named
 from docstore.backends.files.snapshots import Snapshot, snapshots_of
 from docstore.backends.files.stretches import in_bundles
-from docstore.backends.job_ids import Place
 from docstore.backends.open_databases import identity_of
-from docstore.backends.seams import Reading, Selection
+from docstore.backends.seams import Place, Reading, Selection
 from mapreduce.data.partitions import Partition, Stream
 from mapreduce.errors import BadInput, refusal, suggestion
 

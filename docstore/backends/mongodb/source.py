@@ -4,13 +4,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from docstore.backends.job_ids import Place
 from docstore.backends.mongodb.address import Address
 from docstore.backends.mongodb.dialects import MongoCollection, ask, dialect_of
 from docstore.backends.mongodb.failures import explained, retried
 from docstore.backends.mongodb.identity import Identity
 from docstore.backends.mongodb.ranges import id_ranges
-from docstore.backends.seams import EXAMPLES, Selection
+from docstore.backends.seams import EXAMPLES, Place, Selection
 from docstore.language.values import Doc
 from mapreduce.data.partitions import BATCH_BYTES, Partition, partition_bson
 from mapreduce.data.spool import Spool

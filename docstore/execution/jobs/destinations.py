@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from typing import NamedTuple, Self
 
-from docstore.backends.job_ids import JobId, Place
-from docstore.backends.seams import Commit, MergeRule, Reading, Selection, Target
+from docstore.backends.seams import Commit, JobId, MergeRule, Place, Reading, Selection, Target
 from docstore.execution.arguments import Spec
 from docstore.execution.pipelines.outputs import check_id, encode_result
 from mapreduce.data.partitions import Partition, partition_results

@@ -6,8 +6,7 @@ from typing import NamedTuple, Self
 
 from pymongo.collation import Collation
 
-from docstore.backends.job_ids import Place, Signature
-from docstore.backends.seams import Selection, Source
+from docstore.backends.seams import Place, Selection, Signature, Source
 from docstore.execution.arguments import Spec, mapping, outline, sort_specification
 from docstore.execution.surveys import Survey, survey_for
 from docstore.language.query import Query

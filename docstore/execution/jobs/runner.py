@@ -6,8 +6,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
-from docstore.backends.job_ids import JobId, Place
-from docstore.backends.seams import Commit, Moment, Source, refuse_emptying
+from docstore.backends.seams import Commit, JobId, Moment, Place, Source, refuse_emptying
 from docstore.execution.arguments import Spec, bypasses_validation
 from docstore.execution.jobs.destinations import AnyResults, Destination, StepResults, folded
 from docstore.execution.jobs.feeds import Feed, signature
