@@ -76,7 +76,7 @@ class _Shuffle:
 
     def map(
         self, partitions: Iterable[Partition], progress: Progress
-    ) -> tuple[list[Future[Done]], list[tasks.Summary]]:
+    ) -> tuple[list["Future[Done]"], list[tasks.Summary]]:
         progress.begin("map", total := total_size(partitions))
         target = min(_TASK_BYTES, (total or _SENT_BYTES) // (self._threads * _MAPS_PER_THREAD))
         maps, summaries = [], []
@@ -98,8 +98,8 @@ class _Shuffle:
         return maps, summaries
 
     def reduce(
-        self, maps: list[Future[Done]], cuts: Sequence[bytes], progress: Progress
-    ) -> list[Future[Done]]:
+        self, maps: list["Future[Done]"], cuts: Sequence[bytes], progress: Progress
+    ) -> list["Future[Done]"]:
         progress.begin("reduce", len(cuts) + 1)
         parts = []
         for number, bounds in enumerate(zip([b"", *cuts], [*cuts, None], strict=True)):
