@@ -58,3 +58,11 @@ def started(folder, workers):
 def cluster(tmp_path_factory):
     with started(tmp_path_factory.mktemp("cluster"), 2) as running:
         yield running
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Send the tests that use the cluster to one of xdist's workers, so that only one starts it."""
+    for item in items:
+        if "cluster" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("cluster"))

@@ -1,3 +1,4 @@
+import compileall
 import subprocess
 import sys
 import textwrap
@@ -6,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import docstore
+import mapreduce
 
 pytest_plugins = ["tests.commands", "tests.servers", "tests.clusters"]
 
@@ -23,6 +25,12 @@ WAYS_TO_RUN = {
     "one process": {"workers": 1},
     "workers and spills": {"workers": 2, "memory": 1},
 }
+
+
+def pytest_configure():
+    # Under PYTHONDONTWRITEBYTECODE, each process that a test starts would compile the source again.
+    for package in docstore, mapreduce:
+        compileall.compile_dir(package.__path__[0], quiet=1)
 
 
 @pytest.fixture

@@ -1,6 +1,8 @@
 import pytest
 
+import docstore
 from tests.conformance import CASES, holds, load, observe
+from tests.servers import empty_database
 
 MONGOMOCK_FAULTS = {
     "out merge: keys match by numeric value": "takes True for 1",
@@ -23,6 +25,24 @@ def cases(name, wanted=lambda case: True, marks=lambda case: []):
     return pytest.mark.parametrize(
         "case", [pytest.param(case, id=case["name"], marks=marks(case)) for case in chosen]
     )
+
+
+@pytest.fixture(scope="module")
+def shared_database(server_uri, client):
+    with empty_database(server_uri, client) as uri, docstore.connect(uri) as database:
+        yield database
+
+
+@pytest.fixture
+def server(shared_database, case):
+    """Creating a collection is slow, so one that the case will fill again is only emptied."""
+    for name in shared_database.list_collection_names():
+        collection = shared_database[name]
+        if case["collections"].get(name) and len(collection.index_information()) == 1:
+            collection.delete_many({})
+        else:
+            collection.drop()
+    return shared_database
 
 
 def check(db, case, **options):
