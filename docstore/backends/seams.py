@@ -59,7 +59,7 @@ class Moment(ExitStack):
         self._views: dict[object, object] = {}
 
     def shared(self, key: object, view: AbstractContextManager[T]) -> T:
-        """What `view` gives, unless one with the same key has been entered already."""
+        """Enter `view` and return its value, or return that of an earlier view with this key."""
         if key not in self._views:
             self._views[key] = self.enter_context(view)
         return cast(T, self._views[key])
@@ -86,17 +86,19 @@ class Selection:
     query: Query = field(default_factory=Query)
     sort: Mapping[str, Any] = field(default_factory=dict)
     limit: int | None = None
-    collation: Any = None
+    collation: object = None
     moment: Moment | None = None
-    """Reads that share one see an embedded database as it stood at the first of them."""
+    """Reads that share a moment see an embedded database as it stood at the first of them."""
     surveys: tuple[Observer, ...] = ()
-    """A source may show these its documents in passing, and must if it has no `batches`."""
+    """A source may show its documents to these observers, and must if it has no `batches`."""
     query_label: str = "the query"
     sort_label: str = "the sort"
-    """What an error calls each."""
+    """The two labels are how an error message refers to the query and to the sort."""
 
 
 class Source(Protocol):
+    """A collection that a job or a pipeline can read."""
+
     @property
     def name(self) -> str: ...
 
@@ -110,10 +112,10 @@ class Source(Protocol):
     def exists(self) -> bool: ...
 
     def read(self, selection: Selection, fields: Fields, settings: Settings) -> Reading:
-        """Exactly the selected documents. A bad selection is refused before any is read."""
+        """Give exactly the selected documents. Refuse a bad selection before reading any."""
 
     def examples(self) -> list[Document]:
-        """A few whole documents, to suggest names from."""
+        """Return a few whole documents, from which to suggest names for a misspelt field."""
 
 
 class Scannable(Protocol):
@@ -132,20 +134,20 @@ class Scannable(Protocol):
     def exists(self) -> bool: ...
 
     def snapshot(self, selection: Selection) -> Reading:
-        """The documents of one moment, for a job."""
+        """Give a job the documents as they stand at one moment."""
 
     def walk(self, selection: Selection) -> Iterable[Partition]:
-        """The documents for a cursor, with nothing held open between one partition and the next."""
+        """Give a cursor the documents, holding nothing open between one partition and the next."""
 
     def glimpse(self) -> Iterable[Partition]:
-        """The first documents at least, even if they have been read before."""
+        """Give at least the first documents, even if a one-shot iterator has been read already."""
 
 
 class MergeRule(NamedTuple):
     on: tuple[str, ...] = ("_id",)
-    """The fields by which a new document meets an old one."""
+    """The fields that must be equal for a new document to match an old one."""
     unmatched: str = "insert"
-    """Or discard, or fail."""
+    """What to do with a new document that matches no old one: insert, discard or fail."""
 
 
 @dataclass(frozen=True)
@@ -163,6 +165,8 @@ class Commit:
 
 
 class Target(Protocol):
+    """A collection or a folder that can take the results of a job or a pipeline."""
+
     @property
     def name(self) -> str: ...
 
@@ -175,7 +179,7 @@ class Target(Protocol):
     def is_empty(self) -> bool: ...
 
     def has_finished(self, job_id: JobId) -> bool:
-        """Refuses an id that another job has finished under."""
+        """Say whether this job has been committed here. Raise if another job used its id."""
 
     def write(self, blocks: Iterable[bytes], commit: Commit) -> None:
         """Store blocks of BSON documents."""
@@ -198,7 +202,7 @@ class Catalog(Protocol):
 
 
 def refuse_emptying(source: Source, target: Target) -> None:
-    """Call this before no results replace a target."""
+    """Raise if a job with no results is about to empty `target` because `source` is missing."""
     if not source.exists() and not target.is_empty():
         raise refusal(
             f"the source {source.name!r} is missing or used up, so this job would empty "

@@ -2,6 +2,7 @@
 
 
 def main() -> None:
+    # A worker imports this package to run a job file, and should not wait for typer.
     from docstore.cli.commands import app
 
     app(prog_name="docstore")

@@ -1,7 +1,8 @@
 """The commands and their flags. Each imports its work only when run, to keep `--help` quick."""
 
+from pkgutil import resolve_name
 from types import SimpleNamespace
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
@@ -18,7 +19,7 @@ app = typer.Typer(
 )
 
 
-def _text(help: str, metavar: str, *names: str) -> Any:
+def _text(help: str, metavar: str, *names: str) -> object:
     return Option(*names, help=help, metavar=metavar, show_default=False)
 
 
@@ -81,7 +82,7 @@ def import_(
     missing: Missing = None,
 ) -> None:
     """Load files into a collection, by default one named after each file."""
-    _run("import_command:import_files", locals())
+    _run("transfer_commands:import_files", locals())
 
 
 @app.command()
@@ -95,7 +96,7 @@ def export(
     format: Annotated[Text, _text("jsonl, json, csv or bson, if no name says.", "FORMAT")] = None,
 ) -> None:
     """Write a collection to a file, or as JSON Lines to standard output."""
-    _run("export_command:export", locals())
+    _run("transfer_commands:export", locals())
 
 
 @app.command()
@@ -140,7 +141,7 @@ def mapreduce(
     missing: Missing = None,
 ) -> None:
     """Run a job over files or a collection."""
-    _run("mapreduce_command:map_reduce", locals())
+    _run("job_commands:map_reduce", locals())
 
 
 @app.command()
@@ -170,7 +171,7 @@ def aggregate(
     missing: Missing = None,
 ) -> None:
     """Run a pipeline over files or a collection."""
-    _run("aggregate_command:aggregate", locals())
+    _run("job_commands:aggregate", locals())
 
 
 @app.command()
@@ -222,8 +223,7 @@ def shell(
     _run("shell:shell", locals())
 
 
-def _run(function: str, flags: dict[str, Any]) -> None:
-    from pkgutil import resolve_name
-
+def _run(function: str, flags: dict[str, object]) -> None:
+    """Import a command's "module:function", and call it with the flags."""
     with reported():
         resolve_name(f"docstore.cli.{function}")(SimpleNamespace(**flags))

@@ -2,15 +2,14 @@
 
 import math
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
-from typing import Any
 
 from bson import Decimal128
 from rich import box
 from rich.bar import Bar
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
@@ -25,7 +24,7 @@ _SHOWN_CHARACTERS = 500
 
 @contextmanager
 def showing(flags: Flags) -> Iterator[Callable[[Iterable[Doc]], None]]:
-    """A terminal gets a table. A pipe or a file gets the documents alone."""
+    """Give a function that shows results: as a table on a terminal, and otherwise as data."""
     is_for_a_person = flags.output is None and sys.stdout.isatty()
     with writing(flags.output) as write:
 
@@ -45,7 +44,7 @@ def showing(flags: Flags) -> Iterator[Callable[[Iterable[Doc]], None]]:
 def _table(documents: list[Doc], plot: bool) -> Table:
     rows = [dict(flattened(document)) for document in documents]
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, expand=plot)
-    columns = []
+    columns: list[Sequence[RenderableType]] = []
     for name in dict.fromkeys(name for row in rows for name in row):
         numbers = [_number(row.get(name)) for row in rows]
         is_numeric = any(number is not None for number in numbers)
@@ -61,19 +60,20 @@ def _table(documents: list[Doc], plot: bool) -> Table:
     return table
 
 
-def _text(value: Any) -> Text:
+def _text(value: object) -> Text:
     text = f"{value:.10g}" if isinstance(value, float) else text_of(value)
     cut = text[:_SHOWN_CHARACTERS] + "…" * (len(text) > _SHOWN_CHARACTERS)
-    return Text(harmless(cut))  # As Text, markup stays as it is.
+    return Text(harmless(cut))  # Rich would read markup in a str, but not in a Text.
 
 
-def _number(value: Any) -> float | None:
+def _number(value: object) -> float | None:
     if isinstance(value, Decimal128):
         value = float(value.to_decimal())
-    is_number = isinstance(value, int | float) and not isinstance(value, bool)
-    return float(value) if is_number and math.isfinite(value) else None
+    if isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value):
+        return float(value)
+    return None
 
 
-def _bars(numbers: list[float]) -> list[Any]:
+def _bars(numbers: list[float]) -> list[Bar]:
     low, high = min(0, *numbers), max(0, *numbers)
     return [Bar(high - low or 1, min(each, 0) - low, max(each, 0) - low) for each in numbers]

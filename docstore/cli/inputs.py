@@ -4,26 +4,36 @@ import re
 from contextlib import ExitStack
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
 
-from docstore import connect, scan
 from docstore.backends.files.names import files_named, listing, what_is_beside
 from docstore.backends.mongodb.address import is_uri
 from docstore.backends.mongodb.failures import explained
+from docstore.client import (
+    Collection,
+    Database,
+    ReadableCollection,
+    ServerCollection,
+    ServerDatabase,
+    connect,
+    scan,
+)
+from docstore.language.values import Doc
 from docstore.syntax import loose_json
 from mapreduce.errors import refusal
 
 Flags = SimpleNamespace
+Opened = Database | ServerDatabase
+"""What --db opens: a file, or a database on a server."""
 
 _READING = ("format", "encoding", "header_line", "footer_lines", "decimal", "date_order", "missing")
 _TYPED_COLUMN = re.compile(r"\s*(.+?)\s*[:=]\s*(\w+)\s*(?:,|$)")
 
 
-def given(flags: Flags, *names: str) -> dict[str, Any]:
+def given(flags: Flags, *names: str) -> Doc:
     return {name: value for name in names if (value := getattr(flags, name)) is not None}
 
 
-def parsed(flags: Flags, *names: str) -> dict[str, Any]:
+def parsed(flags: Flags, *names: str) -> Doc:
     """The flags that were given, each read as a document."""
     found = {}
     for name, text in given(flags, *names).items():
@@ -33,7 +43,7 @@ def parsed(flags: Flags, *names: str) -> dict[str, Any]:
     return found
 
 
-def read_options(flags: Flags) -> dict[str, Any]:
+def read_options(flags: Flags) -> Doc:
     options = given(flags, *_READING)
     if flags.delimiter is not None:
         options["delimiter"] = "\t" if flags.delimiter in ("tab", "\\t") else flags.delimiter
@@ -52,24 +62,26 @@ def refuse_overwriting(output: str | None, inputs: list[Path]) -> None:
         raise refusal(f"-o would overwrite {output}, which is also read; name another file")
 
 
-def existing_database(where: str) -> Any:
+def existing_database(where: str) -> Opened:
     if not is_uri(where) and not Path(where).expanduser().is_file():
         raise refusal(f"there is no database {where}; {what_is_beside(Path(where))}")
     return connect(where)
 
 
-def existing_collection(database: Any, name: str | None) -> Any:
+def existing_collection(database: Opened, name: str | None) -> Collection | ServerCollection:
     with explained():
         names = database.list_collection_names()
-    if name not in names:
+    if name is None or name not in names:
         users = (each for each in names if not each.startswith("docstore."))
         cause = "name a collection with -c" if name is None else f"there is no collection {name!r}"
         raise refusal(f"{cause}; {database.name} has {listing(users)}")
     return database[name]
 
 
-def source_of(flags: Flags, closing: ExitStack) -> tuple[Any, Any]:
-    """The collection to read, from files or from --db; and that database, or None."""
+def source_of(
+    flags: Flags, closing: ExitStack
+) -> tuple[ReadableCollection | ServerCollection, Opened | None]:
+    """Open the collection to read, from files or from --db, and the database if one is named."""
     if flags.files:
         if flags.collection:
             raise refusal("give files or -c, not both; to store the results, use --out")
@@ -80,5 +92,5 @@ def source_of(flags: Flags, closing: ExitStack) -> tuple[Any, Any]:
         raise refusal("name the input: some files, or --db DB -c NAME")
     if options := read_options(flags):
         raise refusal(f"--{next(iter(options)).replace('_', '-')} applies to files only")
-    database = closing.enter_context(existing_database(flags.db))
+    closing.enter_context(database := existing_database(flags.db))
     return existing_collection(database, flags.collection), database

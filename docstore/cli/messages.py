@@ -9,12 +9,12 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-# Control codes, the marks that reorder text, and halves of characters.
+# Control codes, the marks that change the direction of text, and lone surrogates.
 _HARMFUL = re.compile("[\0-\b\v-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def harmless(text: str) -> str:
-    """Spell out what a terminal would obey. Within a JSON string this changes no meaning."""
+    """Escape the characters that a terminal would obey. A JSON string keeps its meaning."""
     return _HARMFUL.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
@@ -32,7 +32,8 @@ def counted(number: int, noun: str) -> str:
 
 
 def describe(error: BaseException) -> str:
-    """The cause, after the user's own frames if their code was running."""
+    """Give an error's cause, and then the user's own frames if their code was running."""
+    # These are imported only now, because `docstore --help` should not wait for PyMongo.
     from bson.errors import BSONError
     from pymongo.errors import PyMongoError
 
@@ -52,13 +53,14 @@ def describe(error: BaseException) -> str:
 
 @contextmanager
 def reported() -> Iterator[None]:
+    """Turn a command's warnings and errors into messages, and into its exit status."""
     warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # So that we tidy up.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Exiting cleans up.
     try:
         yield
         sys.stdout.flush()
     except BrokenPipeError:
-        # Python flushes once more as it leaves, and would complain.
+        # Python flushes standard output again as it exits, and would report the broken pipe.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)

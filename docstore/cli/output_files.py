@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from datetime import datetime
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from bson import Decimal128, ObjectId
 
@@ -62,7 +62,7 @@ def _csv_line(cells: Iterable[str]) -> bytes:
     return line.getvalue().encode()
 
 
-def flattened(document: Doc, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flattened(document: Doc, prefix: str = "") -> Iterator[tuple[str, object]]:
     for name, value in document.items():
         if isinstance(value, dict) and value:
             yield from flattened(value, f"{prefix}{name}.")
@@ -70,16 +70,16 @@ def flattened(document: Doc, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield f"{prefix}{name}", value
 
 
-def text_of(value: Any) -> str:
+def text_of(value: object) -> str:
     if isinstance(value, datetime):
         return value.isoformat(" ")
     is_plain = isinstance(value, str | ObjectId | Decimal128)
     return str(value) if is_plain else extended_json.dumps(value)
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     if isinstance(value, str) and _FORMULA.match(value):
-        return f"'{value}"  # A spreadsheet then shows it, rather than run it.
+        return f"'{value}"  # The quote stops a spreadsheet from running the text as a formula.
     return "" if value is None else text_of(value)
 
 

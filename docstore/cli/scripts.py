@@ -3,36 +3,38 @@
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from pymongo.errors import OperationFailure
 
-from docstore import connect, counter, emit, scan
 from docstore.backends.files.databases import checked
-from docstore.cli.inputs import Flags
+from docstore.cli.inputs import Flags, Opened
 from docstore.cli.messages import harmless
 from docstore.cli.spellings import spelt
+from docstore.client import connect, counter, emit, scan
+from docstore.client.options import FileOptions
+from docstore.language.values import Doc
 from docstore.syntax import extended_json
 from docstore.syntax.loose_json import CONSTANTS, CONSTRUCTORS
 from mapreduce.errors import refusal
 
 
-def shown(value: Any, indent: int | None = None) -> str:
+def shown(value: object, indent: int | None = None) -> str:
     try:
         return harmless(extended_json.dumps(value, indent=indent))
     except OperationFailure:
         return harmless(repr(value))
 
 
-def printjson(value: Any) -> None:
+def printjson(value: object) -> None:
     print(shown(list(value) if isinstance(value, Iterator) else value, indent=2))
 
 
-def _scan(*sources: Any, **options: Any) -> Any:
+def _scan(*sources: Any, **options: Unpack[FileOptions]) -> object:
     return spelt(scan(*sources, **options))
 
 
-def shell_names(database: Any, module: str) -> dict[str, Any]:
+def shell_names(database: Opened, module: str) -> Doc:
     ours = {
         "db": spelt(database),
         "emit": emit,
@@ -43,7 +45,7 @@ def shell_names(database: Any, module: str) -> dict[str, Any]:
     return {"__name__": module, **CONSTANTS, **CONSTRUCTORS, **ours}
 
 
-def executed(name: str, database: Any, module: str) -> dict[str, Any]:
+def executed(name: str, database: Opened, module: str) -> Doc:
     """Run a Python file, and return its globals."""
     path = Path(name).absolute()
     if path.suffix != ".py":

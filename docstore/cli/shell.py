@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
-from docstore import connect
 from docstore.cli.inputs import Flags
 from docstore.cli.messages import describe, say
 from docstore.cli.scripts import shell_names, shown
 from docstore.cli.spellings import SpeltCursor
+from docstore.client import connect
+from docstore.language.values import Doc
 
 _PAGE = 20
 _HISTORY_LINES = 1000
@@ -33,7 +33,7 @@ def shell(flags: Flags) -> None:
             _Console(names).interact(f"db is {kept}. Tab completes; Ctrl-D leaves.", "")
 
 
-def _evaluate(source: str, names: dict[str, Any], every: bool) -> None:
+def _evaluate(source: str, names: Doc, every: bool) -> None:
     """Run some code, and print the value of its last line or of every one, a cursor in full."""
     statements = ast.parse(source, "<eval>").body
     for statement in statements:
@@ -45,7 +45,7 @@ def _evaluate(source: str, names: dict[str, Any], every: bool) -> None:
             exec(compile(ast.Module([statement], []), "<eval>", "exec"), names)
 
 
-def _page(value: Any, names: dict[str, Any]) -> None:
+def _page(value: object, names: Doc) -> None:
     if not isinstance(value, SpeltCursor):
         _print(value)
     elif sum(map(_print, islice(value, _PAGE))) == _PAGE:
@@ -55,7 +55,7 @@ def _page(value: Any, names: dict[str, Any]) -> None:
         vars(builtins)["_"] = value
 
 
-def _print(value: Any) -> bool:
+def _print(value: object) -> bool:
     if value is None:
         return False
     print(shown(value))
@@ -68,7 +68,7 @@ class _Console(code.InteractiveConsole):
 
 
 @contextmanager
-def _line_editing(names: dict[str, Any]) -> Iterator[None]:
+def _line_editing(names: Doc) -> Iterator[None]:
     if sys.platform == "win32":  # Its console edits lines by itself.
         yield
         return

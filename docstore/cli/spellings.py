@@ -6,18 +6,38 @@ from collections.abc import Callable, Iterator
 from functools import wraps
 from typing import Any
 
+import pymongo.collection
+import pymongo.command_cursor
+import pymongo.cursor
+import pymongo.database
+from pymongo.results import (
+    BulkWriteResult,
+    DeleteResult,
+    InsertManyResult,
+    InsertOneResult,
+    UpdateResult,
+)
+
 from docstore.backends.files.names import listing
-from docstore.client.collection import BaseCollection, ours
+from docstore.client import CommandCursor, Cursor
+from docstore.client.collection import BaseCollection, BaseDatabase, ours
 from mapreduce.errors.tracebacks import warn_caller
 from mapreduce.native import Document
 
-# The few that are not a method's own name in camel case.
+# The shell's few names that are not just a method's own name in camel case.
 _ALIASES = {
     "toArray": "to_list",
     "getCollectionNames": "list_collection_names",
     "getIndexes": "list_indexes",
 }
-_SHELL_OBJECT = re.compile(r"Database|Collection|Cursor|Step|Result$")
+_CURSORS = (Cursor, CommandCursor, pymongo.cursor.Cursor, pymongo.command_cursor.CommandCursor)
+_SHELL_OBJECTS = (
+    BaseDatabase,
+    BaseCollection,
+    pymongo.database.Database,
+    pymongo.collection.Collection,
+    BulkWriteResult | DeleteResult | InsertManyResult | InsertOneResult | UpdateResult,
+)
 _READS = re.compile("find|find_one|count_documents|distinct|aggregate|(inline_)?map_reduce")
 _DOCUMENT_PARAMETERS = {"filter", "projection", "options", "key_or_list", "value", "out"}
 
@@ -30,27 +50,24 @@ def camel_case(name: str) -> str:
     return re.sub("(?<=.)_(.)", lambda letter: letter[1].upper(), name)
 
 
-def spelt(value: Any) -> Any:
+def spelt(value: object) -> object:
     """Wrap databases, collections, cursors and results, and give documents their attributes."""
     if type(value) is dict:
         return Document({name: spelt(item) for name, item in value.items()})
     if type(value) is list:
         return list(map(spelt, value))
-    kind = type(value)
-    if kind.__module__.startswith(("docstore.", "pymongo.")) and _SHELL_OBJECT.search(
-        kind.__name__
-    ):
-        return SpeltCursor(value) if hasattr(kind, "__next__") else Spelt(value)
-    return value
+    if isinstance(value, _CURSORS):
+        return SpeltCursor(value)
+    return Spelt(value) if isinstance(value, _SHELL_OBJECTS) else value
 
 
 def _members(value: object) -> set[str]:
-    """An adapter's `__class__` is that of the PyMongo object behind it."""
+    """List the members, and for an adapter also those of the PyMongo class behind it."""
     return {*dir(type(value)), *dir(value.__class__)}
 
 
 def _warn_if_absent(collection: BaseCollection) -> None:
-    """No error, since a script may well ask whether it has stored anything yet."""
+    """Only warn, since a script may read a collection to see whether it has been filled yet."""
     if (database := collection.database) is not None and not collection._source.exists():
         there = listing(database.list_collection_names())
         message = f"there is no collection {collection.name!r}; {database.name} has {there}"
@@ -58,10 +75,12 @@ def _warn_if_absent(collection: BaseCollection) -> None:
 
 
 class Spelt:
+    """Wraps an object so that its methods also answer to their camel-case names."""
+
     def __init__(self, wrapped: Any) -> None:
         self.__wrapped__ = wrapped
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         own = self.__wrapped__
         # A database takes any other name for a collection's, so only real members are respelt.
         members = _members(own)
@@ -74,11 +93,11 @@ class Spelt:
         call = _with_options_last(found) if name == camel_case(name) else found
         return wraps(found)(lambda *args, **kwargs: spelt(call(*args, **kwargs)))
 
-    def __getitem__(self, name: Any) -> Any:
+    def __getitem__(self, name: object) -> object:
         return spelt(self.__wrapped__[name])
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.__wrapped__(*args, **kwargs)  # It explains the misspelt method.
+    def __call__(self, *args: object, **kwargs: object) -> object:
+        return self.__wrapped__(*args, **kwargs)  # The collection explains the misspelt method.
 
     def __dir__(self) -> list[str]:
         own = self.__wrapped__
@@ -86,7 +105,7 @@ class Spelt:
         return names + (own.list_collection_names() if "listCollectionNames" in names else [])
 
     def __eq__(self, other: object) -> bool:
-        return bool(self.__wrapped__ == getattr(other, "__wrapped__", other))
+        return bool(self.__wrapped__ == (other.__wrapped__ if isinstance(other, Spelt) else other))
 
     def __repr__(self) -> str:
         return repr(self.__wrapped__)
@@ -100,13 +119,13 @@ def _unwrapped(value: Spelt) -> object:
 
 
 class SpeltCursor(Spelt):
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[object]:
         return self
 
-    def __next__(self) -> Any:
+    def __next__(self) -> object:
         return spelt(next(self.__wrapped__))
 
-    def forEach(self, function: Callable[[Any], object]) -> None:
+    def forEach(self, function: Callable[[object], object]) -> None:
         for document in self:
             function(document)
 
@@ -114,22 +133,21 @@ class SpeltCursor(Spelt):
         return self
 
 
-def _with_options_last(method: Callable[..., Any]) -> Callable[..., Any]:
+def _with_options_last(method: Callable[..., object]) -> Callable[..., object]:
     """The shell passes options as a last document, and lets an empty filter be left out."""
     parameters = inspect.signature(method).parameters
     positional = [each for each in parameters.values() if each.kind is each.POSITIONAL_OR_KEYWORD]
     required = [each.name for each in positional if each.default is each.empty]
 
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def call(*args: object, **kwargs: object) -> object:
         if not args and required == ["filter"] and "filter" not in kwargs:
             args = ({},)
         meets = positional[len(args) - 1].name if 0 < len(args) <= len(positional) else None
         is_extra = len(args) > len(required) and meets not in _DOCUMENT_PARAMETERS
-        if "args" in parameters:  # find_one, which passes its projection on.
+        if "args" in parameters:  # PyMongo's find_one takes its projection in *args.
             is_extra = len(args) > 2
-        if is_extra and isinstance(args[-1], dict):
-            *rest, options = args
-            args = tuple(rest)
+        if is_extra and isinstance(options := args[-1], dict):
+            args = args[:-1]
             kwargs |= {
                 snake_case(name) if snake_case(name) in parameters else name: value
                 for name, value in options.items()

@@ -1,29 +1,42 @@
-"""`docstore import`."""
+"""`docstore import` and `docstore export`."""
 
 import pickle
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Generator, Iterator
+from contextlib import closing, suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from bson.errors import BSONError
-from pymongo.errors import BulkWriteError, WriteError
+from pymongo.cursor import Cursor
+from pymongo.errors import BulkWriteError, DuplicateKeyError, WriteError
 
-from docstore import Database, ReadableCollection, connect
 from docstore.backends.files.contents import ReadOptions
 from docstore.backends.files.names import files_named
 from docstore.backends.files.snapshots import snapshots_of
 from docstore.backends.files.source import FixedFiles
+from docstore.backends.mongodb.address import is_uri
+from docstore.backends.mongodb.dialects import EXACT
 from docstore.backends.mongodb.failures import explained
 from docstore.backends.seams import Selection
-from docstore.cli.inputs import Flags, read_options
+from docstore.cli.inputs import (
+    Flags,
+    existing_collection,
+    existing_database,
+    parsed,
+    read_options,
+    refuse_overwriting,
+)
 from docstore.cli.messages import counted, say
+from docstore.cli.output_files import writing
+from docstore.client import Database, ServerCollection, ServerDatabase, connect
+from docstore.execution.scans import LocalSource
 from docstore.execution.writes.changes import insert, new_document
+from docstore.language.query import Query
+from docstore.language.values import Doc
 from mapreduce.data.partitions import Batch
 from mapreduce.data.spool import Spool
-from mapreduce.errors import BadInput, codes, refusal
+from mapreduce.errors import BadInput, refusal
 from mapreduce.executors.settings import Settings
 from mapreduce.native import plain
 
@@ -33,10 +46,12 @@ def import_files(flags: Flags) -> None:
     for snapshot in snapshots_of(files_named(flags.files), Path.cwd()):
         files[flags.collection or _name_of(snapshot.path)].append(snapshot)
     options = ReadOptions(**read_options(flags))
-    scans = {name: ReadableCollection(FixedFiles(own, options)) for name, own in files.items()}
+    scans = {name: LocalSource(FixedFiles(own, options)) for name, own in files.items()}
     with connect(flags.db) as database:
-        load = _into_file if isinstance(database, Database) else _into_server
-        counts = load(database, scans, flags.drop)
+        if isinstance(database, Database):
+            counts = _into_file(database, scans, flags.drop)
+        else:
+            counts = _into_server(database, scans, flags.drop)
     for name, count in counts.items():
         say(f"imported {counted(count, 'document')} into {name}")
 
@@ -45,16 +60,14 @@ def _name_of(path: Path) -> str:
     return Path(path.stem if path.suffix.lower() == ".gz" else path.name).stem
 
 
-def _batches(files: ReadableCollection) -> Iterator[Batch]:
-    with files._source.read(Selection(), None, Settings()) as partitions:
+def _batches(files: LocalSource) -> Iterator[Batch]:
+    with files.read(Selection(), None, Settings()) as partitions:
         for partition in partitions:
             yield from partition.batches(None)
 
 
-def _into_file(
-    database: Database, scans: dict[str, ReadableCollection], drop: bool
-) -> dict[str, int]:
-    """One transaction takes it all."""
+def _into_file(database: Database, scans: dict[str, LocalSource], drop: bool) -> dict[str, int]:
+    """Import all of the files in one transaction."""
     counts = dict.fromkeys(scans, 0)
     with database.transaction():
         for name, files in scans.items():
@@ -73,16 +86,14 @@ def _into_file(
 
 def _refused(batch: Batch, index: int, error: Exception) -> BadInput:
     cause = str(error).partition(", full error")[0]
-    mend = (
-        "; --drop replaces the collection"
-        if getattr(error, "code", 0) == codes.DUPLICATE_KEY
-        else ""
-    )
+    mend = "; --drop replaces the collection" if isinstance(error, DuplicateKeyError) else ""
     return BadInput(str(batch.origin(index)), f"{cause}. Nothing was imported{mend}")
 
 
-def _into_server(database: Any, scans: dict[str, ReadableCollection], drop: bool) -> dict[str, int]:
-    """A server has no transaction that large, so it gets nothing until every file has been read."""
+def _into_server(
+    database: ServerDatabase, scans: dict[str, LocalSource], drop: bool
+) -> dict[str, int]:
+    """Read every file before the first write, since a server cannot undo so large an import."""
     spools = {
         name: Spool(pickle.dumps(plain(batch.documents)) for batch in _batches(files))
         for name, files in scans.items()
@@ -106,9 +117,27 @@ def _into_server(database: Any, scans: dict[str, ReadableCollection], drop: bool
     return counts
 
 
-def _place(files: ReadableCollection, number: int) -> str:
+def _place(files: LocalSource, number: int) -> str:
     places = ((batch, at) for batch in _batches(files) for at in range(len(batch.documents)))
-    with suppress(BadInput):  # The file has changed since.
+    with suppress(BadInput):  # The file may have changed since it was read.
         for batch, index in islice(places, number, None):
             return str(batch.origin(index))
     return f"document {number + 1:,}"
+
+
+def export(flags: Flags) -> None:
+    options = parsed(flags, "query", "sort")
+    with existing_database(flags.db) as database:
+        refuse_overwriting(flags.output, [] if is_uri(flags.db) else [Path(flags.db).expanduser()])
+        collection = existing_collection(database, flags.collection)
+        query, sort = options.get("query", {}), options.get("sort", {})
+        limit = abs(flags.limit or 0)
+        documents: Cursor[Doc] | Generator[Doc]
+        if isinstance(collection, ServerCollection):
+            exact = collection.with_options(EXACT)
+            documents = exact.find(query, sort=list(sort.items()) or None, limit=limit)
+        else:
+            selection = Selection(Query(query), sort, limit or None)
+            documents = collection._source.at_one_moment(selection, None)
+        with closing(documents), writing(flags.output, flags.format, exact=True) as write:
+            write(map(plain, documents))

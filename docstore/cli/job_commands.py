@@ -1,18 +1,21 @@
-"""`docstore mapreduce`."""
+"""`docstore mapreduce` and `docstore aggregate`."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
 
-from docstore import connect
 from docstore.backends.files.databases import checked
+from docstore.backends.mongodb.failures import explained
 from docstore.cli.display import showing
-from docstore.cli.inputs import Flags, given, parsed, source_of
+from docstore.cli.inputs import Flags, Opened, existing_database, given, parsed, source_of
 from docstore.cli.messages import counted, say, say_counters
 from docstore.cli.scripts import executed
+from docstore.client import ReadableCollection, connect
+from docstore.language.values import Doc
+from docstore.syntax import loose_json
 from mapreduce.errors import refusal
 from mapreduce.executors.settings import SETTINGS
 from mapreduce.functions.javascript.scripts import functions_in
@@ -35,7 +38,7 @@ def map_reduce(flags: Flags) -> None:
                 closing.enter_context(connect()) if database is None else database,
             )
             functions = _functions(flags, names)
-            if flags.out_folder and "partitioner" in names:
+            if out and flags.out_folder and "partitioner" in names:
                 out["partitioner"] = names["partitioner"]
             response = source.map_reduce(out=out, full_response=True, **functions, **options)
         if out is None:
@@ -45,13 +48,13 @@ def map_reduce(flags: Flags) -> None:
         say_counters(response["counters"])
 
 
-def _definitions(name: str, scope: dict[str, Any], database: Any) -> dict[str, Any]:
+def _definitions(name: str, scope: Doc, database: Opened) -> Doc:
     if not name.endswith(".js"):
         return executed(name, database, "__job__")
     return functions_in(checked(Path(name)).read_text("utf-8-sig"), scope)
 
 
-def _functions(flags: Flags, names: dict[str, Any]) -> dict[str, Any]:
+def _functions(flags: Flags, names: Doc) -> Doc:
     for name, mend in (_REQUIRED_IN_JS if flags.job.endswith(".js") else _REQUIRED).items():
         if name not in names:
             raise refusal(f"{flags.job} defines no {name}; add {mend}")
@@ -61,7 +64,7 @@ def _functions(flags: Flags, names: dict[str, Any]) -> dict[str, Any]:
     return {"combine": flags.combine} | found
 
 
-def _out(flags: Flags, database: Any, closing: ExitStack) -> Any:
+def _out(flags: Flags, database: Opened | None, closing: ExitStack) -> Doc | None:
     if flags.out_folder:
         if flags.out or flags.mode or flags.out_db or flags.output or flags.plot:
             raise refusal("--out-folder takes the results; leave out the other flags for output")
@@ -95,7 +98,7 @@ def _prints_kept_apart() -> Iterator[None]:
         os.close(results)
 
 
-def _summary(response: dict[str, Any]) -> str:
+def _summary(response: Doc) -> str:
     counts = response["counts"]
     steps = (
         counted(counts["input"], "document"),
@@ -104,3 +107,21 @@ def _summary(response: dict[str, Any]) -> str:
     )
     stored = f" into {response['result']}" if "result" in response else ""
     return f"{', '.join(steps)}{stored} in {response['timeMillis'] / 1000:.2f} s"
+
+
+def aggregate(flags: Flags) -> None:
+    is_text = flags.pipeline.lstrip().startswith(("[", "{"))
+    text = flags.pipeline if is_text else checked(Path(flags.pipeline)).read_text("utf-8-sig")
+    stages = loose_json.loads(text, "the pipeline")
+    options = given(flags, *SETTINGS)
+    with ExitStack() as closing, explained():
+        if flags.db and not re.search(r"\$out|\$merge\b", text):
+            existing_database(flags.db).close()
+        source, database = source_of(flags, closing)
+        if isinstance(source, ReadableCollection):
+            options["db"] = database
+        elif options:
+            raise refusal(f"a server runs its own pipelines; leave out --{next(iter(options))}")
+        show = closing.enter_context(showing(flags))
+        pipeline = stages if isinstance(stages, list) else [stages]
+        show(source.aggregate(pipeline, **parsed(flags, "let"), **options))
