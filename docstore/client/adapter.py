@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import wraps
 from importlib import import_module
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, Unpack
 
 from pymongo.client_session import ClientSession
 from pymongo.collection import Collection
@@ -17,11 +17,12 @@ from docstore.backends.mongodb.target import ServerTarget
 from docstore.client.collection import (
     BaseCollection,
     BaseDatabase,
-    Collections,
+    DatabaseCatalog,
     is_map_reduce,
     map_reduce_command,
     ours,
 )
+from docstore.client.options import JobOptions, checked
 from docstore.execution.arguments import Spec
 from docstore.execution.pipelines.server_pipelines import aggregate_on_server
 from docstore.language.values import Doc
@@ -162,7 +163,9 @@ class ServerCollection(_Adapter, BaseCollection, _PyMongoCollection):
         [{'orders': 3}]
         """
         if session is None and not more:  # A session may see documents that the check cannot.
-            return aggregate_on_server(self._source, Collections(self.database), pipeline, options)
+            return aggregate_on_server(
+                self._source, DatabaseCatalog(self.database), pipeline, options
+            )
         return self._adapted.aggregate(pipeline, session, *more, **options)
 
     def __repr__(self) -> str:
@@ -183,29 +186,41 @@ def install() -> None:
         kind.map_reduce, kind.inline_map_reduce = map_reduce, inline_map_reduce
 
 
-def map_reduce(
+@checked
+def map_reduce(  # type: ignore[misc]  # JobOptions lists session too.
     self: Collection[Doc],
     map: Map,
     reduce: Reduce | None,
     out: object,
     full_response: bool = False,
     session: None = None,
-    **options: Any,
+    **options: Unpack[JobOptions],
 ) -> object:
-    """PyMongo 3's method, which takes the options of `docstore.Collection.map_reduce`."""
+    """Run a job as PyMongo 3 did, with the options of `docstore.Collection.map_reduce`.
+
+    >>> docstore.install()
+    >>> client.shop.orders.map_reduce(by_sku, add_up, "totals").find_one("tea")
+    {'_id': 'tea', 'value': 10}
+    """
     own = ServerCollection(self)
     result = own.map_reduce(map, reduce, out, full_response, session=session, **options)
     return result._adapted if isinstance(result, ServerCollection) else result
 
 
-def inline_map_reduce(
+@checked
+def inline_map_reduce(  # type: ignore[misc]  # JobOptions lists session too.
     self: Collection[Doc],
     map: Map,
     reduce: Reduce | None,
     full_response: bool = False,
     session: None = None,
-    **options: Any,
+    **options: Unpack[JobOptions],
 ) -> object:
-    """PyMongo 3's method, which takes the options of `docstore.Collection.map_reduce`."""
+    """Run a job as PyMongo 3 did, and return its results or the whole response.
+
+    >>> docstore.install()
+    >>> client.shop.orders.inline_map_reduce(by_sku, add_up, query={"status": "B"})
+    [{'_id': 'tea', 'value': 9}]
+    """
     own = ServerCollection(self)
     return own.inline_map_reduce(map, reduce, full_response, session=session, **options)

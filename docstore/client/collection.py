@@ -69,7 +69,7 @@ class BaseDatabase:
 
 
 @dataclass(frozen=True)
-class Collections:
+class DatabaseCatalog:
     """A database, as the `Catalog` in which a pipeline looks up names."""
 
     database: BaseDatabase
@@ -87,8 +87,8 @@ class Collections:
     def target(self, name: str) -> Target:
         return self.database[name]._target()
 
-    def sibling(self, name: str) -> "Collections":
-        return Collections(self.database.get_sibling_db(name))
+    def sibling(self, name: str) -> "DatabaseCatalog":
+        return DatabaseCatalog(self.database.get_sibling_db(name))
 
 
 class BaseCollection:
@@ -262,7 +262,7 @@ class ReadableCollection(BaseCollection):
         >>> db.orders.find_one(3)
         {'_id': 3, 'status': 'B', 'items': [{'sku': 'tea', 'qty': 9}]}
         """
-        if filter is not None and not isinstance(filter, (dict, Mapping)):  # A dict tests faster.
+        if type(filter) is not dict and not isinstance(filter, Mapping | None):
             filter = {"_id": filter}
         is_plain = projection is None and not (skip or limit or sort or let)
         if is_plain and (found := queries.look_up(self._source, filter)) is not None:
@@ -309,7 +309,7 @@ class ReadableCollection(BaseCollection):
         database = self.database if db is None else ours(db)
         if not isinstance(database, BaseDatabase | None):
             raise refusal(f"db must be a database, not {brief(db)}")
-        catalog = None if database is None else Collections(database)
+        catalog = None if database is None else DatabaseCatalog(database)
         return CommandCursor(aggregate(self._source, pipeline, catalog, let, options))
 
 

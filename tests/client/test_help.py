@@ -14,6 +14,7 @@ from pymongo.errors import OperationFailure
 
 import docstore
 import mapreduce
+from docstore.client import adapter
 from tests.support import by_key, total
 
 ROOT = Path(__file__).parents[2]
@@ -22,6 +23,8 @@ ROOT = Path(__file__).parents[2]
 def public_routines():
     """Each public function, method and property once, however many classes inherit it."""
     found = {mapreduce.map_reduce: "mapreduce.map_reduce"}
+    for installed in adapter.map_reduce, adapter.inline_map_reduce:
+        found[installed] = f"pymongo.{installed.__name__}"
     for name in docstore.__all__:
         value = getattr(docstore, name)
         if not inspect.isclass(value):
