@@ -10,6 +10,8 @@ from distributed import Client
 
 from tests.servers import free_port
 
+USES_THE_CLUSTER = pytest.mark.xdist_group("cluster")
+
 
 class Cluster:
     def __init__(self, folder):
@@ -65,4 +67,4 @@ def pytest_collection_modifyitems(items):
     """Send the tests that use the cluster to one of xdist's workers, so that only one starts it."""
     for item in items:
         if "cluster" in item.fixturenames:
-            item.add_marker(pytest.mark.xdist_group("cluster"))
+            item.add_marker(USES_THE_CLUSTER)

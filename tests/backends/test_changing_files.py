@@ -20,6 +20,7 @@ import pytest
 import docstore
 from docstore import BadInput, emit
 from docstore.backends.files.snapshots import snapshots_of
+from tests.clusters import USES_THE_CLUSTER
 from tests.support import as_dict, first, listed, output_of
 
 ROWS = 3000
@@ -127,7 +128,9 @@ def test_a_cursor_gives_the_old_file_or_fails(tmp_path, name, change):
     assert seen == words("old", max(1, len(seen)))
 
 
-@pytest.mark.parametrize("where", ["here", "workers", "cluster"])
+@pytest.mark.parametrize(
+    "where", ["here", "workers", pytest.param("cluster", marks=USES_THE_CLUSTER)]
+)
 def test_a_job_fails_on_a_large_file_with_one_byte_changed(tmp_path, where, request):
     path = written(tmp_path / "a.log", [each + " " * 4000 for each in words("old")])
     options = {"workers": 1 if where == "here" else 2}

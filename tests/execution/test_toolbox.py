@@ -11,6 +11,7 @@ from pymongo.errors import OperationFailure
 
 import docstore
 from docstore import JobError, counter, emit
+from tests.clusters import USES_THE_CLUSTER
 from tests.support import as_dict, by_key, listed, numbers, total
 
 ROOT = Path(__file__).parents[2]
@@ -97,7 +98,14 @@ def streaming(folder, *arguments):
     return subprocess.run([*command, *arguments], capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("more", [[], ["-combiner", REDUCER, "--workers", "2"], ["cluster"]])
+@pytest.mark.parametrize(
+    "more",
+    [
+        [],
+        ["-combiner", REDUCER, "--workers", "2"],
+        pytest.param(["cluster"], marks=USES_THE_CLUSTER),
+    ],
+)
 def test_streaming_gives_what_a_pipe_gives(tmp_path, more, request):
     piped = f"cat {shlex.quote(STORY)} | {MAPPER} | LC_ALL=C sort | {REDUCER}"
     expected = subprocess.check_output(piped, shell=True, text=True)
