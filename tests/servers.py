@@ -17,6 +17,8 @@ import docstore
 from tests.support import eventually
 
 MONGOD = Path(__file__).parent.parent / "scripts" / "mongod"
+# The test that first wants a server may have changed HOME or TMPDIR, which the script reads.
+ENVIRONMENT = dict(os.environ)
 
 
 def unavailable(reason):
@@ -33,14 +35,17 @@ def free_port():
 def started(*options):
     port = str(free_port())
     start = subprocess.run(
-        [MONGOD, "start", port, "--noscripting", *options], capture_output=True, text=True
+        [MONGOD, "start", port, "--noscripting", *options],
+        capture_output=True,
+        text=True,
+        env=ENVIRONMENT,
     )
     if start.returncode:
         unavailable(f"set MONGODB_URI, or install micromamba to start one: {start.stderr[-200:]}")
     try:
         yield start.stdout.strip()
     finally:
-        subprocess.run([MONGOD, "stop", port], check=True)
+        subprocess.run([MONGOD, "stop", port], check=True, env=ENVIRONMENT)
 
 
 def await_primary(client):
