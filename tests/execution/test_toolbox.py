@@ -138,6 +138,6 @@ def test_a_streaming_command_that_fails_leaves_no_folder(tmp_path, reducer, mess
 def test_streaming_takes_a_tutorials_command_line_and_a_file_from_windows(tmp_path):
     (tmp_path / "a.txt").write_bytes(b"\xef\xbb\xbfUK\r\nUK")
     (script := tmp_path / "same.sh").write_text("#!/bin/sh\nexec cat")
-    given = ["-D", "mapreduce.job.steps.reduces=0", "-input", tmp_path / "a.txt", "-file", script]
+    given = ["-D", "mapreduce.job.reduces=0", "-input", tmp_path / "a.txt", "-file", script]
     streaming(tmp_path / "out", *given, "-mapper", script)
     assert (tmp_path / "out/part-m-00000").read_bytes() == Path(STORY).read_bytes() + b"UK\nUK\n"
