@@ -136,7 +136,7 @@ def test_an_index_keeps_a_jobs_order_and_its_partitions(collection, how):
     collection.insert_many({"_id": n, "v": n * 7919 % 5000} for n in range(5000))
 
     def job():
-        options = {"query": {"v": {"$lt": 150}}, "combine": True, **how}
+        options = {"query": {"v": {"$lt": 150}}, "combine": listed, **how}
         return collection.map_reduce(lambda this: emit(0, this._id), listed, **options)
 
     scanned = job()
