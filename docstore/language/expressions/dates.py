@@ -132,11 +132,16 @@ def _add(
     return shifted(start_date, checked_unit(unit), sign * amount, timezone)
 
 
-def _first_of_bins(unit: str, start_of_week: str) -> datetime:
-    if unit != "week":
+def _first_of_bins(name: str, unit: str, start_of_week: object) -> datetime | None:
+    """Only weeks depend on `startOfWeek`, so for other units it may be null, or anything else."""
+    if checked_unit(unit) != "week":
         return _BINS_START
-    for number, name in enumerate(_WEEKDAYS):
-        if start_of_week.lower() in (name, name[:3]):
+    if is_null(start_of_week):
+        return None
+    if not isinstance(start_of_week, str):
+        raise mismatch(name, "a string", start_of_week, 4)
+    for number, day in enumerate(_WEEKDAYS):
+        if start_of_week.lower() in (day, day[:3]):
             return _BINS_START + timedelta((number - _BINS_START.weekday()) % 7)
     raise refusal(f"startOfWeek needs a day's name, not {start_of_week!r}", codes.UNKNOWN_WEEKDAY)
 
@@ -156,9 +161,10 @@ def _difference(
     end_date: datetime,
     unit: str,
     timezone: tzinfo = UTC,
-    start_of_week: str = "sunday",
-) -> Int64:
-    first = _first_of_bins(checked_unit(unit), start_of_week)
+    start_of_week: object = "sunday",
+) -> Int64 | None:
+    if (first := _first_of_bins("$dateDiff", unit, start_of_week)) is None:
+        return None
     start, end = (_units_before(each, unit, timezone, first) for each in (start_date, end_date))
     return Int64(end - start)
 
@@ -168,11 +174,12 @@ def _truncated(
     unit: str,
     bin_size: int = 1,
     timezone: tzinfo = UTC,
-    start_of_week: str = "sunday",
-) -> datetime:
+    start_of_week: object = "sunday",
+) -> datetime | None:
+    if (first := _first_of_bins("$dateTrunc", unit, start_of_week)) is None:
+        return None
     if bin_size < 1:
         raise mismatch("$dateTrunc", "a binSize from 1", bin_size, 2)
-    first = _first_of_bins(checked_unit(unit), start_of_week)
     units = _units_before(date, unit, timezone, first) // bin_size * bin_size
     return shifted(from_the_wall(first, timezone), unit, units, timezone)
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sized
 from datetime import datetime
+from decimal import Decimal
 from functools import lru_cache, partial
-from typing import AnyStr, Final
+from typing import Final
 
 from bson import Regex
 from pcre2._cy import PCRE2Code
@@ -57,7 +58,11 @@ def _code_points(text: object, start: int, count: int) -> str:
 
 
 def _bytes(text: object, start: Number, count: Number) -> str:
-    first, length = truncated(start), truncated(count)
+    # A server cuts off a double's fraction, but rounds a decimal.
+    first, length = (
+        truncated(each.to_integral_value() if isinstance(each, Decimal) else each)
+        for each in (start, count)
+    )
     if first is None or first < 0:
         raise mismatch("$substrBytes", "a start from 0", start, 1)
     if length is None:
@@ -77,16 +82,16 @@ def _length(measure: Callable[[str], Sized], text: str) -> int:
 
 
 def _index_of(
-    name: str,
-    measure: Callable[[str], AnyStr],
-    text: str,
-    part: object,
-    start: object = 0,
-    end: object = INT32[-1],
+    name: str, text: str, part: object, start: object = 0, end: object = INT32[-1]
 ) -> int:
     if type(part) is not str:
         raise mismatch(name, "a string to find", part, 1)
-    return measure(text).find(measure(part), *search_bounds(name, start, end))
+    first, stop = search_bounds(name, start, end)
+    if name == "$indexOfBytes":
+        return text.encode().find(part.encode(), first, stop)
+    # Among code points, a match must begin before `end`, but it may run past it.
+    found = text.find(part, first)
+    return found if found < min(stop, len(text)) or not text else -1
 
 
 def _replace(name: str, count: int, input: object, find: object, replacement: object) -> str | None:
@@ -138,8 +143,8 @@ OPERATORS: Final[dict[str, Operator]] = {
     "$substr": positional(_bytes, nulls=False),
     "$strLenCP": positional(partial(_length, str), nulls=False),
     "$strLenBytes": positional(partial(_length, str.encode), nulls=False),
-    "$indexOfCP": positional(partial(_index_of, "$indexOfCP", str)),
-    "$indexOfBytes": positional(partial(_index_of, "$indexOfBytes", str.encode)),
+    "$indexOfCP": positional(partial(_index_of, "$indexOfCP")),
+    "$indexOfBytes": positional(partial(_index_of, "$indexOfBytes")),
     "$replaceOne": named(partial(_replace, "$replaceOne", 1)),
     "$replaceAll": named(partial(_replace, "$replaceAll", -1)),
     "$trim": named(partial(_trim, str.strip)),
