@@ -19,7 +19,7 @@ from mapreduce.executors import cluster_tasks as tasks
 from mapreduce.executors.cluster_client import await_a_worker, common_hashing, connected
 from mapreduce.executors.progress import Progress, shown
 from mapreduce.executors.settings import Settings
-from mapreduce.shuffle.runs import even_cuts
+from mapreduce.shuffle.runs import Cuts, even_cuts
 from mapreduce.shuffle.tally import Tally
 from mapreduce.shuffle.tasks import Done, Output, Parcel
 
@@ -33,33 +33,29 @@ _CHECK_SECONDS = 5
 _GRACE_SECONDS = 30  # For a dead worker to be started again.
 
 
-class ClusterExecutor:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-
-    @contextmanager
-    def shuffle(
-        self, parcel: Parcel, partitions: Iterable[Partition], cuts: Sequence[bytes] | None
-    ) -> Iterator[Output]:
-        python, memory = sys.version_info[:2], self._settings.memory
-        with connected(self._settings.executor) as (client, threads):
-            hashing = common_hashing(client) if parcel.has_functions else None
-            order = tasks.Order(
-                uuid4().hex, tasks.this_process(), python, pickle.dumps(parcel), memory, hashing
-            )
-            job = _Shuffle(client, threads, order)
-            try:
-                with shown(self._settings.progress) as progress:
-                    maps, summaries = job.map(partitions, progress)
-                    if cuts is None:
-                        count = max(threads, sum(each.size for each in summaries) // _TASK_BYTES)
-                        cuts = even_cuts((mark for each in summaries for mark in each.marks), count)
-                    parts = job.reduce(maps, cuts, progress)
-                runs = chain.from_iterable(_result(part, "reduce")[0] for part in parts)
-                yield Output(chain.from_iterable(runs), job.tally)
-            finally:
-                for future in job.futures:
-                    future.release()
+@contextmanager
+def run_on_cluster(
+    parcel: Parcel, partitions: Iterable[Partition], settings: Settings, cuts: Cuts
+) -> Iterator[Output]:
+    python, memory = sys.version_info[:2], settings.memory
+    with connected(settings.executor) as (client, threads):
+        hashing = common_hashing(client) if parcel.has_functions else None
+        order = tasks.Order(
+            uuid4().hex, tasks.this_process(), python, pickle.dumps(parcel), memory, hashing
+        )
+        job = _Shuffle(client, threads, order)
+        try:
+            with shown(settings.progress) as progress:
+                maps, summaries = job.map(partitions, progress)
+                if cuts is None:
+                    count = max(threads, sum(each.size for each in summaries) // _TASK_BYTES)
+                    cuts = even_cuts((mark for each in summaries for mark in each.marks), count)
+                parts = job.reduce(maps, cuts, progress)
+            runs = chain.from_iterable(_result(part, "reduce")[0] for part in parts)
+            yield Output(chain.from_iterable(runs), job.tally)
+        finally:
+            for future in job.futures:
+                future.release()
 
 
 class _Shuffle:

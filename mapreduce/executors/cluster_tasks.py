@@ -6,7 +6,7 @@ import pickle
 import socket
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import BrokenExecutor
 from functools import cache, lru_cache
 from pathlib import Path
@@ -22,9 +22,10 @@ from mapreduce.executors.worker import collect_garbage_rarely
 from mapreduce.functions.shipping.modules import forget_users_modules
 from mapreduce.shuffle.runs import Part, Run, Scratch, even_cuts
 from mapreduce.shuffle.tally import Tally
-from mapreduce.shuffle.tasks import Done, Parcel, map_task, reduce_task
+from mapreduce.shuffle.tasks import Done, map_task, reduce_task
 
 _SAMPLED_MARKS = 32
+_Numbered = Iterable[tuple[int, object]]
 
 
 class Order(NamedTuple):
@@ -56,12 +57,7 @@ class Failed(Exception):
 
 
 def mapped(order: Order, partitions: list[bytes]) -> Done:
-    return _at_work(order, _map_all, partitions)
-
-
-def _map_all(parcel: Parcel, scratch: Scratch, partitions: list[bytes]) -> Iterator[Done]:
-    for number, partition in map(pickle.loads, partitions):
-        yield map_task(parcel, scratch, number, partition)
+    return _at_work(order, map_task, map(pickle.loads, partitions))
 
 
 def summary(done: Done) -> Summary:
@@ -76,11 +72,7 @@ def share(done: Done, low: bytes, high: bytes | None) -> list[Run]:
 
 def reduced(order: Order, number: int, low: bytes, high: bytes | None, *shares: list[Run]) -> Done:
     part = Part([run for runs in shares for run in runs], low, high)
-    return _at_work(order, _reduce_one, number, part)
-
-
-def _reduce_one(parcel: Parcel, scratch: Scratch, number: int, part: Part) -> Iterator[Done]:
-    yield reduce_task(parcel, scratch, number, part)
+    return _at_work(order, reduce_task, [(number, part)])
 
 
 def this_process() -> tuple[str, int]:
@@ -95,7 +87,7 @@ def _make_ready(client: tuple[str, int], job: str) -> None:
         forget_users_modules()
 
 
-def _at_work(order: Order, tasks: Callable[..., Iterator[Done]], *arguments: object) -> Done:
+def _at_work(order: Order, task: Callable[..., Done], inputs: _Numbered) -> Done:
     worker = get_worker()
     limit, threads = worker.memory_manager.memory_limit, worker.state.nthreads
     memory = order.memory or (limit and limit // 4 // threads) or None
@@ -103,20 +95,15 @@ def _at_work(order: Order, tasks: Callable[..., Iterator[Done]], *arguments: obj
     if sys.version_info[:2] != tuple(order.python):
         raise _failed(refusal(f"worker {worker.address} has another Python; give it the client's"))
     with tempfile.TemporaryDirectory(prefix="mapreduce-", dir=worker.local_directory) as folder:
-        call = (
-            order,
-            Scratch(Path(folder), Settings(memory=memory).memory_bytes),
-            tasks,
-            arguments,
-        )
+        scratch = Scratch(Path(folder), Settings(memory=memory).memory_bytes)
         if order.hashing is None or order.hashing[1] == hashing.probe():
-            return _run(*call)
+            return _run(order, scratch, task, inputs)
         seed, probe = order.hashing
         if hashing.probe_under(seed) != probe or multiprocessing.current_process().daemon:
             mend = "start every worker with the same PYTHONHASHSEED"
             raise _failed(refusal(f"worker {worker.address} hashes unlike the others; {mend}"))
         try:
-            done: Done = _helpers(threads, seed).submit(_run, *call).result()
+            done: Done = _helpers(threads, seed).submit(_run, order, scratch, task, inputs).result()
         except BrokenExecutor:
             os._exit(1)  # As if the task had run here, so that Dask retries it by its own rules.
         return done
@@ -126,17 +113,13 @@ _helpers = cache(worker_processes)
 """The processes that run tasks for a worker which was started with another hash seed."""
 
 
-def _run(
-    order: Order,
-    scratch: Scratch,
-    tasks: Callable[..., Iterator[Done]],
-    arguments: tuple[object, ...],
-) -> Done:
+def _run(order: Order, scratch: Scratch, task: Callable[..., Done], inputs: _Numbered) -> Done:
     _make_ready(order.client, order.id)
     try:
         parcel = pickle.loads(order.parcel)
+        done = [task(parcel, scratch, number, each) for number, each in inputs]
         runs, tally = [], Tally()
-        for written, counted in [*tasks(parcel, scratch, *arguments), parcel.end_phase()]:
+        for written, counted in [*done, parcel.end_phase()]:
             runs += [run.held() for run in written]
             tally.add(counted)
         return runs, tally

@@ -2,8 +2,9 @@
 
 import multiprocessing
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -14,24 +15,17 @@ from mapreduce.executors.pool import Pool, borrowed_pool
 from mapreduce.executors.progress import Progress, shown
 from mapreduce.executors.settings import Settings
 from mapreduce.executors.temporary_folders import TemporaryFolder
-from mapreduce.shuffle.runs import Part, Run, Scratch, cut_parts, even_cuts
+from mapreduce.shuffle.runs import Cuts, Part, Run, Scratch, cut_parts, even_cuts
 from mapreduce.shuffle.tally import Tally
-from mapreduce.shuffle.tasks import (
-    Done,
-    Output,
-    Parcel,
-    map_task,
-    reduce_task,
-)
+from mapreduce.shuffle.tasks import Done, Output, Parcel, map_task, reduce_task
 
 # A job that is larger or slower than this repays the time that workers take to start.
 _SMALL_BYTES = 2 * 1024 * 1024
 _SMALL_SECONDS = 0.1
 _PARTS_PER_WORKER = 4
 
-_Runner = Callable[
-    [str, Callable[..., Done], Iterable[Partition | Part]], Iterator[tuple[int, Done]]
-]
+_Inputs = Iterable[Partition | Part]
+_Runner = Callable[[str, Callable[..., Done], _Inputs], Iterator[tuple[int, Done]]]
 """Runs a phase's task on each input, and yields the size of each with its result."""
 
 
@@ -39,69 +33,73 @@ class _Outgrown(Exception):
     """A job that seemed small will end sooner if it starts again on workers."""
 
 
-class LocalExecutor:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+@contextmanager
+def run_locally(
+    parcel: Parcel, partitions: Iterable[Partition], settings: Settings, cuts: Cuts
+) -> Iterator[Output]:
+    with TemporaryFolder() as folder:
+        scratch = Scratch(folder, settings.memory_bytes)
+        with shown(settings.progress) as progress:
+            output = _Shuffle(parcel, settings, cuts, scratch, progress).run(partitions)
+        yield output
 
-    @contextmanager
-    def shuffle(
-        self, parcel: Parcel, partitions: Iterable[Partition], cuts: Sequence[bytes] | None
-    ) -> Iterator[Output]:
-        with TemporaryFolder() as folder:
-            scratch = Scratch(folder, self._settings.memory_bytes)
-            with shown(self._settings.progress) as progress:
-                phases = partial(self._phases, cuts, progress)
-                output = self._placed(phases, parcel, scratch, partitions)
-            yield output
 
-    def _placed(
-        self,
-        phases: Callable[[_Runner, Iterable[Partition]], Output],
-        parcel: Parcel,
-        scratch: Scratch,
-        partitions: Iterable[Partition],
-    ) -> Output:
+@dataclass(frozen=True)
+class _Shuffle:
+    parcel: Parcel
+    settings: Settings
+    cuts: Cuts
+    scratch: Scratch
+    progress: Progress
+
+    def run(self, partitions: Iterable[Partition]) -> Output:
         """Run every task here, or every task on workers, since the two hash differently."""
         # A daemon process may not start others.
         is_a_daemon = multiprocessing.current_process().daemon
-        if self._settings.processes == 1 or worker.is_worker() or is_a_daemon:
-            return phases(partial(_here, parcel, scratch, None), partitions)
-        if self._settings.workers is None:
+        if self.settings.processes == 1 or worker.is_worker() or is_a_daemon:
+            return self._phases(partial(self._here, None), partitions)
+        if self.settings.workers is None:
             partitions, is_small = _sized_up(partitions)
             if is_small:
                 with suppress(_Outgrown):
-                    return phases(partial(_here, parcel, scratch, time.monotonic()), partitions)
-        with borrowed_pool(self._settings.processes) as pool:
-            return phases(partial(_on_workers, pool, worker.leave_job(parcel, scratch)), partitions)
+                    return self._phases(partial(self._here, time.monotonic()), partitions)
+        with borrowed_pool(self.settings.processes) as pool:
+            job_file = worker.leave_job(self.parcel, self.scratch)
+            return self._phases(partial(_on_workers, pool, job_file), partitions)
 
-    def _phases(
-        self,
-        cuts: Sequence[bytes] | None,
-        progress: Progress,
-        runner: _Runner,
-        partitions: Iterable[Partition],
-    ) -> Output:
+    def _phases(self, runner: _Runner, partitions: Iterable[Partition]) -> Output:
         tally = Tally()
 
-        def phase(
-            name: str, task: Callable[..., Done], inputs: Iterable[Partition | Part]
-        ) -> list[Run]:
-            progress.begin(name, total_size(inputs))
+        def phase(name: str, task: Callable[..., Done], inputs: _Inputs) -> list[Run]:
+            self.progress.begin(name, total_size(inputs))
             runs: list[Run] = []
             for size, (written, counted) in runner(name, task, inputs):
                 runs += written
                 tally.add(counted)
-                progress.advance(size)
+                self.progress.advance(size)
             return runs
 
         runs = phase("map", map_task, partitions)
-        if cuts is None:
+        if (cuts := self.cuts) is None:
             marks = (mark for run in runs for mark in run.marks)
-            cuts = even_cuts(marks, self._settings.processes * _PARTS_PER_WORKER)
+            cuts = even_cuts(marks, self.settings.processes * _PARTS_PER_WORKER)
         results = phase("reduce", reduce_task, list(cut_parts(runs, cuts)))
         for run in runs:
             run.delete()
         return Output(chain.from_iterable(results), tally)
+
+    def _here(
+        self, started: float | None, phase: str, task: Callable[..., Done], inputs: _Inputs
+    ) -> Iterator[tuple[int, Done]]:
+        """Run tasks in this process. With `started`, give up if the job is slow for its size."""
+        for number, each in enumerate(inputs):
+            before = time.monotonic()
+            yield each.size, task(self.parcel, self.scratch, number, each)
+            if started is not None and isinstance(inputs, list):
+                now = time.monotonic()
+                if _SMALL_SECONDS < now - started < (now - before) * (len(inputs) - number - 1):
+                    raise _Outgrown
+        yield 0, self.parcel.end_phase()
 
 
 def _sized_up(partitions: Iterable[Partition]) -> tuple[Iterable[Partition], bool]:
@@ -117,34 +115,11 @@ def _sized_up(partitions: Iterable[Partition]) -> tuple[Iterable[Partition], boo
     return Stream(chain(drawn, rest), total), False
 
 
-def _here(
-    parcel: Parcel,
-    scratch: Scratch,
-    started: float | None,
-    phase: str,
-    task: Callable[..., Done],
-    inputs: Iterable[Partition | Part],
-) -> Iterator[tuple[int, Done]]:
-    """Run tasks in this process. With `started`, give up if the job proves slow for its size."""
-    for number, each in enumerate(inputs):
-        before = time.monotonic()
-        yield each.size, task(parcel, scratch, number, each)
-        if started is not None and isinstance(inputs, list):
-            now = time.monotonic()
-            if _SMALL_SECONDS < now - started < (now - before) * (len(inputs) - number - 1):
-                raise _Outgrown
-    yield 0, parcel.end_phase()
-
-
 def _on_workers(
-    pool: Pool,
-    job_file: Path,
-    phase: str,
-    task: Callable[..., Done],
-    inputs: Iterable[Partition | Part],
+    pool: Pool, job_file: Path, phase: str, task: Callable[..., Done], inputs: _Inputs
 ) -> Iterator[tuple[int, Done]]:
     unchecked: set[int] = set()
-    for each, done in pool.run(phase, job_file, task, enumerate(inputs)):
+    for each, done in pool.run(phase, job_file, task, inputs):
         unchecked |= done[1].unchecked
         yield each.size, done
     yield from ((0, done) for done in pool.finish_checks(job_file, unchecked))

@@ -4,7 +4,7 @@ import os
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager
 from functools import cache, partial
@@ -60,20 +60,13 @@ class Pool:
     def __init__(self, size: int) -> None:
         self.size, self.seed = size, hashing.seed()
         self.owner = os.getpid()
-        self._start()
-
-    def _start(self) -> None:
-        self._processes = worker_processes(self.size, self.seed)
+        self._processes = worker_processes(size, self.seed)
 
     def kill(self) -> None:
         self._processes.shutdown(kill_workers=True)
 
     def run(
-        self,
-        phase: str,
-        job_file: Path,
-        task: Callable[..., Done],
-        inputs: Iterator[tuple[int, T]],
+        self, phase: str, job_file: Path, task: Callable[..., Done], inputs: Iterable[T]
     ) -> Iterator[tuple[T, Done]]:
         """Yield each input with its task's result, in order, drawing only a few inputs ahead."""
         waiting: deque[_Submitted] = deque()
@@ -96,14 +89,14 @@ class Pool:
                 if deaths == TRIES:
                     raise _workers_keep_dying(phase, error)
                 self.kill()
-                self._start()
+                self._processes = worker_processes(self.size, self.seed)
                 for index, (number, each, future) in enumerate(list(waiting)):
                     if not future.done() or isinstance(future.exception(), BrokenExecutor):
                         waiting[index] = submit(number, each)
             _, each, future = waiting.popleft()
             return each, future.result()
 
-        for number, each in inputs:
+        for number, each in enumerate(inputs):
             waiting.append(submit(number, each))
             _abandon_at_exit()
             if len(waiting) >= self.size * _TASKS_AHEAD_PER_WORKER:

@@ -1,6 +1,7 @@
 """The options that say where and how a job runs. None of them changes its answer."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -11,6 +12,8 @@ import psutil
 from mapreduce.errors import brief, refusal
 
 _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([KMGT])I?)?B?\s*", re.IGNORECASE)
+_cores: Callable[[], int] = cache(loky.cpu_count)
+_machine_memory = cache(psutil.virtual_memory)
 
 SETTINGS = ("workers", "memory", "executor", "progress")
 
@@ -31,9 +34,8 @@ class Settings:
             )
         if self.executor is not None and self.workers is not None:
             raise refusal("a cluster has its own workers; pass either executor or workers")
-        if not isinstance(self.executor, str | None) and not hasattr(
-            self.executor, "run_on_scheduler"
-        ):
+        is_a_client = hasattr(self.executor, "run_on_scheduler")  # Dask may not be installed.
+        if not is_a_client and not isinstance(self.executor, str | None):
             raise refusal(
                 "executor must be a distributed.Client, or an address such as 'tcp://host:8786', "
                 f"not {brief(self.executor)}"
@@ -51,18 +53,8 @@ class Settings:
     def memory_bytes(self) -> int:
         """What each process may use."""
         if self.memory is None:
-            return _machine_bytes() // 4 // self.processes
+            return _machine_memory().total // 4 // self.processes
         return _size_in_bytes(self.memory)
-
-
-@cache
-def _cores() -> int:
-    return int(loky.cpu_count())
-
-
-@cache
-def _machine_bytes() -> int:
-    return psutil.virtual_memory().total
 
 
 def _size_in_bytes(size: object) -> int:

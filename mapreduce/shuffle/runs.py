@@ -12,6 +12,9 @@ from pathlib import Path
 MARK_BYTES = 128
 SMALL_RUN_BYTES = 16 * 1024
 
+Cuts = Sequence[bytes] | None
+"""The keys at which one reduce task ends and the next begins. None leaves them to the executor."""
+
 
 @dataclass(frozen=True)
 class Run:
