@@ -71,20 +71,15 @@ class MaxN(MinN):
 
 
 @dataclass(slots=True)
-class Ranked:
+class Ranked(FirstN):
     """The top or the bottom of some inputs, each of which is a sort key and an output."""
 
-    is_top: bool
-    count: int
-    is_many: bool
-    kept: Array = field(default_factory=list)
+    is_top: bool = True
+    is_many: bool = True
 
     def add(self, values: Array) -> None:
         ranked = sorted(self.kept + values, key=itemgetter(0))
         self.kept = ranked[: self.count] if self.is_top else ranked[-self.count :]
-
-    def merge(self, later: Self) -> None:
-        self.add(later.kept)
 
     def result(self) -> object:
         outputs = [output for _, output in self.kept]

@@ -21,10 +21,6 @@ class Accumulator(NamedTuple):
     start: Start
 
 
-Builder = Callable[[str, object, Scope], Accumulator]
-"""Compiles an accumulator, given its name and its operand."""
-
-
 def compile_accumulator(field: str, spec: object, scope: Scope) -> Accumulator:
     if not isinstance(spec, dict) or len(spec) != 1:
         raise refusal(
@@ -75,7 +71,8 @@ def _ranked(name: str, operand: object, scope: Scope) -> Accumulator:
     def entry(document: Doc) -> Array:
         return [sort.key(document), None if (value := output(document)) is MISSING else value]
 
-    return Accumulator(entry, partial(Ranked, name.startswith("$top"), count, is_many))
+    start = partial(Ranked, count, is_top=name.startswith("$top"), is_many=is_many)
+    return Accumulator(entry, start)
 
 
 def _percentile(name: str, operand: object, scope: Scope) -> Accumulator:
@@ -83,7 +80,7 @@ def _percentile(name: str, operand: object, scope: Scope) -> Accumulator:
     return Accumulator(scope.compile(spec), start)
 
 
-ACCUMULATORS: Final[dict[str, Builder]] = {
+ACCUMULATORS: Final[dict[str, Callable[[str, object, Scope], Accumulator]]] = {
     **{name: partial(_plain, start) for name, start in SUMMARIES.items()},
     "$count": _count,
     "$first": partial(_plain, First),

@@ -67,16 +67,12 @@ def implies(query: Clause, condition: Clause) -> bool:
 def _bound(clause: Clause) -> Bound | None:
     if not isinstance(clause, Condition):
         return None
-    ranges = _ranges(clause.operator, clause.operand)
-    return None if ranges is None else Bound(".".join(clause.path), ranges)
-
-
-def _ranges(operator: str, operand: object) -> list[Range] | None:
+    operator, path, operand = clause.operator, ".".join(clause.path), clause.operand
     if operator in ("$eq", "$in"):
         members = operand if operator == "$in" and isinstance(operand, list) else [operand]
         if any(isinstance(member, list | Regex) for member in members):
             return None
-        return [(key, key + AFTER) for key in sorted(set(map(key_bytes, members)))]
+        return Bound(path, [(key, key + AFTER) for key in sorted(set(map(key_bytes, members)))])
     if operator not in ("$gt", "$gte", "$lt", "$lte"):
         return None
     if isinstance(operand, list | MinKey | MaxKey) or is_nan(operand):
@@ -84,4 +80,5 @@ def _ranges(operator: str, operand: object) -> list[Range] | None:
     key = key_bytes(operand)
     lowest = key_bytes(-math.inf) if is_number(operand) else key[:1]  # NaN is in no range.
     cut = key + AFTER if operator in ("$gt", "$lte") else key
-    return [(cut, bytes([key[0] + 1])) if operator.startswith("$gt") else (lowest, cut)]
+    span = (cut, bytes([key[0] + 1])) if operator.startswith("$gt") else (lowest, cut)
+    return Bound(path, [span])

@@ -22,9 +22,9 @@ from mapreduce.errors import refusal, suggestion
 class Condition(NamedTuple):
     """Some value on the path passes one of the `VALUE_TESTS`."""
 
+    operator: str
     path: Path
     """It is empty within `$elemMatch`, where a condition is on the element itself."""
-    operator: str
     operand: object
 
 
@@ -105,12 +105,12 @@ def _or(operand: object) -> Clause:
     branches = _branches("$or", operand)
     members = [each for each in branches if _is_member(each)]
     if len(branches) == len(members) > 1 and len({each.path for each in members}) == 1:
-        return Condition(members[0].path, "$in", [each.operand for each in members])
+        return Condition("$in", members[0].path, [each.operand for each in members])
     return Logic("$or", tuple(branches))
 
 
 def _is_member(clause: Clause) -> TypeGuard[Condition]:
-    """Whether `$in` would treat the operand as this clause does: it searches with a regex."""
+    """Whether `$in` tests a member as this clause does: by equality, or by a regex's search."""
     return isinstance(clause, Condition) and clause == _literal(clause.path, clause.operand)
 
 
@@ -122,7 +122,7 @@ def _has_operators(value: object) -> TypeGuard[Doc]:
 
 
 def _literal(path: Path, value: object) -> Clause:
-    return Condition(path, "$regex" if isinstance(value, Regex) else "$eq", value)
+    return Condition("$regex" if isinstance(value, Regex) else "$eq", path, value)
 
 
 def _operators(path: Path, spec: Doc) -> Clause:
@@ -151,14 +151,10 @@ def _unknown(path: Path, name: str, place: str, known: list[str]) -> Clause:
     return Unknown(path, f"unknown operator {name} {place}; {suggestion(name, known)}")
 
 
-def _condition(name: str, path: Path, operand: object) -> Clause:
-    return Condition(path, name, operand)
-
-
 def _not_equal(path: Path, operand: object) -> Clause:
     if isinstance(operand, Regex):
         raise refusal("$ne cannot take a regex; use $not")
-    return _none_of(Condition(path, "$eq", operand))
+    return _none_of(Condition("$eq", path, operand))
 
 
 def _in(name: str, path: Path, operand: object) -> Clause:
@@ -166,11 +162,11 @@ def _in(name: str, path: Path, operand: object) -> Clause:
         raise refusal(f"{name} needs a list, not {operand!r}")
     if any(map(_has_operators, operand)):
         raise refusal(f"{name} takes values, not operators; use $or")
-    return Condition(path, "$in", operand)
+    return Condition("$in", path, operand)
 
 
 def _exists(path: Path, operand: object) -> Clause:
-    present = Condition(path, "$exists", True)
+    present = Condition("$exists", path, True)
     return present if is_true(operand) else _none_of(present)
 
 
@@ -186,7 +182,7 @@ def _all(path: Path, operand: object) -> Clause:
     if not isinstance(operand, list):
         raise refusal(f"$all needs a list, not {operand!r}")
     if not operand:
-        return Condition(path, "$in", [])
+        return Condition("$in", path, [])
     leads = [next(iter(each), None) if isinstance(each, dict) else None for each in operand]
     if set(leads) == {"$elemMatch"}:
         return _all_of(element_match(path, each["$elemMatch"]) for each in operand)
@@ -214,7 +210,7 @@ TOP_LEVEL_OPERATORS: Final[dict[str, Callable[[object], Clause]]] = {
 }
 
 FIELD_OPERATORS: Final[dict[str, Callable[[Path, object], Clause]]] = {
-    **{name: partial(_condition, name) for name in VALUE_TESTS},
+    **{name: partial(Condition, name) for name in VALUE_TESTS},
     "$ne": _not_equal,
     "$in": partial(_in, "$in"),
     "$nin": lambda path, operand: _none_of(_in("$nin", path, operand)),

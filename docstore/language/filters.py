@@ -1,18 +1,10 @@
 """Compile a filter's tree to closures."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Final, NamedTuple
 
-from docstore.language.clauses import (
-    Clause,
-    Condition,
-    ElementMatch,
-    Expr,
-    Logic,
-    Unknown,
-    parse_filter,
-)
+from docstore.language.clauses import Clause, Condition, ElementMatch, Expr, Logic, Unknown
 from docstore.language.expressions import new_scope
 from docstore.language.expressions.scope import Scope
 from docstore.language.operators import VALUE_TESTS, ValueTest
@@ -30,49 +22,54 @@ _FEW: Final = 8
 """Up to this many clauses are tried one by one. More are looked up by a document's values."""
 
 
-class Witness(NamedTuple):
-    """A clause that can tell which array element met it."""
-
-    order: tuple[int, Path]
-    index_in: Callable[[Doc], int | None]
-
-
-class Equality(NamedTuple):
-    """Some value on the path has one of the keys."""
+class Leaf(NamedTuple):
+    """One test of the values on one path."""
 
     path: Path
-    keys: frozenset[bytes]
+    wanted: ValueTest
+    rank: int
+
+    def index_in(self, document: Doc) -> int | None:
+        """The index of the array element that passed the test, if an element did."""
+        tested = [MISSING]
+
+        def recording(value: object) -> bool:
+            tested[0] = value
+            return self.wanted.test(value)
+
+        index = locate(document, self.path, recording, self.wanted.elements)
+        return self.wanted.index_in(tested[0]) if index == NO_INDEX else index
 
 
 class Filter(NamedTuple):
     matches: Predicate
     fields: Fields
-    witnesses: Sequence[Witness] = ()
-    equalities: Sequence[Equality] = ()
-    """Each of these holds for every document that matches."""
-    leaf: tuple[Path, ValueTest] | None = None
-    """The path and the test, if the filter is one test of one path."""
+    required: Sequence[Leaf] = ()
+    """Every document that matches passes each of these."""
+    leaf: Leaf | None = None
+    """The one test, if that is the whole filter."""
     opposite: "Filter | None" = None
     """The filter that this one negates."""
+
+    @property
+    def equalities(self) -> list[tuple[Path, frozenset[bytes]]]:
+        """In every document that matches, some value on each path has one of that path's keys."""
+        return [(leaf.path, leaf.wanted.keys) for leaf in self.required if leaf.wanted.keys]
 
     def position(self, document: Doc) -> int | None:
         """For a document that matches, give the array index that a positional `$` stands for.
 
         Of several clauses that each matched an element, the last that the server tries decides.
         """
-        ordered = sorted(self.witnesses, key=lambda witness: witness.order)
-        indexes = (witness.index_in(document) for witness in reversed(ordered))
+        ordered = sorted(self.required, key=lambda leaf: (leaf.rank, leaf.path))
+        indexes = (leaf.index_in(document) for leaf in reversed(ordered))
         return next((index for index in indexes if index is not None), None)
 
 
-def compile_filter(spec: Doc, scope: Scope | None = None) -> Filter:
-    """Parse a filter and compile it, so that a mistake is refused before any reading."""
-    return compile_clause(parse_filter(spec), scope or new_scope())
-
-
-def compile_clause(clause: Clause, scope: Scope) -> Filter:
+def compile_clause(clause: Clause, scope: Scope | None = None) -> Filter:
+    """Refuses a bad operand before any document is read. `scope` has the variables for `$expr`."""
     match clause:
-        case Condition(path, operator, operand):
+        case Condition(operator, path, operand):
             return _on_path(path, operator, VALUE_TESTS[operator](operand))
         case ElementMatch():
             return _on_path(clause.path, "$elemMatch", array_test(clause, scope))
@@ -80,14 +77,14 @@ def compile_clause(clause: Clause, scope: Scope) -> Filter:
             join = {"$and": _all_of, "$or": _any_of, "$nor": _none_of}[operator]
             return join([compile_clause(each, scope) for each in clauses])
         case Expr(term):
-            scope = scope.anew()
+            scope = scope.anew() if scope else new_scope()
             evaluate = scope.compile(term)
             return Filter(lambda document: is_true(evaluate(document)), scope.fields)
         case Unknown():
             raise refusal(clause.complaint)
 
 
-def array_test(clause: ElementMatch, scope: Scope) -> ValueTest:
+def array_test(clause: ElementMatch, scope: Scope | None = None) -> ValueTest:
     matches = compile_clause(clause.clause, scope).matches
 
     def has_fields(element: object) -> bool:
@@ -108,7 +105,7 @@ def array_test(clause: ElementMatch, scope: Scope) -> ValueTest:
 
 def _on_path(path: Path, operator: str, wanted: ValueTest) -> Filter:
     """Match a document in which some value on the path passes. With no path, judge one value."""
-    test, elements, native, quick, keys, index_in = wanted
+    test, elements, native, quick = wanted.test, wanted.elements, wanted.native, wanted.quick
     if not path:
         return Filter(test, None)
     name = path[0]
@@ -122,33 +119,17 @@ def _on_path(path: Path, operator: str, wanted: ValueTest) -> Filter:
     def matches_path(document: Doc) -> bool:
         return locate(document, path, test, elements) is not None
 
-    def position(document: Doc) -> int | None:
-        tested = [MISSING]
-
-        def recording(value: object) -> bool:
-            tested[0] = value
-            return test(value)
-
-        index = locate(document, path, recording, elements)
-        return index_in(tested[0]) if index == NO_INDEX else index
-
-    matches = matches_field if len(path) == 1 else matches_path
-    witnesses = [Witness((_RANKS.get(operator, len(_RANKS)), path), position)]
-    equalities = [Equality(path, keys)] if keys else []
-    return Filter(matches, fields_of(path), witnesses, equalities, (path, wanted))
+    leaf = Leaf(path, wanted, _RANKS.get(operator, len(_RANKS)))
+    return Filter(matches_field if len(path) == 1 else matches_path, fields_of(path), [leaf], leaf)
 
 
 def _all_of(filters: Sequence[Filter]) -> Filter:
-    if len(filters) == 1:
-        return filters[0]
-    witnesses = [witness for each in filters for witness in each.witnesses]
-    equalities = [equality for each in filters for equality in each.equalities]
     tests = _merged(filters) if len(filters) > _FEW else [each.matches for each in filters]
-    matches = _conjunction(tests)
+    matches = _joined(tests, needs_all=True)
     match [each.leaf for each in filters]:
-        case [([name], low), ([other], high)] if name == other and low.native & high.native:
+        case [Leaf([name], low), Leaf([other], high)] if name == other and low.native & high.native:
             matches = _between(name, low, high, matches)
-    return Filter(matches, _fields(filters), witnesses, equalities)
+    return Filter(matches, _fields(filters), [leaf for each in filters for leaf in each.required])
 
 
 def _between(name: str, low: ValueTest, high: ValueTest, otherwise: Predicate) -> Predicate:
@@ -167,7 +148,7 @@ def _any_of(filters: Sequence[Filter]) -> Filter:
         return filters[0]
     if sum(bool(each.equalities) for each in filters) > _FEW:
         return Filter(_looked_up(filters), _fields(filters))
-    return Filter(_disjunction([each.matches for each in filters]), _fields(filters))
+    return Filter(_joined([each.matches for each in filters], needs_all=False), _fields(filters))
 
 
 def _none_of(filters: Sequence[Filter]) -> Filter:
@@ -185,9 +166,8 @@ def _merged(filters: Sequence[Filter]) -> list[Predicate]:
     wanted: defaultdict[Path, set[bytes]] = defaultdict(set)
     unwanted, others = [], []
     for each in filters:
-        if each.leaf and len(each.leaf[1].keys) == 1:
-            [(path, keys)] = each.equalities
-            wanted[path] |= keys
+        if each.leaf and len(each.leaf.wanted.keys) == 1:
+            wanted[each.leaf.path] |= each.leaf.wanted.keys
         elif each.opposite and each.opposite.equalities:
             unwanted.append(each.opposite)
         else:
@@ -208,7 +188,7 @@ def _looked_up(filters: Sequence[Filter]) -> Predicate:
             path, keys = min(each.equalities, key=uses.__getitem__)
             for key in keys:
                 filed[path].setdefault(key, []).append(each.matches)
-    others = _disjunction([each.matches for each in filters if not each.equalities])
+    others = _joined([each.matches for each in filters if not each.equalities], needs_all=False)
 
     def matches(document: Doc) -> bool:
         for path, branches in filed.items():
@@ -224,19 +204,13 @@ def _fields(filters: Sequence[Filter]) -> Fields:
     return union({}, *(each.fields for each in filters))
 
 
-# These two join their tests by halves: `and` and `or` are faster than a loop, and thousands of
-# clauses still nest shallowly.
-def _conjunction(tests: Sequence[Predicate]) -> Predicate:
+def _joined(tests: Sequence[Predicate], needs_all: bool) -> Predicate:
+    # The tests are joined by halves: `and` and `or` are faster than a loop, and thousands of
+    # clauses still nest shallowly.
     if len(tests) < 2:
-        return tests[0] if tests else lambda value: True
+        return tests[0] if tests else lambda value: needs_all
     half = len(tests) // 2
-    first, second = _conjunction(tests[:half]), _conjunction(tests[half:])
-    return lambda value: first(value) and second(value)
-
-
-def _disjunction(tests: Sequence[Predicate]) -> Predicate:
-    if len(tests) < 2:
-        return tests[0] if tests else lambda value: False
-    half = len(tests) // 2
-    first, second = _disjunction(tests[:half]), _disjunction(tests[half:])
+    first, second = _joined(tests[:half], needs_all), _joined(tests[half:], needs_all)
+    if needs_all:
+        return lambda value: first(value) and second(value)
     return lambda value: first(value) or second(value)

@@ -31,22 +31,22 @@ class Mention(NamedTuple):
 
 
 def in_filter(spec: Doc) -> Iterator[Mention]:
-    """Leaves out a condition that a missing field meets, such as `$ne`: it turns nothing away."""
-    with suppress(OperationFailure):  # A server may accept what we refuse, and then we are silent.
+    """Leaves out a condition that a missing field meets, such as `$ne`, which loses no match."""
+    with suppress(OperationFailure):  # What we refuse, a server may accept. It has no mentions.
         yield from _in_clause(parse_filter(spec), (), is_negated=False)
 
 
 def _in_clause(clause: Clause, above: Path, is_negated: bool) -> Iterator[Mention]:
     match clause:
         case Logic(operator, clauses):
-            # An $or that also tries a field with another type has thought of both.
+            # If an $or also compares the field with another type, its text is no mistake.
             hedged = {above + x.path for x in clauses if operator == "$or" and _has_no_text(x)}
             for each in clauses:
                 found = _in_clause(each, above, is_negated != (operator == "$nor"))
                 yield from (Mention(x.path) if x.path in hedged else x for x in found)
         case Expr(term):
             yield from in_expression(term)
-        case Condition(path, name, operand):
+        case Condition(name, path, operand):
             if VALUE_TESTS[name](operand).test(MISSING) == is_negated:
                 yield Mention(above + path)
                 if name in _COMPARISONS and not is_negated:

@@ -1,8 +1,7 @@
 """Compile a projection: keep or drop a tree of fields, then trim the arrays that it names."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 from docstore.language.clauses import element_match
 from docstore.language.expressions import new_scope
@@ -29,8 +28,7 @@ _AGAINST_THE_FIRST: Final = {
 """The kinds of entry that include or exclude, with the code for one that contradicts the first."""
 
 
-@dataclass(frozen=True, slots=True)
-class Projection:
+class Projection(NamedTuple):
     apply: Callable[[Doc], Doc]
     kept: Fields
     """What passes through. None means all that is not dropped."""
@@ -41,8 +39,7 @@ class Projection:
         return union(self.kept, self.read)
 
 
-@dataclass(frozen=True, slots=True)
-class _Entry:
+class _Entry(NamedTuple):
     """What a projection asks for at one path."""
 
     path: Path
@@ -92,12 +89,12 @@ def compile_projection(spec: Doc, query: Query | None, scope: Scope | None = Non
 def _is_inclusion(entries: list[_Entry]) -> bool:
     kinds = [entry.kind for entry in entries]
     if "$" in kinds and kinds.count("$") + kinds.count("$elemMatch") > 1:
-        code = codes.SECOND_POSITIONAL
-        if "$elemMatch" in kinds:
-            is_first = kinds.index("$") < kinds.index("$elemMatch")
-            code = (
-                codes.ELEM_MATCH_AFTER_POSITIONAL if is_first else codes.POSITIONAL_AFTER_ELEM_MATCH
-            )
+        if "$elemMatch" not in kinds:
+            code = codes.SECOND_POSITIONAL
+        elif kinds.index("$") < kinds.index("$elemMatch"):
+            code = codes.ELEM_MATCH_AFTER_POSITIONAL
+        else:
+            code = codes.POSITIONAL_AFTER_ELEM_MATCH
         raise refusal(
             "a positional $ cannot be used with another or with $elemMatch; keep one", code
         )
@@ -188,7 +185,7 @@ def _first_match(path: Path, operand: object) -> _Entry:
             f"$elemMatch cannot project the nested {'.'.join(path)!r}; use .$",
             codes.NESTED_ELEM_MATCH,
         )
-    name, index_in = path[0], array_test(element_match(path, operand), new_scope()).index_in
+    name, index_in = path[0], array_test(element_match(path, operand)).index_in
 
     def step(result: Doc, original: Doc) -> Doc:
         if (index := index_in(original.get(name))) is None:

@@ -2,8 +2,7 @@
 
 import heapq
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Final
+from typing import Final, NamedTuple
 
 from docstore.language.paths import (
     NO_ELEMENT,
@@ -23,8 +22,7 @@ _LONGEST_HEAP: Final = 10_000
 _INVERTED: Final = bytes(range(255, -1, -1))
 
 
-@dataclass(frozen=True, slots=True)
-class Sort:
+class Sort(NamedTuple):
     key: Callable[[Doc], bytes]
     fields: Fields
 
@@ -83,12 +81,8 @@ def _encoder(dotted: str, direction: object) -> Callable[[object], bytes]:
             f"sort {dotted!r} by 1 (ascending) or -1 (descending), not {direction!r}",
             codes.BAD_SORT_DIRECTION,
         )
-    return ascending_key if sign == 1 else _descending
+    return ascending_key if sign == 1 else lambda value: ascending_key(value).translate(_INVERTED)
 
 
 def ascending_key(value: object) -> bytes:
     return _EMPTY_ARRAY if value is NO_ELEMENT else key_bytes(None if value is MISSING else value)
-
-
-def _descending(value: object) -> bytes:
-    return ascending_key(value).translate(_INVERTED)

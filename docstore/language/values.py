@@ -29,48 +29,32 @@ MISSING: Final[object] = _Missing.FIELD
 INT32: Final = range(-(2**31), 2**31)
 INT64: Final = range(-(2**63), 2**63)
 
-TYPE_CODES: Final = {
-    "double": 1,
-    "string": 2,
-    "object": 3,
-    "array": 4,
-    "binData": 5,
-    "undefined": 6,
-    "objectId": 7,
-    "bool": 8,
-    "date": 9,
-    "null": 10,
-    "regex": 11,
-    "dbPointer": 12,
-    "javascript": 13,
-    "symbol": 14,
-    "javascriptWithScope": 15,
-    "int": 16,
-    "timestamp": 17,
-    "long": 18,
-    "decimal": 19,
-    "minKey": -1,
-    "maxKey": 127,
-}
-
-_TYPE_NAMES: Final[dict[type, str]] = {
-    float: "double",
-    str: "string",
-    list: "array",
-    bytes: "binData",
-    Binary: "binData",
-    ObjectId: "objectId",
-    bool: "bool",
-    datetime: "date",
-    DatetimeMS: "date",
-    type(None): "null",
-    Regex: "regex",
-    Timestamp: "timestamp",
-    Int64: "long",
-    Decimal: "decimal",
-    MinKey: "minKey",
-    MaxKey: "maxKey",
-}
+# Each of BSON's types has a name, a code, and the Python types whose values always have it.
+_TYPES: Final[list[tuple[str, int, list[type]]]] = [
+    ("double", 1, [float]),
+    ("string", 2, [str]),
+    ("object", 3, []),
+    ("array", 4, [list]),
+    ("binData", 5, [bytes, Binary]),
+    ("undefined", 6, []),
+    ("objectId", 7, [ObjectId]),
+    ("bool", 8, [bool]),
+    ("date", 9, [datetime, DatetimeMS]),
+    ("null", 10, [type(None)]),
+    ("regex", 11, [Regex]),
+    ("dbPointer", 12, []),
+    ("javascript", 13, []),
+    ("symbol", 14, []),
+    ("javascriptWithScope", 15, []),
+    ("int", 16, []),
+    ("timestamp", 17, [Timestamp]),
+    ("long", 18, [Int64]),
+    ("decimal", 19, [Decimal]),
+    ("minKey", -1, [MinKey]),
+    ("maxKey", 127, [MaxKey]),
+]
+TYPE_CODES: Final = {name: code for name, code, _ in _TYPES}
+_TYPE_NAMES: Final = {kind: name for name, _, kinds in _TYPES for kind in kinds}
 
 
 def type_name(value: object) -> str:

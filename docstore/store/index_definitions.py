@@ -3,7 +3,6 @@
 from typing import Final
 
 from docstore.language.clauses import Condition, leaves, parse_filter
-from docstore.language.expressions import new_scope
 from docstore.language.expressions.scope import options_of
 from docstore.language.filters import compile_clause
 from docstore.language.paths import split_strictly
@@ -45,7 +44,7 @@ def checked_definition(model: Doc) -> Doc:
 
 
 def _check_partial(condition: Doc) -> None:
-    compile_clause(tree := parse_filter(condition), new_scope())
+    compile_clause(tree := parse_filter(condition))
     for clause in leaves(tree, ("$and", "$or")):
         if not isinstance(clause, Condition) or clause.operator not in _PARTIAL_OPERATORS:
             raise refusal(

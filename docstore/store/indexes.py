@@ -7,7 +7,6 @@ from typing import Final, Self
 from pymongo.errors import DuplicateKeyError, OperationFailure, WriteError
 
 from docstore.language.clauses import Clause, parse_filter
-from docstore.language.expressions import new_scope
 from docstore.language.filters import Filter, compile_clause
 from docstore.language.paths import NO_ELEMENT, Path, combinations, descend, fields_of, split
 from docstore.language.sorts import ascending_key
@@ -48,7 +47,7 @@ class Index:
 
     @cached_property
     def partial(self) -> Filter:
-        return compile_clause(self.condition, new_scope())
+        return compile_clause(self.condition)
 
     @cached_property
     def fields(self) -> Fields:

@@ -11,6 +11,9 @@ from bson.errors import BSONError
 from mapreduce.errors import brief, refusal
 from mapreduce.native.scalars import as_bson_scalar, as_decimal128
 
+MALFORMED = (BSONError, ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+"""What making one of BSON's types may raise, given the wrong arguments."""
+
 _OPTIONS = json_util.RELAXED_JSON_OPTIONS.with_options(
     tz_aware=False, tzinfo=None, datetime_conversion=DatetimeConversion.DATETIME_AUTO
 )
@@ -28,14 +31,7 @@ def revive(tagged: dict[str, object]) -> object:
             return tagged
         value = json_util.object_hook(tagged, _OPTIONS)
         return value if value is tagged else as_bson_scalar(value)
-    except (
-        BSONError,
-        ArithmeticError,
-        AttributeError,
-        LookupError,
-        TypeError,
-        ValueError,
-    ) as error:
+    except MALFORMED as error:
         raise ValueError(f"{brief(tagged)} is not Extended JSON: {error}") from None
 
 

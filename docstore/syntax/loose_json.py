@@ -9,9 +9,8 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, NoReturn, TypeVar
 
 from bson import Binary, Decimal128, Int64, MaxKey, MinKey, ObjectId, Regex, Timestamp
-from bson.errors import BSONError
 
-from docstore.syntax.extended_json import revive
+from docstore.syntax.extended_json import MALFORMED, revive
 from mapreduce.data.encoding import MAX_LEVELS
 from mapreduce.errors import refusal, suggestion
 from mapreduce.native.scalars import as_bson_scalar
@@ -137,7 +136,7 @@ class _Reader:
     def _checked(self, build: Callable[..., object], *arguments: object) -> object:
         try:
             return build(*arguments)
-        except (ArithmeticError, AttributeError, BSONError, TypeError, ValueError) as error:
+        except MALFORMED as error:
             self._refuse(str(error) or "that is no value of its type")
 
 

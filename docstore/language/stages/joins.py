@@ -6,10 +6,11 @@ from typing import Final
 
 from bson import Int64
 
+from docstore.language.clauses import parse_filter
 from docstore.language.expressions.scope import field_name, is_random, options_of
 from docstore.language.expressions.signatures import mismatch, operands_of
 from docstore.language.expressions.variables import bindings
-from docstore.language.filters import compile_filter
+from docstore.language.filters import compile_clause
 from docstore.language.paths import Path, compared_values, gather, replaced
 from docstore.language.stages.join_keys import by_fields, by_leading_match
 from docstore.language.stages.kinds import (
@@ -123,7 +124,7 @@ def _graph_lookup(operand: object, context: Context) -> list[Step]:
     source, sink, target = (field_path(given[name]) for name in required.split()[2:])
     depth_field = field_path(given["depthField"]) if "depthField" in given else None
     restriction = context.document(given.get("restrictSearchWithMatch", {}))
-    is_allowed = compile_filter(restriction, context.scope).matches
+    is_allowed = compile_clause(parse_filter(restriction), context.scope).matches
     if (deepest := whole(given.get("maxDepth", 2**62))) is None or deepest < 0:
         raise mismatch("maxDepth", "a whole number from 0", given["maxDepth"])
 

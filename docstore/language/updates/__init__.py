@@ -143,8 +143,8 @@ def _equalities(query: Clause) -> Iterator[tuple[Path, object]]:
         match clause:
             case Logic("$or", branches) if len(set(map(repr, branches))) == 1:
                 yield from _equalities(branches[0])
-            case Condition(path, "$eq", value):
+            case Condition("$eq", path, value):
                 yield path, value
-            case Condition(path, "$in", list(values)) if len(unique(values)) == 1:
+            case Condition("$in", path, list(values)) if len(unique(values)) == 1:
                 if not isinstance(values[0], Regex):
                     yield path, values[0]

@@ -6,12 +6,12 @@ from datetime import UTC
 from functools import partial
 from typing import Final, NamedTuple
 
-from bson import Regex, Timestamp
+from bson import Int64, Regex, Timestamp
 
-from docstore.language.clauses import TOP_LEVEL_OPERATORS
+from docstore.language.clauses import TOP_LEVEL_OPERATORS, parse_filter
 from docstore.language.expressions.scope import is_call, now, options_of
 from docstore.language.expressions.signatures import mismatch
-from docstore.language.filters import compile_filter
+from docstore.language.filters import compile_clause
 from docstore.language.numbers import fitted, plus, times
 from docstore.language.operators import one_of
 from docstore.language.sorts import element_sorter
@@ -77,21 +77,18 @@ def _current_date(operand: object) -> Modifier:
 
 def _bit(operand: object) -> Modifier:
     masks = options_of("$bit", operand, "", " ".join(_BITWISE))
-    if not masks or not all(map(_is_integer, masks.values())):
+    if not masks or any(type(mask) not in (int, Int64) for mask in masks.values()):
         raise mismatch("$bit", "'and', 'or' or 'xor' with an integer", operand)
 
     def change(old: object) -> object:
-        if not _is_integer(value := 0 if old is MISSING else old):
+        value = 0 if old is MISSING else old
+        if type(value) not in (int, Int64):
             raise mismatch("$bit", "a field that holds an integer", old)
         for name, mask in masks.items():
             value = fitted(_BITWISE[name](value, mask), value, mask)
         return value
 
     return Modifier(change)
-
-
-def _is_integer(value: object) -> bool:
-    return isinstance(value, int) and not isinstance(value, bool)
 
 
 def _of_array(name: str, change: Callable[[Array], Array], creates: bool) -> Modifier:
@@ -152,10 +149,10 @@ def _pull(operand: object) -> Modifier:
     if isinstance(operand, Regex) or (
         isinstance(operand, dict) and is_call(operand) and not operand.keys() & TOP_LEVEL_OPERATORS
     ):
-        holds = compile_filter({"element": operand}).matches
+        holds = compile_clause(parse_filter({"element": operand})).matches
         return _without("$pull", lambda element: holds({"element": element}))
     if isinstance(operand, dict):
-        matches = compile_filter(operand).matches
+        matches = compile_clause(parse_filter(operand)).matches
         return _without("$pull", lambda element: isinstance(element, dict) and matches(element))
     return _without("$pull", one_of([operand]).test)
 

@@ -6,7 +6,6 @@ from itertools import pairwise
 from typing import Any, Final
 
 from docstore.language.clauses import Clause, Expr, Logic, leaves, parse_filter
-from docstore.language.expressions import new_scope
 from docstore.language.filters import compile_clause
 from docstore.language.paths import DBREF_FIELDS, Path, get, split, value_at
 from docstore.language.updates.modifiers import UNSET, Modifier
@@ -51,7 +50,7 @@ def element_tests(filters: Array, paths: Iterable[Path]) -> dict[str, Predicate]
             )
         if f"$[{name}]" in tests:
             raise refusal(f"two array filters are on {name!r}; join them", codes.FAILED_TO_PARSE)
-        tests[f"$[{name}]"] = _on(name, compile_clause(tree, new_scope()).matches)
+        tests[f"$[{name}]"] = _on(name, compile_clause(tree).matches)
     used = {part for path in paths for part in path if _ELEMENTS.fullmatch(part)} - {"$[]"}
     if odd := used ^ tests.keys():
         raise refusal(
