@@ -5,7 +5,7 @@ import textwrap
 from docstore.language.accumulators import ACCUMULATORS
 from docstore.language.expressions import FAMILIES
 from docstore.language.stages import OUTPUT_STAGES, STAGES
-from docstore.language.stages.window_functions import OVER_A_WINDOW, WITHOUT_A_WINDOW
+from docstore.language.stages.windows import OVER_A_WINDOW, WITHOUT_A_WINDOW
 from docstore.language.updates import UPDATE_OPERATORS
 
 SECTIONS = {

@@ -1,5 +1,6 @@
 """Expressions on arrays, and on arrays taken as sets."""
 
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import chain
 from typing import Final
@@ -163,12 +164,8 @@ def _is_subset(part: Members, whole: Members) -> bool:
     return part.keys() <= whole.keys()
 
 
-def _all_true(array: Array) -> bool:
-    return all(map(is_true, array))
-
-
-def _any_true(array: Array) -> bool:
-    return any(map(is_true, array))
+def _are_true(quantifier: Callable[[Iterable[bool]], bool], array: Array) -> bool:
+    return quantifier(map(is_true, array))
 
 
 SET_OPERATORS: Final[dict[str, Operator]] = {
@@ -177,6 +174,6 @@ SET_OPERATORS: Final[dict[str, Operator]] = {
     "$setDifference": positional(_difference),
     "$setEquals": positional(_equals, nulls=False),
     "$setIsSubset": positional(_is_subset, nulls=False),
-    "$allElementsTrue": positional(_all_true, nulls=False),
-    "$anyElementTrue": positional(_any_true, nulls=False),
+    "$allElementsTrue": positional(partial(_are_true, all), nulls=False),
+    "$anyElementTrue": positional(partial(_are_true, any), nulls=False),
 }

@@ -11,8 +11,7 @@ from typing import Final
 from bson import UUID_SUBTYPE, Binary, Int64, ObjectId
 from pymongo.errors import OperationFailure
 
-from docstore.language.expressions.date_parsing import parsed_date
-from docstore.language.expressions.date_text import iso_text
+from docstore.language.expressions.date_text import iso_text, parsed_date
 from docstore.language.expressions.scope import Operator
 from docstore.language.expressions.signatures import ABSENT, named, positional
 from docstore.language.moments import Date, as_datetime, date_at

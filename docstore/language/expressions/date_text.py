@@ -1,20 +1,45 @@
-"""Expressions between dates and strings."""
+"""Expressions between dates and strings, in a given format or in any usual spelling."""
 
 import re
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from functools import lru_cache
 from typing import Any, Final
 
 from pymongo.errors import OperationFailure
 
-from docstore.language.expressions.date_parsing import parsed_date
 from docstore.language.expressions.dates import PARTS, calendrical
 from docstore.language.expressions.scope import Operator
 from docstore.language.expressions.signatures import ABSENT, mismatch
-from docstore.language.moments import MONTHS, as_datetime, on_the_wall
+from docstore.language.moments import (
+    MONTH_NUMBERS,
+    MONTHS,
+    as_datetime,
+    from_the_wall,
+    on_the_wall,
+    zone_named,
+)
 from docstore.language.values import is_null
 from mapreduce.errors import brief, codes, refusal
 
+_PATTERNS: Final = {
+    **dict.fromkeys("YG", r"\d{4}"),
+    **dict.fromkeys("mdHV", r"\d\d?"),
+    **dict.fromkeys("MS", r"\d\d"),
+    **dict.fromkeys("Lj", r"\d{1,3}"),
+    **dict.fromkeys("bB", "[a-z]+"),
+    "u": "[1-7]",
+    "z": r"[-+]\d\d(?::?\d\d)?|[a-z][a-z/_]*",
+    "Z": r"[-+]?\d+",
+}
+_TIME = (
+    r"(?:(?:T|,? +)(?P<H>\d\d?)(?::?(?P<M>\d\d)(?::?(?P<S>\d\d)(?:\.(?P<L>\d+))?)?)?"
+    r" ?(?P<half>[ap]m)? ?(?:GMT)?(?P<z>[-+]\d\d(?::?\d\d)?)?)? ?(?P<utc>Z|UTC|GMT)?"
+)
+_DAYS = (
+    *("%Y-%m-%d", "%Y/%m/%d", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%Y-%m", "%G-W%V-%u", "%G-W%V"),
+    *("%B %d, %Y", "%B %d %Y", "%d %B %Y", "%d-%B-%Y", "%B %Y"),
+)
 _UNSAID: Any = None
 """The default of an operand whose annotation must name one type, as `named` reads it."""
 _NUMBERS: Final = {
@@ -39,6 +64,77 @@ _WORDS: Final[dict[str, Callable[[datetime, int], str]]] = {
     "Z": lambda shown, offset: str(offset),
     "%": lambda shown, offset: "%",
 }
+
+
+def parsed_date(text: str, format: str | None = None, zone: tzinfo | None = None) -> datetime:
+    patterns = _usual_spellings() if format is None else [_whole_date(format)]
+    try:
+        match = next(filter(None, (each.fullmatch(text.strip()) for each in patterns)))
+        parts = {name: part for name, part in match.groupdict().items() if part}
+        shown, own_zone = _clock(parts, _day(parts)), _zone(parts)
+        if not (own_zone and zone):
+            return from_the_wall(shown, own_zone or zone or UTC)
+        mend = "it names its own zone, so leave out timezone"
+    except (StopIteration, KeyError, ValueError, OverflowError, OperationFailure):
+        mend = "give $dateFromString its format" if format is None else f"its format is {format!r}"
+    raise refusal(f"cannot read {brief(text)} as a date; {mend}", codes.CONVERSION_FAILURE)
+
+
+def _translated(format: str) -> str:
+    named = set()
+
+    def piece(match: re.Match[str]) -> str:
+        if (letter := match[1]) is None or letter == "%":
+            return re.escape(match[0][-1])
+        if letter not in _PATTERNS:
+            raise refusal(
+                f"a date cannot be read by %{letter}; use {' %'.join(['', *_PATTERNS])}",
+                codes.BAD_DATE_FORMAT,
+            )
+        group = "?:" if letter in named else f"?P<{letter}>"
+        named.add(letter)
+        return f"({group}{_PATTERNS[letter]})"
+
+    return re.sub("%(.?)|.", piece, format, flags=re.DOTALL)
+
+
+@lru_cache(maxsize=1)
+def _usual_spellings() -> list[re.Pattern[str]]:
+    days = [*map(_translated, _DAYS), r"(?P<Y>\d{4})(?P<m>\d\d)(?P<d>\d\d)"]
+    return [re.compile(day + _TIME, re.IGNORECASE | re.ASCII) for day in days]
+
+
+@lru_cache(maxsize=64)
+def _whole_date(format: str) -> re.Pattern[str]:
+    """As on a server, nothing fits a format that does not say which day."""
+    pattern = re.compile(_translated(format), re.IGNORECASE | re.ASCII)
+    letters = pattern.groupindex.keys()
+    says_the_day = letters & {"G", "j"} or ("d" in letters and letters & {"m", "b", "B"})
+    return pattern if says_the_day else re.compile("(?!)")
+
+
+def _day(parts: dict[str, str]) -> datetime:
+    if "G" in parts:
+        return datetime.fromisocalendar(*(int(parts.get(letter, 1)) for letter in "GVu"))
+    if "j" in parts:  # A server counts these from 0.
+        return datetime(int(parts["Y"]), 1, 1) + timedelta(int(parts["j"]))
+    name = parts.get("b") or parts.get("B")
+    month = MONTH_NUMBERS[name.lower()] if name else int(parts["m"])
+    return datetime(int(parts["Y"]), month, int(parts.get("d", 1)))
+
+
+def _clock(parts: dict[str, str], day: datetime) -> datetime:
+    hour, minute, second = (int(parts.get(letter, 0)) for letter in "HMS")
+    if "half" in parts:
+        hour = hour % 12 + 12 * (parts["half"].lower() == "pm")
+    millis = int(f"{parts.get('L', '')}000"[:3])
+    return day.replace(hour=hour, minute=minute, second=second, microsecond=millis * 1000)
+
+
+def _zone(parts: dict[str, str]) -> tzinfo | None:
+    if "Z" in parts:
+        return timezone(timedelta(minutes=int(parts["Z"])))
+    return zone_named(parts["z"]) if "z" in parts else UTC if "utc" in parts else None
 
 
 def iso_text(moment: datetime) -> str:

@@ -79,7 +79,12 @@ class Scope:
         if isinstance(term, list):
             return ArrayOf(map(self.compile, term))
         if is_call(term):
-            raise self._bad_call(*term)
+            name, *others = term
+            self.refuse_unknown(name, codes.INVALID_PIPELINE_OPERATOR)
+            raise refusal(
+                f"{name} must be alone in its document; move {others[0]!r} out",
+                codes.OPERATOR_NOT_ALONE,
+            )
         return DocumentOf({field_name(name): self.compile(term[name]) for name in term})
 
     def constant(self, what: str, spec: object, code: int = codes.BAD_VALUE) -> Any:
@@ -93,13 +98,6 @@ class Scope:
         if name not in self.operators:
             mend = suggestion(name, self.operators)
             raise refusal(f"unknown or unsupported expression {name}; {mend}", code)
-
-    def _bad_call(self, name: str, *others: str) -> Exception:
-        self.refuse_unknown(name, codes.INVALID_PIPELINE_OPERATOR)
-        return refusal(
-            f"{name} must be alone in its document; move {others[0]!r} out",
-            codes.OPERATOR_NOT_ALONE,
-        )
 
     def _reference(self, name: str, path: Path) -> Expression:
         if name in self.variables:

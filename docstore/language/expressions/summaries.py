@@ -30,9 +30,9 @@ SUMMARIES: Final[dict[str, Start]] = {
 PICKS: Final = {"$firstN": FirstN, "$lastN": LastN, "$minN": MinN, "$maxN": MaxN}
 
 
-def checked_count(name: str, value: object) -> int:
-    if (count := whole(value) or 0) < 1:
-        raise mismatch(name, "a whole number from 1", value, 1)
+def checked_count(name: str, value: object, least: int = 1) -> int:
+    if (count := whole(value)) is None or count < least:
+        raise mismatch(name, f"a whole number from {least}", value, 1)
     return count
 
 

@@ -1,4 +1,4 @@
-"""Compile a pipeline. A new stage is a function and a row in its family's table."""
+"""Compile a pipeline. A new stage is a function and a row in `STAGES`."""
 
 from collections.abc import Callable
 from typing import Final
@@ -6,7 +6,7 @@ from typing import Final
 from pymongo.errors import OperationFailure
 
 from docstore.language.expressions.scope import Scope
-from docstore.language.stages import buckets, group, joins, order, per_document, windows
+from docstore.language.stages import group, joins, order, per_document, windows
 from docstore.language.stages.kinds import Context, PerDocument, Pipeline, Step
 from docstore.language.values import Array, Doc
 from mapreduce.errors import brief, codes, refusal, suggestion
@@ -15,14 +15,31 @@ MAX_STAGES: Final = 200
 OUTPUT_STAGES: Final = ("$out", "$merge")
 _RESHAPING: Final = ("$addFields", "$set", "$project", "$unset", "$replaceRoot", "$replaceWith")
 
-STAGES: Final = (
-    per_document.STAGES
-    | order.STAGES
-    | group.STAGES
-    | buckets.STAGES
-    | joins.STAGES
-    | windows.STAGES
-)
+STAGES: Final[dict[str, Callable[[object, Context], list[Step]]]] = {
+    "$match": per_document.match,
+    "$project": per_document.project,
+    "$addFields": per_document.add_fields,
+    "$set": per_document.add_fields,
+    "$unset": per_document.unset,
+    "$replaceRoot": per_document.replace_root,
+    "$replaceWith": per_document.replace_with,
+    "$unwind": per_document.unwind,
+    "$redact": per_document.redact,
+    "$sort": order.sort,
+    "$skip": order.skip,
+    "$limit": order.limit,
+    "$sample": order.sample,
+    "$group": group.group,
+    "$count": group.count,
+    "$sortByCount": group.sort_by_count,
+    "$bucket": group.bucket,
+    "$bucketAuto": group.bucket_auto,
+    "$lookup": joins.lookup,
+    "$graphLookup": joins.graph_lookup,
+    "$unionWith": joins.union_with,
+    "$facet": joins.facet,
+    "$setWindowFields": windows.set_window_fields,
+}
 
 
 def compile_pipeline(spec: object, scope: Scope) -> Pipeline:

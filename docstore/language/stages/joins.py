@@ -2,37 +2,105 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Final
+from typing import Final, NamedTuple, TypeVar
 
 from bson import Int64
 
-from docstore.language.clauses import parse_filter
+from docstore.language.clauses import Expr, leaves, parse_filter
 from docstore.language.expressions.scope import field_name, is_random, options_of
 from docstore.language.expressions.signatures import mismatch, operands_of
+from docstore.language.expressions.summaries import checked_count
+from docstore.language.expressions.terms import Operation, Reference
 from docstore.language.expressions.variables import bindings
 from docstore.language.filters import compile_clause
-from docstore.language.paths import Path, compared_values, gather, replaced
-from docstore.language.stages.join_keys import by_fields, by_leading_match
+from docstore.language.mentions import path_of
+from docstore.language.paths import Path, compared_values, fields_of, gather, replaced
 from docstore.language.stages.kinds import (
     Context,
     Documents,
     Engine,
     InOrder,
-    Stage,
+    Match,
+    Pipeline,
     Step,
     also,
     only,
     run_in_memory,
 )
 from docstore.language.stages.per_document import field_path
-from docstore.language.values import MISSING, Array, Doc, unique, whole
+from docstore.language.values import MISSING, Array, Doc, Expression, unique
 from mapreduce.data.pickling import PLAIN_PICKLER
 from mapreduce.errors import codes, refusal
 from mapreduce.native import read_values, write_values
 from mapreduce.native.fields import union
 
+_T = TypeVar("_T")
+
 _REMEMBERED_BYTES: Final = 16 * 1024 * 1024
 _ENTRY_BYTES: Final = 128  # What Python spends on an entry of a dict, beyond its contents.
+
+
+class _Join(NamedTuple):
+    """The keys of a `$lookup`, which narrow the foreign documents that its pipeline has to see."""
+
+    file: Callable[[Doc], Array]
+    """The values under which a foreign document is filed."""
+    values: Callable[[Doc], Array | None]
+    """The values under which a document looks for foreign ones. None asks for all of them."""
+
+    def find(self, engine: Engine, collection: str, values: Array | None) -> Documents:
+        if values is None:
+            return engine.index(collection, _together)([None])
+        return engine.index(collection, self.file)(values)
+
+
+def _together(document: Doc) -> Array:
+    return [None]
+
+
+def _by_leading_match(pipeline: Pipeline) -> _Join:
+    """Join by the fields that the first `$match` stages compare with variables.
+
+    Where `$in` is given no array, documents are let through, so that the pipeline can refuse it.
+    """
+    compile = pipeline.scope.anew().compile
+    if pairs := [each if path_of(each[0]) else each[::-1] for each in _compared("$eq", pipeline)]:
+        fields, variables = map(list, zip(*pairs, strict=True))
+        return _Join(compile([fields]), compile([variables]))
+    for element, array in _compared("$in", pipeline):
+        if path_of(element):
+            return _Join(compile([[element]]), partial(_elements, compile(array), None))
+        return _Join(partial(_elements, compile(array), [None]), compile([[element], None]))
+    return _Join(_together, _together)
+
+
+def _elements(array: Expression, otherwise: _T, document: Doc) -> Array | _T:
+    """Each element is put in a list, so that it differs from the None that stands for no array."""
+    found = array(document)
+    return [[each] for each in found] if type(found) is list else otherwise
+
+
+def _compared(operator: str, pipeline: Pipeline) -> Iterator[tuple[Reference, Reference]]:
+    """The operands of each comparison between a field and a variable that a document must pass."""
+    for step in pipeline.steps:
+        if not isinstance(step, Match):
+            return
+        terms = [each.term for each in leaves(step.clause) if isinstance(each, Expr)]
+        for term in _conjuncts(terms):
+            match term:
+                case Operation(name, [Reference() as left, Reference() as right]):
+                    field, other = (left, right) if path_of(left) else (right, left)
+                    is_keyed = path_of(field) and other.variable in pipeline.scope.variables
+                    if name == operator and is_keyed:
+                        yield left, right
+
+
+def _conjuncts(terms: Array) -> Iterator[object]:
+    for term in terms:
+        if isinstance(term, Operation) and term.operator == "$and":
+            yield from _conjuncts(operands_of(term.operand))
+        else:
+            yield term
 
 
 def _collection(name: object) -> str:
@@ -41,7 +109,7 @@ def _collection(name: object) -> str:
     return name
 
 
-def _lookup(operand: object, context: Context) -> list[Step]:
+def lookup(operand: object, context: Context) -> list[Step]:
     given = options_of("$lookup", operand, "from as", "localField foreignField let pipeline")
     if ("localField" in given) != ("foreignField" in given) or len(given) == 2 + ("let" in given):
         raise refusal("give both localField and foreignField, or a pipeline", codes.FAILED_TO_PARSE)
@@ -52,11 +120,13 @@ def _lookup(operand: object, context: Context) -> list[Step]:
     used = [variable for variable in scope.changing if variable in scope.used[mentions:]]
     is_correlated = "localField" in given or not set(used) <= set(context.scope.changing)
     if "localField" in given:
-        join = by_fields(field_path(given["localField"]), field_path(given["foreignField"]), scope)
+        local, remote = field_path(given["localField"]), field_path(given["foreignField"])
+        scope.reads.append(fields_of(local))
+        file = partial(compared_values, path=remote)
+        join = _Join(file, lambda document: list(gather(document, local)) or [None])
     else:
-        join = by_leading_match(pipeline)
+        join = _by_leading_match(pipeline)
     is_repeatable = bool(pipeline.steps) and not is_random(pipeline.spec)
-
     answers = _Answers()
 
     def answer(values: Array | None, run: Callable[[], Documents]) -> Array:
@@ -115,7 +185,7 @@ def _unseen(values: Iterable[object], seen: set[bytes]) -> Array:
     return list(fresh.values())
 
 
-def _graph_lookup(operand: object, context: Context) -> list[Step]:
+def graph_lookup(operand: object, context: Context) -> list[Step]:
     required = "from startWith connectFromField connectToField as"
     given = options_of(
         context.name, operand, required, "maxDepth depthField restrictSearchWithMatch"
@@ -125,9 +195,7 @@ def _graph_lookup(operand: object, context: Context) -> list[Step]:
     depth_field = field_path(given["depthField"]) if "depthField" in given else None
     restriction = context.document(given.get("restrictSearchWithMatch", {}))
     is_allowed = compile_clause(parse_filter(restriction), context.scope).matches
-    if (deepest := whole(given.get("maxDepth", 2**62))) is None or deepest < 0:
-        raise mismatch("maxDepth", "a whole number from 0", given["maxDepth"])
-
+    deepest = checked_count("maxDepth", given.get("maxDepth", 2**62), least=0)
     file = partial(_present_values, path=sink)
 
     def reached(document: Doc, engine: Engine) -> Iterator[Doc]:
@@ -147,7 +215,7 @@ def _graph_lookup(operand: object, context: Context) -> list[Step]:
     return [InOrder(apply, also(context.scope.fields))]
 
 
-def _union_with(operand: object, context: Context) -> list[Step]:
+def union_with(operand: object, context: Context) -> list[Step]:
     options = operand if isinstance(operand, dict) else {"coll": operand}
     given = options_of(context.name, options, "coll", "pipeline")
     foreign = _collection(given["coll"])
@@ -160,7 +228,7 @@ def _union_with(operand: object, context: Context) -> list[Step]:
     return [InOrder(apply, also())]
 
 
-def _facet(operand: object, context: Context) -> list[Step]:
+def facet(operand: object, context: Context) -> list[Step]:
     if not (facets := context.document(operand)):
         raise refusal("name at least one pipeline", codes.EMPTY_FACET)
     names = list(map(field_name, facets))
@@ -173,11 +241,3 @@ def _facet(operand: object, context: Context) -> list[Step]:
         yield dict(zip(names, map(list, map(run, pipelines)), strict=True))
 
     return [InOrder(apply, only(union(*(each.fields_at(0) for each in pipelines))))]
-
-
-STAGES: Final[dict[str, Stage]] = {
-    "$lookup": _lookup,
-    "$graphLookup": _graph_lookup,
-    "$unionWith": _union_with,
-    "$facet": _facet,
-}

@@ -141,9 +141,6 @@ class Context:
         return operand
 
 
-Stage = Callable[[object, Context], list[Step]]
-
-
 def also(*reads: Fields) -> Needs:
     """For a step that reads some fields, and passes all of them on."""
     return lambda wanted: union(wanted, *reads)

@@ -105,8 +105,7 @@ class Lineage:
         return None
 
     def _joined(self, label: str, given: Doc) -> Shape:
-        if (name := given.get("from", given.get("coll"))) is None:
-            return None
+        name = given["from"] if "from" in given else given["coll"]
         self.collections.setdefault(name, label)
         keys = ("foreignField", "connectFromField", "connectToField")
         self._note(label, _named(given[key] for key in keys if key in given), Stored(name))

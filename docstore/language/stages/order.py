@@ -3,25 +3,26 @@
 import os
 from collections.abc import Callable
 from itertools import chain, islice
-from typing import Final
 
 from docstore.language.expressions.scope import options_of
-from docstore.language.expressions.signatures import mismatch
+from docstore.language.expressions.summaries import checked_count
 from docstore.language.sorts import Sort, compile_sort
-from docstore.language.stages.kinds import Context, Documents, InOrder, Keyed, Stage, Step, also
+from docstore.language.stages.kinds import Context, Documents, InOrder, Keyed, Step, also
 from docstore.language.values import Array, Doc, whole
 from mapreduce.errors import codes, refusal
 from mapreduce.native import Collector
 
 
-def _count(name: str, operand: object, least: int) -> int:
-    if (count := whole(operand)) is None or count < least:
-        raise mismatch(name, f"a whole number from {least}", operand)
-    return count
-
-
 def _sliced(start: int, stop: int | None) -> InOrder:
     return InOrder(lambda documents, _: islice(documents, start, stop), also(), may_stop_early=True)
+
+
+def skip(operand: object, context: Context) -> list[Step]:
+    return [_sliced(checked_count("$skip", operand, least=0), None)]
+
+
+def limit(operand: object, context: Context) -> list[Step]:
+    return [_sliced(0, checked_count("$limit", operand))]
 
 
 def sort_step(sort: Sort, limit: int | None, pack: Callable[[Doc], object] | None = None) -> Keyed:
@@ -61,14 +62,6 @@ def _wanted_by(stages: Array) -> int | None:
     return None
 
 
-def _sample(operand: object, context: Context) -> list[Step]:
-    size = _count("$sample", options_of("$sample", operand, "size")["size"], 1)
+def sample(operand: object, context: Context) -> list[Step]:
+    size = checked_count("$sample", options_of("$sample", operand, "size")["size"])
     return [sort_step(Sort(lambda document: os.urandom(8), {}), size), _sliced(0, size)]
-
-
-STAGES: Final[dict[str, Stage]] = {
-    "$sort": sort,
-    "$skip": lambda operand, context: [_sliced(_count("$skip", operand, 0), None)],
-    "$limit": lambda operand, context: [_sliced(0, _count("$limit", operand, 1))],
-    "$sample": _sample,
-}

@@ -14,16 +14,7 @@ from docstore.language.filters import compile_clause
 from docstore.language.native import Cell, unwound
 from docstore.language.paths import Path, descend, replaced, split_strictly
 from docstore.language.projections import compile_projection
-from docstore.language.stages.kinds import (
-    Context,
-    Documents,
-    Match,
-    PerDocument,
-    Stage,
-    Step,
-    also,
-    only,
-)
+from docstore.language.stages.kinds import Context, Documents, Match, PerDocument, Step, also, only
 from docstore.language.trees import assign, flatten, tree_of
 from docstore.language.values import MISSING, Doc, Expression, is_null
 from mapreduce.errors import codes, refusal
@@ -32,13 +23,13 @@ from mapreduce.native.fields import Fields, along, union
 _VERDICTS: Final = {name: name.lower() for name in ("KEEP", "PRUNE", "DESCEND")}
 
 
-def _match(operand: object, context: Context) -> list[Step]:
+def match(operand: object, context: Context) -> list[Step]:
     clause = parse_filter(query := context.document(operand))
     test = compile_clause(clause, context.scope)
     return [Match(partial(filter, test.matches), also(test.fields), query=query, clause=clause)]
 
 
-def _project(operand: object, context: Context) -> list[Step]:
+def project(operand: object, context: Context) -> list[Step]:
     if not (spec := context.document(operand)):
         raise refusal("name at least one field", codes.EMPTY_PROJECTION)
     projection = compile_projection(spec, None, context.scope)
@@ -52,14 +43,14 @@ def _project(operand: object, context: Context) -> list[Step]:
     return [PerDocument(partial(map, projection.apply), needs)]
 
 
-def _unset(operand: object, context: Context) -> list[Step]:
+def unset(operand: object, context: Context) -> list[Step]:
     names = operands_of(operand)
     if not all(type(name) is str for name in names) or len(set(names)) < len(names):
         raise mismatch("$unset", "a field's name, or a list of different ones", operand)
-    return _project(dict.fromkeys(names, 0), context)
+    return project(dict.fromkeys(names, 0), context)
 
 
-def _add_fields(operand: object, context: Context) -> list[Step]:
+def add_fields(operand: object, context: Context) -> list[Step]:
     tree = tree_of(
         (split_strictly(dotted), context.scope.compile(spec))
         for dotted, spec in flatten(context.document(operand))
@@ -73,7 +64,7 @@ def _add_fields(operand: object, context: Context) -> list[Step]:
     return [PerDocument(partial(map, lambda document: assign(document, tree, document)), needs)]
 
 
-def _replace_with(operand: object, context: Context) -> list[Step]:
+def replace_with(operand: object, context: Context) -> list[Step]:
     new_root = context.scope.compile(operand)
 
     def apply(document: Doc) -> Doc:
@@ -82,17 +73,16 @@ def _replace_with(operand: object, context: Context) -> list[Step]:
     return [PerDocument(partial(map, apply), only(context.scope.fields))]
 
 
-def _replace_root(operand: object, context: Context) -> list[Step]:
-    return _replace_with(options_of(context.name, operand, "newRoot")["newRoot"], context)
+def replace_root(operand: object, context: Context) -> list[Step]:
+    return replace_with(options_of(context.name, operand, "newRoot")["newRoot"], context)
 
 
-def _unwind(operand: object, context: Context) -> list[Step]:
+def unwind(operand: object, context: Context) -> list[Step]:
     options = operand if isinstance(operand, dict) else {"path": operand}
-    match options_of("$unwind", options, "path", "preserveNullAndEmptyArrays includeArrayIndex"):
-        case {"path": str(text)} if text.startswith("$"):
-            path = split_strictly(text[1:])
-        case _:
-            raise mismatch("$unwind", "a path that starts with $", options["path"])
+    options_of("$unwind", options, "path", "preserveNullAndEmptyArrays includeArrayIndex")
+    if not isinstance(options["path"], str) or not options["path"].startswith("$"):
+        raise mismatch("$unwind", "a path that starts with $", options["path"])
+    path = split_strictly(options["path"][1:])
     keeps_empty = options.get("preserveNullAndEmptyArrays", False)
     if not isinstance(keeps_empty, bool):
         raise mismatch("preserveNullAndEmptyArrays", "true or false", keeps_empty)
@@ -127,7 +117,7 @@ def _unwound(
             yield replaced(copy, index, None) if index else copy
 
 
-def _redact(operand: object, context: Context) -> list[Step]:
+def redact(operand: object, context: Context) -> list[Step]:
     root = Cell()
     variables: dict[str, Expression] = {**context.scope.variables, "ROOT": root}
     variables |= {name: Cell(verdict) for name, verdict in _VERDICTS.items()}
@@ -151,16 +141,3 @@ def _redact(operand: object, context: Context) -> list[Step]:
                 yield document
 
     return [PerDocument(apply, only(None))]
-
-
-STAGES: Final[dict[str, Stage]] = {
-    "$match": _match,
-    "$project": _project,
-    "$addFields": _add_fields,
-    "$set": _add_fields,
-    "$unset": _unset,
-    "$replaceRoot": _replace_root,
-    "$replaceWith": _replace_with,
-    "$unwind": _unwind,
-    "$redact": _redact,
-}
