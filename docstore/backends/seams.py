@@ -185,20 +185,15 @@ class Target(Protocol):
         """Store blocks of BSON documents."""
 
 
-class Catalog(Protocol):
+class Catalog(NamedTuple):
     """A database, in which a pipeline finds the other collections that it names."""
 
-    @property
-    def name(self) -> str: ...
-
-    def collection_names(self) -> list[str]: ...
-
-    def source(self, name: str) -> Source: ...
-
-    def target(self, name: str) -> Target: ...
-
-    def sibling(self, name: str) -> "Catalog":
-        """Return another database on the same server."""
+    name: str
+    collection_names: Callable[[], list[str]]
+    source: Callable[[str], Source]
+    target: Callable[[str], Target]
+    sibling: Callable[[str], "Catalog"]
+    """Gives another database on the same server."""
 
 
 def refuse_emptying(source: Source, target: Target) -> None:

@@ -17,14 +17,13 @@ from docstore.backends.mongodb.target import ServerTarget
 from docstore.client.collection import (
     BaseCollection,
     BaseDatabase,
-    DatabaseCatalog,
     is_map_reduce,
     map_reduce_command,
     ours,
 )
 from docstore.client.options import JobOptions, checked
 from docstore.execution.arguments import Spec
-from docstore.execution.pipelines.server_pipelines import aggregate_on_server
+from docstore.execution.pipelines.aggregation import aggregate_on_server
 from docstore.language.values import Doc
 from mapreduce.job.engine import Map, Reduce
 
@@ -163,9 +162,7 @@ class ServerCollection(_Adapter, BaseCollection, _PyMongoCollection):
         [{'orders': 3}]
         """
         if session is None and not more:  # A session may see documents that the check cannot.
-            return aggregate_on_server(
-                self._source, DatabaseCatalog(self.database), pipeline, options
-            )
+            return aggregate_on_server(self._source, self.database._catalog(), pipeline, options)
         return self._adapted.aggregate(pipeline, session, *more, **options)
 
     def __repr__(self) -> str:

@@ -1,7 +1,6 @@
 """Collections that can be read: the job methods that all of them have, scans, and steps."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import singledispatch
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar, Unpack, overload
@@ -9,7 +8,7 @@ from typing import Any, Literal, Self, TypeVar, Unpack, overload
 from pymongo.errors import InvalidName
 
 from docstore.backends.folder import Folder
-from docstore.backends.seams import Scannable, Source, Target
+from docstore.backends.seams import Catalog, Scannable, Source, Target
 from docstore.client.cursors import CommandCursor, Cursor
 from docstore.client.options import (
     Hints,
@@ -61,34 +60,20 @@ class BaseDatabase:
     list_collection_names: Callable[..., list[str]]
     close: Callable[..., None]
 
+    def _catalog(self) -> Catalog:
+        return Catalog(
+            self.name,
+            self.list_collection_names,
+            source=lambda name: self[name]._source,
+            target=lambda name: self[name]._target(),
+            sibling=lambda name: self.get_sibling_db(name)._catalog(),
+        )
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-@dataclass(frozen=True)
-class DatabaseCatalog:
-    """A database, as the `Catalog` in which a pipeline looks up names."""
-
-    database: BaseDatabase
-
-    @property
-    def name(self) -> str:
-        return self.database.name
-
-    def collection_names(self) -> list[str]:
-        return self.database.list_collection_names()
-
-    def source(self, name: str) -> Source:
-        return self.database[name]._source
-
-    def target(self, name: str) -> Target:
-        return self.database[name]._target()
-
-    def sibling(self, name: str) -> "DatabaseCatalog":
-        return DatabaseCatalog(self.database.get_sibling_db(name))
 
 
 class BaseCollection:
@@ -309,7 +294,7 @@ class ReadableCollection(BaseCollection):
         database = self.database if db is None else ours(db)
         if not isinstance(database, BaseDatabase | None):
             raise refusal(f"db must be a database, not {brief(db)}")
-        catalog = None if database is None else DatabaseCatalog(database)
+        catalog = None if database is None else database._catalog()
         return CommandCursor(aggregate(self._source, pipeline, catalog, let, options))
 
 

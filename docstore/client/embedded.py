@@ -23,14 +23,23 @@ from docstore.client.collection import (
 from docstore.client.cursors import CommandCursor
 from docstore.client.options import Hints, IndexOptions, checked
 from docstore.execution import queries
-from docstore.execution.arguments import ProjectionSpec, SortSpec, Spec, collection_name
-from docstore.execution.writes import operations
+from docstore.execution.arguments import (
+    ProjectionSpec,
+    SortSpec,
+    Spec,
+    collection_name,
+    sort_specification,
+    specification,
+)
+from docstore.execution.writes import bulk, changes
 from docstore.execution.writes.changes import Change
 from docstore.language.values import Doc
+from docstore.store.index_definitions import checked_definition, create_index, drop_index
 from docstore.store.interrupts import contextmanager
 from docstore.store.store import Store
 from docstore.store.stored_collection import Stored
 from docstore.store.table import collection_names
+from docstore.store.writer import writer_for
 from mapreduce.errors import brief, codes, refusal
 from mapreduce.errors.tracebacks import warn_caller
 
@@ -187,7 +196,7 @@ class Collection(ReadableCollection):
         >>> db.orders.insert_one({"_id": 4, "status": "A"}).inserted_id
         4
         """
-        return operations.insert_one(self._stored, document)
+        return changes.insert_one(self._stored, document)
 
     @checked
     def insert_many(
@@ -198,7 +207,7 @@ class Collection(ReadableCollection):
         >>> db.orders.insert_many({"_id": n} for n in range(4, 7)).inserted_ids
         [4, 5, 6]
         """
-        return operations.insert_many(self._stored, documents, ordered)
+        return bulk.insert_many(self._stored, documents, ordered)
 
     @checked
     def bulk_write(
@@ -216,7 +225,7 @@ class Collection(ReadableCollection):
         >>> result.deleted_count, result.inserted_count
         (2, 1)
         """
-        return operations.bulk_write(self._stored, requests, ordered, let)
+        return bulk.bulk_write(self._stored, requests, ordered, let)
 
     @checked
     def update_one(
@@ -237,10 +246,8 @@ class Collection(ReadableCollection):
         >>> db.orders.update_one({"status": "A"}, {"$set": {"status": "B"}}).modified_count
         1
         """
-        change = Change(
-            filter, update=update, upsert=upsert, array_filters=array_filters, sort=sort, let=let
-        )
-        return operations.update(self._stored, change)
+        change = Change(filter, update, upsert, array_filters, sort, let)
+        return changes.update(self._stored, change)
 
     @checked
     def update_many(
@@ -258,10 +265,8 @@ class Collection(ReadableCollection):
         >>> db.orders.update_many({"items.sku": "tea"}, {"$inc": {"items.$.qty": 1}}).modified_count
         2
         """
-        change = Change(
-            filter, is_many=True, update=update, upsert=upsert, array_filters=array_filters, let=let
-        )
-        return operations.update(self._stored, change)
+        change = Change(filter, update, upsert, array_filters, let=let, is_many=True)
+        return changes.update(self._stored, change)
 
     @checked
     def replace_one(
@@ -281,7 +286,7 @@ class Collection(ReadableCollection):
         {'_id': 3, 'status': 'void'}
         """
         change = Change(filter, replacement=replacement, upsert=upsert, sort=sort, let=let)
-        return operations.update(self._stored, change)
+        return changes.update(self._stored, change)
 
     @checked
     def delete_one(
@@ -292,7 +297,7 @@ class Collection(ReadableCollection):
         >>> db.orders.delete_one({"status": "A"}).deleted_count
         1
         """
-        return operations.delete(self._stored, Change(filter, let=let))
+        return changes.delete(self._stored, Change(filter, let=let))
 
     @checked
     def delete_many(
@@ -303,7 +308,7 @@ class Collection(ReadableCollection):
         >>> db.orders.delete_many({"status": "A"}).deleted_count
         2
         """
-        return operations.delete(self._stored, Change(filter, is_many=True, let=let))
+        return changes.delete(self._stored, Change(filter, is_many=True, let=let))
 
     @checked
     def find_one_and_update(
@@ -326,10 +331,8 @@ class Collection(ReadableCollection):
         ... )
         {'_id': 'orders', 'last': 1}
         """
-        change = Change(
-            filter, update=update, upsert=upsert, array_filters=array_filters, sort=sort, let=let
-        )
-        return operations.find_and_modify(self._stored, change, projection, return_document)
+        change = Change(filter, update, upsert, array_filters, sort, let)
+        return changes.find_and_modify(self._stored, change, projection, return_document)
 
     @checked
     def find_one_and_replace(
@@ -350,7 +353,7 @@ class Collection(ReadableCollection):
         {'_id': 3, 'status': 'B'}
         """
         change = Change(filter, replacement=replacement, upsert=upsert, sort=sort, let=let)
-        return operations.find_and_modify(self._stored, change, projection, return_document)
+        return changes.find_and_modify(self._stored, change, projection, return_document)
 
     @checked
     def find_one_and_delete(
@@ -368,7 +371,7 @@ class Collection(ReadableCollection):
         {'_id': 2, 'status': 'A'}
         """
         change = Change(filter, sort=sort, let=let)
-        return operations.find_and_modify(self._stored, change, projection, is_after=False)
+        return changes.find_and_modify(self._stored, change, projection, is_after=False)
 
     @checked
     def create_index(
@@ -393,7 +396,14 @@ class Collection(ReadableCollection):
         >>> db.orders.create_indexes([IndexModel("status"), IndexModel("items.sku", name="skus")])
         ['status_1', 'skus']
         """
-        return operations.create_indexes(self._stored, indexes)
+        is_list = isinstance(indexes, list | tuple)
+        if not is_list or not all(isinstance(each, IndexModel) for each in indexes):
+            raise TypeError("indexes must be a list of pymongo.IndexModel")
+        specs = [checked_definition(specification("index", each.document)) for each in indexes]
+        with self._stored.changing() as writer:
+            for spec in specs:
+                create_index(writer.table, spec)
+        return [spec["name"] for spec in specs]
 
     @checked
     def drop_index(self, index_or_name: SortSpec, **hints: Unpack[Hints]) -> None:
@@ -403,7 +413,12 @@ class Collection(ReadableCollection):
         >>> list(db.orders.index_information())
         ['_id_']
         """
-        operations.drop_indexes(self._stored, index_or_name)
+        named = index_or_name
+        name_or_keys = named if isinstance(named, str) else sort_specification(named)
+        with self._stored.writing() as level:
+            if self._stored.exists():
+                with writer_for(level, self.name) as writer:
+                    drop_index(writer.table, name_or_keys)
 
     @checked
     def drop_indexes(self, **hints: Unpack[Hints]) -> None:
@@ -414,7 +429,7 @@ class Collection(ReadableCollection):
         >>> list(db.orders.index_information())
         ['_id_']
         """
-        operations.drop_indexes(self._stored, "*")
+        self.drop_index("*")
 
     @checked
     def list_indexes(self, **hints: Unpack[Hints]) -> CommandCursor:

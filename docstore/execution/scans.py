@@ -150,11 +150,11 @@ class LocalSource:
             partitions = self._surveyed(snapshot.enter_context(reading), selection)
             partitions = matching(partitions, query, selection.query_label)
             if sort:
-                partitions = sorting.enter_context(
-                    sorted_partitions(
-                        partitions, sort, limit, fields, settings, selection.sort_label
-                    )
-                )
+                compile = partial(_sort_pipeline, sort, limit, fields, selection.sort_label)
+                write = partial(joined, size=BATCH_BYTES)
+                leg = Leg(compile, start=0, middle=0, stop=1, write=write)
+                output = sorting.enter_context(shuffle(leg, partitions, settings))
+                partitions = partition_results(output.blocks)
                 snapshot.close()
             yield partitions if limit is None else limited(partitions, limit)
 
@@ -203,22 +203,6 @@ def _sort_pipeline(spec: Document, limit: int | None, fields: Fields, label: str
     needs = only(union(fields, sort.fields, {"_id": None}))
     step = replace(sort_step(sort, limit, encode_as_is), needs=needs)
     return Pipeline([{"$sort": spec}], new_scope(), [step], [label])
-
-
-@contextmanager
-def sorted_partitions(
-    partitions: Iterable[Partition],
-    spec: Document,
-    limit: int | None,
-    fields: Fields,
-    settings: Settings,
-    label: str,
-) -> Iterator[Iterable[Partition]]:
-    """At least the first `limit` documents in order. Equal ones keep their input order."""
-    compile = partial(_sort_pipeline, spec, limit, fields, label)
-    leg = Leg(compile, start=0, middle=0, stop=1, write=partial(joined, size=BATCH_BYTES))
-    with shuffle(leg, partitions, settings) as output:
-        yield partition_results(output.blocks)
 
 
 class _Count:

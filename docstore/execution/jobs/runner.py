@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from typing import Final
 
 from docstore.backends.seams import Commit, JobId, Moment, Place, Source, refuse_emptying
 from docstore.execution.arguments import Spec, bypasses_validation
@@ -40,7 +41,8 @@ def run_job(
         **{name: options[name] for name in _ENGINE if name in options},
     )
     job_id = _job_id(options.get("job_id"), feeds, out)
-    commit = Commit("replace", job_id=job_id, bypass_validation=bypasses_validation(options))
+    mode: Final = "replace" if out is None or out.mode == "replace" else "merge"
+    commit = Commit(mode, job_id=job_id, bypass_validation=bypasses_validation(options))
     response: Doc = {} if out is None else {"result": out.reported}
     if out is not None:
         out.target.check()
@@ -127,19 +129,12 @@ def _job_id(job_id: object, feeds: Sequence[Feed], out: Destination | None) -> J
 
 
 def _commit(job: MapReduce, output: Output, out: Destination, commit: Commit) -> None:
-    if out.mode == "merge":
-        out.target.write(output.blocks, replace(commit, mode="merge"))
-    elif out.mode == "reduce":
-        with ExitStack() as opened:
-            opened.enter_context(counting(output.tally))
-            functions = opened.enter_context(job.opened())
+    def checked_blocks() -> Iterator[bytes]:
+        yield from output.blocks
+        job.parcel.refuse_alterations()  # Raising here prevents the commit.
 
-            def blocks() -> Iterator[bytes]:
-                yield from output.blocks
-                job.parcel.refuse_alterations()  # Raising here prevents the commit.
-
-            out.target.write(
-                blocks(), replace(commit, mode="merge", fold=partial(folded, functions))
-            )
+    if out.mode == "reduce":
+        with counting(output.tally), job.opened() as functions:
+            out.target.write(checked_blocks(), replace(commit, fold=partial(folded, functions)))
     else:
         out.target.write(output.blocks, commit)

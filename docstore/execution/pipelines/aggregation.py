@@ -1,25 +1,33 @@
-"""Run one aggregation, from its arguments to its results."""
+"""Run one aggregation, here or on a server, and report its likely mistakes."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import Any
 
+from pymongo.command_cursor import CommandCursor
 from pymongo.errors import OperationFailure
 
-from docstore.backends.seams import Catalog, Source, refuse_emptying
-from docstore.execution.arguments import (
-    bypasses_validation,
-    outermost_scope,
-    specification,
-)
-from docstore.execution.pipelines.diagnosis import Diagnosis
+from docstore.backends.mongodb.dialects import is_real
+from docstore.backends.mongodb.source import ServerSource
+from docstore.backends.seams import Catalog, Moment, Source, Target, refuse_emptying
+from docstore.execution.arguments import bypasses_validation, outermost_scope, specification
 from docstore.execution.pipelines.flow import Flow
 from docstore.execution.pipelines.legs import documents_in
 from docstore.execution.pipelines.outputs import Output, compile_output, stored_blocks
+from docstore.execution.surveys import (
+    LEADING_MATCH,
+    Mistake,
+    Survey,
+    report,
+    survey_for,
+    why_nothing_matched,
+)
 from docstore.language.expressions.scope import Scope
+from docstore.language.mentions import Mention
 from docstore.language.stages import OUTPUT_STAGES, compile_pipeline
 from docstore.language.stages.blame import Blaming
+from docstore.language.stages.lineage import Lacking, Lineage, Read, Stored
 from docstore.language.values import Array, Doc
 from mapreduce.data.spool import Spool
 from mapreduce.errors import brief, codes, refusal
@@ -41,11 +49,11 @@ def aggregate(
     spec, scope = specification("pipeline", {"": stages})[""], outermost_scope(let)
     output = _take_output(spec, scope, database)
     pipeline = compile_pipeline(spec, scope)
-    flow = Flow(lambda name: _needed(database).source(name), settings)
-    diagnosis, tally = Diagnosis(spec, source, database), Tally()
+    diagnosis, tally = _Diagnosis(spec, source, database), Tally()
     replaced = output.target if output and output.commit.mode == "replace" else None
-    with _within_the_depth():
-        with closing(flow):
+    try:
+        with Moment() as moment:
+            flow = Flow(lambda name: _needed(database).source(name), settings, moment)
             results = Spool(flow.blocks(pipeline, source, tally, diagnosis.surveys))
         diagnosis.report(bool(tally.counts["read"]), any(results), replaced)
         if output is None:
@@ -55,6 +63,10 @@ def aggregate(
         commit = replace(output.commit, bypass_validation=bypasses_validation(options))
         with Blaming(f"stage {len(spec) + 1} ({next(iter(stages[-1]))})"):
             output.target.write(stored_blocks(documents_in(results), commit), commit)
+    except (RecursionError, TooDeep):
+        raise refusal(
+            "the pipeline builds a value that nests too deeply; flatten it", codes.OVERFLOW
+        ) from None
     return iter(())
 
 
@@ -76,11 +88,79 @@ def _needed(database: Catalog | None) -> Catalog:
     return database
 
 
-@contextmanager
-def _within_the_depth() -> Iterator[None]:
-    try:
-        yield
-    except (RecursionError, TooDeep):
-        raise refusal(
-            "the pipeline builds a value that nests too deeply; flatten it", codes.OVERFLOW
-        ) from None
+class _Diagnosis:
+    """What a user should hear about a pipeline that ran to its end."""
+
+    def __init__(self, spec: Array, source: Source, database: Catalog | None) -> None:
+        self._lineage, self._source, self._database = Lineage(spec), source, database
+        mentions = defaultdict[str | None, list[Mention]](list, {None: []})
+        for read in self._lineage.reads:
+            if isinstance(read.origin, Stored):
+                mentions[read.origin.collection].append(
+                    Mention(read.origin.path, read.mention.text)
+                )
+        self._surveys = {name: Survey(each) for name, each in mentions.items()}
+        self._of_query = survey_for(spec[0].get("$match", {}) if spec else {})
+        self.surveys = (self._of_query, self._surveys[None])
+        """The source shows its documents to these surveys while the pipeline reads it."""
+
+    def report(self, has_input: bool, has_results: bool, replaced: Target | None) -> None:
+        if not has_input:
+            report(why_nothing_matched(LEADING_MATCH, self._of_query, self._source), replaced)
+        report(list(self._of_collections()), None if has_results or not has_input else replaced)
+        if has_input:
+            for name, survey in self._surveys.items():
+                if name is None:
+                    survey.complete(self._source.batches, is_thorough=not has_results)
+                elif self._database is not None:
+                    survey.complete(self._database.source(name).batches, not has_results)
+            found: dict[Stored | Lacking, Mistake] = {}
+            for read in self._lineage.reads:
+                if read.origin not in found and (mistake := self._of_read(read)):
+                    found[read.origin] = mistake
+            report(list(found.values()), None if has_results else replaced)
+
+    def _of_collections(self) -> Iterator[Mistake]:
+        for name, stage in self._lineage.collections.items():
+            if self._database is not None and not self._database.source(name).exists():
+                fault = f"{stage} reads the collection {name!r}, which is not there"
+                yield Mistake.of_name(fault, name, self._database.collection_names())
+
+    def _of_read(self, read: Read) -> Mistake | None:
+        subject, origin = f"{read.stage} reads", read.origin
+        if isinstance(origin, Lacking):
+            fault = f"{subject} {'.'.join(read.mention.path)!r}, which earlier stages leave out"
+            return Mistake.of_name(fault, origin.name, origin.known)
+        where = f" of {origin.collection!r}" if origin.collection else ""
+        mention = Mention(origin.path, read.mention.text)
+        return self._surveys[origin.collection].mistake(mention, subject, where, read.made)
+
+
+def aggregate_on_server(
+    source: ServerSource, database: Catalog, pipeline: Any, options: Mapping[str, Any]
+) -> CommandCursor[Doc]:
+    """The server runs the pipeline, and only its leading `$match` is checked here."""
+
+    def run(stages: list[Doc]) -> CommandCursor[Doc]:
+        return source.collection.aggregate(stages, **options)
+
+    def check(query: Doc, replaced: Target | None) -> None:
+        if not list(run([{"$match": query}, {"$limit": 1}, {"$project": {"_id": 1}}])):
+            report(why_nothing_matched(LEADING_MATCH, survey_for(query), source), replaced)
+
+    match pipeline:
+        case [{"$match": dict(query)}, *later] if query:
+            match later:
+                case [*_, {"$out": str(name)}]:
+                    check(query, database.target(name))
+                case [*_, {"$out": {"db": str(other), "coll": str(name)}}]:
+                    check(query, database.sibling(other).target(name))
+                case [*_, {"$merge": _}]:
+                    check(query, None)  # A merge may change the source, so the check comes first.
+                case _:
+                    cursor = run(pipeline)
+                    # Only PyMongo's cursor knows, before it is read, that it has no results.
+                    if not is_real(source.collection) or not cursor.alive:
+                        check(query, None)
+                    return cursor
+    return run(pipeline)

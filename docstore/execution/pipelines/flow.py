@@ -1,12 +1,13 @@
 """Carry documents through a pipeline: through a shuffle where that helps, and otherwise here."""
 
+import heapq
+import sqlite3
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
-from dataclasses import replace
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from docstore.backends.seams import Moment, Selection, Source
-from docstore.execution.pipelines.join_index import JoinIndex
 from docstore.execution.pipelines.legs import Leg, Reader, blocks_of, documents_in, partition_blocks
 from docstore.execution.surveys import LEADING_MATCH, Survey
 from docstore.language.expressions import new_scope
@@ -15,24 +16,65 @@ from docstore.language.stages import compile_pipeline
 from docstore.language.stages.kinds import Documents, InOrder, Keyed, Match, Pipeline, Probe
 from docstore.language.values import Array, Doc
 from mapreduce.data.partitions import Partition, documents_of
+from mapreduce.data.pickling import PLAIN_PICKLER
 from mapreduce.data.spool import Spool
 from mapreduce.executors.executor import shuffle
 from mapreduce.executors.settings import Settings
+from mapreduce.native import key_bytes, read_values
 from mapreduce.shuffle.tally import Tally
 
+_FIRST_PAGE, _LONGEST_PAGE = 4, 1024
 
+
+class JoinIndex:
+    """A join's foreign documents, filed by value in a temporary database that spills to disk."""
+
+    def __init__(self, filed: Iterable[tuple[Doc, Array]]) -> None:
+        self._connection = sqlite3.connect("", isolation_level=None)
+        self.close = self._connection.close
+        run = self._connection.execute
+        run("PRAGMA cache_size = -16000")
+        run("BEGIN")
+        run("CREATE TABLE documents (body)")
+        run("CREATE TABLE entries (key, position)")
+        for document, values in filed:
+            position = run("INSERT INTO documents VALUES (?)", [*blocks_of([document])]).lastrowid
+            for key in set(map(key_bytes, values)):
+                run("INSERT INTO entries VALUES (?, ?)", [key, position])
+        run("CREATE INDEX by_key ON entries (key, position)")
+
+    def find(self, values: Iterable[object]) -> Iterator[Doc]:
+        filed = [self._under(key) for key in set(map(key_bytes, values))]
+        last = 0
+        for position, body in filed[0] if len(filed) == 1 else heapq.merge(*filed):
+            if position != last:
+                yield from read_values(body, PLAIN_PICKLER)
+            last = position
+
+    def _under(self, key: bytes) -> Iterator[tuple[int, bytes]]:
+        """Pages grow, so that a reader who stops early has paid for little more than it took."""
+        after, size = 0, _FIRST_PAGE
+        while True:
+            page = self._connection.execute(
+                "SELECT position, body FROM entries JOIN documents ON documents.rowid = position"
+                " WHERE key = ? AND position > ? ORDER BY position LIMIT ?",
+                [key, after, size],
+            ).fetchall()
+            yield from page
+            if len(page) < size:
+                return
+            after, size = page[-1][0], min(4 * size, _LONGEST_PAGE)
+
+
+@dataclass
 class Flow:
     """Runs one pipeline and those within it. It is the `Engine` that their stages call on."""
 
-    def __init__(self, source_named: Callable[[str], Source], settings: Settings) -> None:
-        self._source_named, self._settings = source_named, settings
-        self._indexes: dict[object, JoinIndex] = {}
-        self._moment = Moment()
-
-    def close(self) -> None:
-        self._moment.close()
-        for index in self._indexes.values():
-            index.close()
+    source_named: Callable[[str], Source]
+    settings: Settings
+    moment: Moment
+    """All reads share it, and closing it closes the indexes too."""
+    _indexes: dict[object, JoinIndex] = field(default_factory=dict)
 
     def blocks(
         self, pipeline: Pipeline, source: Source, tally: Tally, surveys: tuple[Survey, ...] = ()
@@ -40,9 +82,9 @@ class Flow:
         """Yield the encoded results. The documents that pass a leading `$match` count as read."""
         start, selection = _leading_selection(pipeline)
         selection = replace(
-            selection, moment=self._moment, surveys=surveys, query_label=LEADING_MATCH
+            selection, moment=self.moment, surveys=surveys, query_label=LEADING_MATCH
         )
-        with source.read(selection, pipeline.fields_at(start), self._settings) as partitions:
+        with source.read(selection, pipeline.fields_at(start), self.settings) as partitions:
             yield from self._from(pipeline, start, partitions, tally)
 
     def _from(
@@ -63,7 +105,7 @@ class Flow:
                     blocks = blocks_of(pipeline.applied(start, stop, reader, self, reader.whence))
                 else:
                     leg = Leg(compile, start, middle, end)
-                    blocks, done = shuffles.enter_context(shuffle(leg, partitions, self._settings))
+                    blocks, done = shuffles.enter_context(shuffle(leg, partitions, self.settings))
                     tally.add(done)
                     if end < stop:
                         blocks = blocks_of(pipeline.applied(end, stop, documents_in(blocks), self))
@@ -73,7 +115,7 @@ class Flow:
                 start, partitions, tally = stop, partition_blocks(blocks), Tally()
 
     def run(self, pipeline: Pipeline, collection: str) -> Documents:
-        return documents_in(self.blocks(pipeline, self._source_named(collection), Tally()))
+        return documents_in(self.blocks(pipeline, self.source_named(collection), Tally()))
 
     def keep(self, documents: Documents) -> Callable[[Pipeline], Documents]:
         spool = Spool(blocks_of(documents))
@@ -83,10 +125,10 @@ class Flow:
 
     def index(self, collection: str, file: Callable[[Doc], Array]) -> Probe:
         if (key := (collection, file)) not in self._indexes:
-            whole = Selection(moment=self._moment)
-            with self._source_named(collection).read(whole, None, self._settings) as parts:
+            whole = Selection(moment=self.moment)
+            with self.source_named(collection).read(whole, None, self.settings) as parts:
                 filed = ((each, file(each)) for each in documents_of(parts, None))
-                self._indexes[key] = JoinIndex(filed)
+                self._indexes[key] = self.moment.enter_context(closing(JoinIndex(filed)))
         return self._indexes[key].find
 
 

@@ -108,8 +108,14 @@ class Leg:
     def map(self, partition: Partition, task: Task) -> list[Run]:
         pipeline, keyed = self._compiled
         reader = Reader([partition], pipeline.fields_at(self.start), task.tally)
+        steps = pipeline.steps[self.start : self.middle]
         try:
-            return self._map(pipeline, keyed, iter(reader), task)
+            if keyed is None:
+                return in_input_order(blocks_of(_through(steps, iter(reader))), task)
+            pairs = task.collector()
+            keyed.feed(_through(steps, iter(reader), is_borrowed=keyed.fold is not None), pairs)
+            with Blaming(pipeline.labels[self.middle]):
+                return _folded(keyed, pairs.finish(), task)
         except OperationFailure as error:
             failure = error
         self._fail_again(pipeline, reader, task)
@@ -122,17 +128,6 @@ class Leg:
             pipeline.feed(self.middle, documents, task.collector(), reader.whence)
         else:
             deque(documents, 0)
-
-    def _map(
-        self, pipeline: Pipeline, keyed: Keyed | None, documents: Documents, task: Task
-    ) -> list[Run]:
-        steps = pipeline.steps[self.start : self.middle]
-        if keyed is None:
-            return in_input_order(blocks_of(_through(steps, documents)), task)
-        pairs = task.collector()
-        keyed.feed(_through(steps, documents, is_borrowed=keyed.fold is not None), pairs)
-        with Blaming(pipeline.labels[self.middle]):
-            return _folded(keyed, pairs.finish(), task)
 
     def reduce(self, groups: Groups, task: Task) -> Iterator[bytes]:
         pipeline, keyed = self._compiled

@@ -125,16 +125,16 @@ def _stored(document: Doc) -> bytes:
 
 def stored_blocks(documents: Iterator[Doc], commit: Commit) -> Iterator[bytes]:
     """A document with no `_id` gets one here, unless `$merge` matches it on other fields."""
+
+    def with_an_id(document: Doc) -> Doc:
+        if "_id" not in document:
+            return {"_id": ObjectId(), **document}
+        if document["_id"] is None and commit.mode == "merge":
+            raise refusal(
+                "$merge cannot be on a null _id; give it a value with $ifNull", codes.BAD_MERGE_KEY
+            )
+        return document
+
     if commit.rule.on == ("_id",):
-        documents = (each if "_id" in each else {"_id": ObjectId(), **each} for each in documents)
-        if commit.mode == "merge":
-            documents = map(_with_an_id, documents)
+        documents = map(with_an_id, documents)
     return joined(map(_stored, documents), BATCH_BYTES)
-
-
-def _with_an_id(document: Doc) -> Doc:
-    if document["_id"] is None:
-        raise refusal(
-            "$merge cannot be on a null _id; give it a value with $ifNull", codes.BAD_MERGE_KEY
-        )
-    return document

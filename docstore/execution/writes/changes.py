@@ -1,7 +1,6 @@
 """Insert documents, or update, replace or delete those that match, by a server's rules."""
 
-from collections.abc import Iterator, Mapping, MutableMapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,15 +9,19 @@ from bson import ObjectId
 from bson.errors import InvalidDocument
 from bson.raw_bson import RawBSONDocument
 from pymongo.errors import OperationFailure, WriteError
+from pymongo.results import DeleteResult, InsertOneResult, UpdateResult
 
 from docstore.backends.seams import Selection
 from docstore.execution.arguments import (
+    ProjectionSpec,
     SortSpec,
     Spec,
+    projection_specification,
     query_specification,
     sort_specification,
 )
 from docstore.execution.scans import LocalSource
+from docstore.language.projections import compile_projection
 from docstore.language.query import Query
 from docstore.language.updates import Update, compile_replacement, compile_update
 from docstore.language.values import MISSING, Doc, id_fault
@@ -73,13 +76,13 @@ class Change:
     """One request, as its caller wrote it. With neither an update nor a replacement, it deletes."""
 
     filter: Spec
-    is_many: bool = False
     update: object = MISSING
-    replacement: Any = MISSING
     upsert: bool = False
     array_filters: Sequence[Spec] | None = None
     sort: SortSpec | None = None
     let: Spec | None = None
+    replacement: Any = MISSING
+    is_many: bool = False
     outcome: Outcome = field(default_factory=Outcome)
 
     def __post_init__(self) -> None:
@@ -114,19 +117,16 @@ class Change:
     def apply(self, stored: Stored, level: Level) -> WriteError | None:
         """The error is returned, so that the caller's transaction can commit what came before."""
         try:
-            with _as_write_errors():
-                self.query.compiled()
-                update = self._compiled()
-        except WriteError as error:
-            return error
-        if not self.upsert and not stored.exists():
-            return None
-        with writer_for(level, stored.name) as writer:
-            try:
-                with _as_write_errors():
+            self.query.compiled()
+            update = self._compiled()
+        except OperationFailure as error:
+            return _as_write_error(error)
+        if self.upsert or stored.exists():
+            with writer_for(level, stored.name) as writer:
+                try:
                     self._apply(stored, writer, update)
-            except WriteError as error:
-                return error
+                except OperationFailure as error:
+                    return _as_write_error(error)
         return None
 
     def _compiled(self) -> Update | None:
@@ -171,11 +171,49 @@ def _body(document: Doc) -> bytes:
         ) from None
 
 
-@contextmanager
-def _as_write_errors() -> Iterator[None]:
-    try:
-        yield
-    except OperationFailure as error:
-        if isinstance(error, WriteError) or error.__cause__:
-            raise  # An error with a cause is a failure of the store, and not of this request.
-        raise write_error(str(error), error.code or codes.BAD_VALUE) from None
+def _as_write_error(error: OperationFailure) -> WriteError:
+    if isinstance(error, WriteError):
+        return error
+    if error.__cause__:
+        raise error  # An error with a cause is a failure of the store, and not of this request.
+    return write_error(str(error), error.code or codes.BAD_VALUE)
+
+
+def insert_one(stored: Stored, document: Spec) -> InsertOneResult:
+    new = new_document(document)
+    with stored.changing() as writer:
+        insert(writer, new)
+    return InsertOneResult(new.id, acknowledged=True)
+
+
+def update(stored: Stored, change: Change) -> UpdateResult:
+    outcome = _committed(stored, change)
+    reply: Doc = {"n": outcome.matched, "nModified": outcome.modified, "ok": 1.0}
+    if outcome.upserted_id is not MISSING:
+        reply |= {"n": 1, "upserted": outcome.upserted_id}
+    return UpdateResult(reply | {"updatedExisting": bool(outcome.matched)}, acknowledged=True)
+
+
+def delete(stored: Stored, change: Change) -> DeleteResult:
+    return DeleteResult({"n": _committed(stored, change).matched, "ok": 1.0}, acknowledged=True)
+
+
+def _committed(stored: Stored, change: Change) -> Outcome:
+    with stored.writing() as level:
+        error = change.apply(stored, level)
+    if error:  # As on a server, the documents before the one at fault have been committed.
+        raise error
+    return change.outcome
+
+
+def find_and_modify(
+    stored: Stored, change: Change, projected: ProjectionSpec | None, is_after: bool
+) -> Doc | None:
+    if not isinstance(is_after, bool):
+        raise ValueError("return_document must be ReturnDocument.BEFORE or ReturnDocument.AFTER")
+    projection = compile_projection(projection_specification(projected), change.query)
+    with stored.writing() as level:  # A projection that fails undoes the change.
+        if error := change.apply(stored, level):
+            raise error
+        found = read_bson(change.outcome.after if is_after else change.outcome.before)
+        return plain(projection.apply(found[0])) if found else None
