@@ -19,7 +19,7 @@ from docstore.syntax.extended_json import dumps
 from mapreduce.data.pickling import ValuePickler
 from mapreduce.errors import brief, refusal
 from mapreduce.functions.python import check_signature
-from mapreduce.functions.streaming.protocol import MOST_PARTS, part_for
+from mapreduce.functions.streaming import MOST_PARTS, part_for
 from mapreduce.native import key_bytes
 
 _SUCCESS = "_SUCCESS"

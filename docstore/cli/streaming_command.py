@@ -16,8 +16,7 @@ from docstore.cli.messages import say_counters
 from mapreduce.errors import refusal
 from mapreduce.executors.executor import shuffle
 from mapreduce.executors.settings import SETTINGS, Settings
-from mapreduce.functions.streaming.commands import Command
-from mapreduce.functions.streaming.protocol import Streaming
+from mapreduce.functions.streaming import Command, Streaming
 
 
 def stream(flags: Flags) -> None:

@@ -57,18 +57,17 @@ def check_signature(role: str, function: object) -> Callable[..., object]:
         raise refusal(f"{role} cannot be async; write {shape}")
     if role != "map" and inspect.isgeneratorfunction(function):
         raise refusal(f"{role} must return its value, not yield it")
-    try:
-        signature = inspect.signature(function)
-    except ValueError:
-        signature = None
     if inspect.isbuiltin(function) and role != "map":
         raise refusal(
             f"{role} is called with a key first, so wrap {function.__name__}: "
             f"lambda {', '.join(parameters)}: {function.__name__}({parameters[-1]})"
         )
     try:
-        if signature:
-            signature.bind(*parameters)
+        signature = inspect.signature(function)
+    except ValueError:  # Some compiled functions have none.
+        return function
+    try:
+        signature.bind(*parameters)
     except TypeError:
         raise refusal(f"{role} takes {signature}, but must be written {shape}") from None
     return function

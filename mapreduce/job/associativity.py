@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 from decimal import Decimal
+from functools import partial
 from itertools import chain, islice
 from numbers import Complex
 from typing import Any, Final
@@ -130,18 +131,15 @@ def _alike(one: Any, other: Any, slack: float, rounding: float = _ROUNDING) -> b
         return not cmath.isfinite(one - other) or cmath.isclose(
             one, other, rel_tol=rounding, abs_tol=slack
         )
+    alike = partial(_alike, slack=slack, rounding=rounding)
     if dataclasses.is_dataclass(one) and type(one) is type(other):
         names = [each.name for each in dataclasses.fields(one) if each.compare]
-        return all(_alike(getattr(one, x), getattr(other, x), slack, rounding) for x in names)
+        return all(alike(getattr(one, name), getattr(other, name)) for name in names)
     if isinstance(one, Mapping) and isinstance(other, Mapping):
-        return one.keys() == other.keys() and all(
-            _alike(one[name], other[name], slack, rounding) for name in one
-        )
+        return one.keys() == other.keys() and all(alike(one[name], other[name]) for name in one)
     if isinstance(one, _COLLECTIONS) and isinstance(other, _COLLECTIONS):
-        return len(one) == len(other) and any(
-            all(_alike(a, b, slack, rounding) for a, b in zip(ones, others, strict=True))
-            for ones, others in ((one, other), (sorted(one, key=repr), sorted(other, key=repr)))
-        )
+        orders = (one, other), (sorted(one, key=repr), sorted(other, key=repr))
+        return len(one) == len(other) and any(all(map(alike, *each)) for each in orders)
     if isinstance(one, str) and isinstance(other, str):
         return sorted(one) == sorted(other)
     if isinstance(one, _EXACT) or isinstance(other, _EXACT):

@@ -3,7 +3,7 @@
 import gc
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import count
+from itertools import chain
 from typing import Any, cast
 
 from mapreduce.data.partitions import Partition, partition_documents
@@ -12,8 +12,8 @@ from mapreduce.errors import JobError, brief, refusal, shared_state_changed
 from mapreduce.errors.tracebacks import warn_caller
 from mapreduce.executors.executor import shuffle
 from mapreduce.executors.settings import Settings
-from mapreduce.functions.javascript.runtime import Source
-from mapreduce.functions.javascript.scripts import Script, runtime_for
+from mapreduce.functions.javascript.runtime import Source, runtime_for
+from mapreduce.functions.javascript.scripts import Script
 from mapreduce.functions.kinds import Mapper
 from mapreduce.functions.python import PythonFunction
 from mapreduce.functions.shipping.parcels import Copies, Originals
@@ -56,7 +56,10 @@ class MapReduce:
         optional = {"reduce": reduce, "finalize": finalize, "combine": combine}
         given: list[tuple[str, object]] = [("map", each) for each in maps]
         given += [(role, each) for role, each in optional.items() if each is not None]
-        entries = _checked_scope(scope)
+        scope = {} if scope is None else scope
+        if not isinstance(scope, Mapping) or not all(isinstance(name, str) for name in scope):
+            raise refusal(f"scope must be a dict of names and values, not {brief(scope)}")
+        entries = {name: with_attributes(scope[name]) for name in scope}
         functions, to_ship = _prepared(given, entries, self.settings.memory_bytes)
         self.mappers: Sequence[Mapper] = functions[: len(maps)]
         by_role = {role: each for (role, _), each in zip(given, functions, strict=True)}
@@ -74,16 +77,22 @@ class MapReduce:
     @contextmanager
     def run(self, partitions: Iterable[Partition]) -> Iterator[Output]:
         with shuffle(self.parcel, partitions, self.settings) as output:
-            _refuse_hoarding(output.tally)
-            _report_skipped(output.tally)
+            tally = output.tally
+            # A map that emits nothing, and fills a variable, was meant to hand data back in that.
+            if tally.filled and not tally.counts["emit"] and not tally.counters:
+                raise shared_state_changed("map", tally.filled)
+            _report_skipped(tally)
             yield output
 
     def inline(self, output: Output) -> list[dict[str, Any]]:
-        results = []
-        with _collector_paused():
-            for block in output.blocks:
-                results += read_results(block, self.parcel.pickler)
-        return results
+        # Results hold no garbage, and a million would set off one full collection after another.
+        was_enabled, pickler = gc.isenabled(), self.parcel.pickler
+        gc.disable()
+        try:
+            return list(chain.from_iterable(read_results(each, pickler) for each in output.blocks))
+        finally:
+            if was_enabled:
+                gc.enable()
 
 
 def _prepared(
@@ -91,20 +100,13 @@ def _prepared(
 ) -> tuple[list[PythonFunction | Script], list[object]]:
     """Check each function as its kind does. Also give what holds their variables, to be watched."""
     texts = [(role, each) for role, each in given if isinstance(each, str | Source)]
-    runtime, numbers = runtime_for(texts, scope, memory), count()
+    runtimes = [runtime_for(texts, scope, memory)] if texts else []
+    scripts = (Script(role, runtimes[0], number) for number, (role, _) in enumerate(texts))
     functions = [
-        Script(role, runtime, next(numbers))
-        if isinstance(each, str | Source)
-        else PythonFunction(role, each)
+        next(scripts) if isinstance(each, str | Source) else PythonFunction(role, each)
         for role, each in given
     ]
-    return functions, [each for _, each in given if callable(each)] + [runtime] * bool(texts)
-
-
-def _refuse_hoarding(tally: Tally) -> None:
-    """A map that emits nothing, and fills a variable, was meant to hand data back in that."""
-    if tally.filled and not tally.counts["emit"] and not tally.counters:
-        raise shared_state_changed("map", tally.filled)
+    return functions, [*(each for _, each in given if callable(each)), *runtimes]
 
 
 def _report_skipped(tally: Tally) -> None:
@@ -115,26 +117,6 @@ def _report_skipped(tally: Tally) -> None:
     faults = "\n".join(tally.faults)
     message = f"skipped {skipped:,} bad document{'s' * (skipped > 1)}, beginning with:\n{faults}"
     warn_caller(message, SkippedWarning)
-
-
-def _checked_scope(scope: object) -> dict[str, object]:
-    if scope is None:
-        return {}
-    if not isinstance(scope, Mapping) or not all(isinstance(name, str) for name in scope):
-        raise refusal(f"scope must be a dict of names and values, not {brief(scope)}")
-    return {name: with_attributes(scope[name]) for name in scope}
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Results hold no garbage, and a million of them would set off one full pass after another."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def map_reduce(

@@ -5,15 +5,14 @@ import signal
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from functools import cached_property
+from dataclasses import dataclass
 from importlib.resources import files
-from typing import Final, NamedTuple, TypeVar
+from typing import Final, NamedTuple, Self, TypeVar
 
 from bson import Code
 
 from mapreduce.errors import JavaScriptError, codes, refusal
 from mapreduce.functions.javascript import wire
-from mapreduce.functions.shipping.trials import Foreign
 
 T = TypeVar("T")
 
@@ -22,6 +21,7 @@ _LEAST_MEMORY, _MOST_MEMORY = 64 * 1024**2, 1024**3
 _STACK_BYTES: Final = 2 * 1024**2
 _SHOWN_FRAMES: Final = 10
 _HIDDEN: Final = "a variable of its JavaScript"
+_LAST_MATCH: Final = re.compile(r"RegExp\.(\$|lastMatch)")
 _FUNCTION: Final = re.compile(r"(?:\s|//.*|/\*(?s:.*?)\*/)*+(?:function\b|(?:\([^()]*\)|\w+)\s*=>)")
 
 
@@ -41,40 +41,67 @@ class Progress(NamedTuple):
     """Whether the failure also lost the results of the inputs before it."""
 
 
-class Runtime(Foreign):
-    def __init__(
-        self, sources: Sequence[tuple[str, Source]], scope: Mapping[str, object], memory: int
-    ) -> None:
-        self._sources, self._memory = sources, min(max(memory, _LEAST_MEMORY), _MOST_MEMORY)
-        # Only the scope entries that the text names are sent, as others may not fit JavaScript.
-        text = "\n".join(
-            [*(each for _, source in sources for each in source), *_code_in(dict(scope))]
-        )
-        words = set(re.findall(r"[\w$]+", text))
-        self._scope, self._text = {name: scope[name] for name in scope if name in words}, text
+@dataclass(eq=False)
+class Runtime:
+    """A context that holds the functions. It pickles as their text, so a copy must `start` too."""
 
-    def __getstate__(self) -> dict[str, object]:
-        return {name: each for name, each in vars(self).items() if name != "_engine"}
+    sources: Sequence[tuple[str, Source]]
+    scope: Mapping[str, object]
+    memory: int
+    remembers_matches: bool
 
-    @cached_property
-    def _engine(self) -> "_Engine":
-        return _Engine(self._sources, self._scope, self._text, self._memory)
+    def __reduce__(self) -> tuple[object, ...]:
+        return Runtime, (self.sources, self.scope, self.memory, self.remembers_matches)
+
+    def start(self) -> Self:
+        try:
+            import quickjs
+        except ModuleNotFoundError:
+            raise refusal("JavaScript needs the js extra: pip install 'docstore[js]'") from None
+        sources, scope = self.sources, self.scope
+        self._context, self._exception = quickjs.Context(), quickjs.JSException
+        self._context.set_memory_limit(self.memory)
+        self._context.set_max_stack_size(_STACK_BYTES)
+        self._context.set_time_limit(SECONDS)
+        remember_matches = self._context.eval((files(__package__) / "environment.js").read_text())
+        if self.remembers_matches:
+            remember_matches()
+        self._tool = self._context.eval((files(__package__) / "bridge.js").read_text())(wire.MARK)
+        has_other_code = any(source.file for _, source in sources) or any(_code_in(scope))
+        self._hidden_state = _HIDDEN if has_other_code else ""
+        """Set if code has run that may have made a `const` or a closure, which cannot be listed."""
+        for name, value in scope.items():
+            self._define(name, value)
+        for file in {source.file for _, source in sources}:
+            self._evaluate("the file", file)
+        self._spellings = {name: self._tool("spell")(name) for name in scope}
+        self._functions = [
+            self._evaluate(role, each.text) if each.file else self._function(role, each.text)
+            for role, each in sources
+        ]
+        self._first_numbers = set(self._tool("numbers")().split())
+        return self
 
     def text_of(self, number: int) -> str:
-        return str(self._engine.context.eval("String")(self._engine.functions[number]))
+        return str(self._context.eval("String")(self._functions[number]))
 
     def defines(self, name: str) -> bool:
-        return bool(self._engine.context.eval(f"typeof {name} !== 'undefined'"))
+        return bool(self._context.eval(f"typeof {name} !== 'undefined'"))
 
-    def run(self, number: int, inputs: str, start: int) -> Progress:
-        """Call a function on some of a batch. With no `inputs`, go on with the last batch."""
-        engine, is_map = self._engine, self._sources[number][0] == "map"
+    def calls(self, number: int, inputs: Sequence[object]) -> Iterator[Progress]:
+        """Call a function on each input, and go on past any that fails."""
+        text, position = wire.dumps(inputs), 0
+        while position < len(inputs):
+            yield (done := self._run(number, text, position))
+            # With no text, the bridge goes on with the inputs that it has.
+            text, position = "", done.position + bool(done.failure)
+
+    def _run(self, number: int, inputs: str, start: int) -> Progress:
+        function, is_map = self._functions[number], self.sources[number][0] == "map"
         try:
-            reply = _interruptibly(
-                engine.tool("run"), engine.functions[number], is_map, inputs, start
-            )
-        except engine.exception as error:  # It has hit a limit, which JavaScript cannot catch.
-            return Progress([], engine.tool("position")(), self._explained(str(error)), True)
+            reply = _interruptibly(self._tool("run"), function, is_map, inputs, start)
+        except self._exception as error:  # It has hit a limit, which JavaScript cannot catch.
+            return Progress([], self._tool("position")(), self._explained(str(error)), True)
         results, position, failure, printed = wire.loads(reply)
         for line in printed:
             print(line)
@@ -84,67 +111,38 @@ class Runtime(Foreign):
         if failure.startswith("InternalError: interrupted"):
             failure = f"a call ran for over {SECONDS} seconds; does a loop never end?\n{failure}"
         elif re.match(r"InternalError: out of memory|(threw )?null\b", failure):
-            limit = f"{self._memory >> 20} MB"
+            limit = f"{self.memory >> 20} MB"
             failure = f"out of its {limit}; raise memory=, or pass combine=True\n{failure}"
         return JavaScriptError(_without_our_frames(failure))
 
     def watch(self) -> None:
-        self._engine.tool("watch")(*self._engine.functions)
+        """Note how the variables stand."""
+        self._tool("watch")(*self._functions)
 
     def changes(self) -> dict[str, bool]:
-        """A name with no `var` is a global, so most changes are to a loop's harmless counter."""
-        engine = self._engine
-        spellings = engine.spellings.items()
-        in_scope = {name: True for name, was in spellings if engine.tool("spell")(name) != was}
-        doubted = engine.tool("changed")() or engine.hidden_state
+        """Each name that may have changed since `watch`, and whether that is surely a mistake.
+
+        A name with no `var` is a global, so most changes are to a loop's harmless counter.
+        """
+        spell = self._tool("spell")
+        in_scope = {name: True for name, was in self._spellings.items() if spell(name) != was}
+        doubted = self._tool("changed")() or self._hidden_state
         return {doubted: False, **in_scope} if doubted else in_scope
 
-    def numbers(self) -> list[str]:
-        return list(set(self._engine.tool("numbers")().split()) - self._engine.first_numbers)
+    def numbers(self) -> set[str]:
+        """Each global that has been given a number, with that number.
 
-
-class _Engine:
-    def __init__(
-        self,
-        sources: Sequence[tuple[str, Source]],
-        scope: Mapping[str, object],
-        text: str,
-        memory: int,
-    ) -> None:
-        try:
-            import quickjs
-        except ModuleNotFoundError:
-            raise refusal("JavaScript needs the js extra: pip install 'docstore[js]'") from None
-        self.context, self.exception = quickjs.Context(), quickjs.JSException
-        self.context.set_memory_limit(memory)
-        self.context.set_max_stack_size(_STACK_BYTES)
-        self.context.set_time_limit(SECONDS)
-        remember_matches = self.context.eval((files(__package__) / "environment.js").read_text())
-        if re.search(r"RegExp\.(\$|lastMatch)", text):
-            remember_matches()
-        self.tool = self.context.eval((files(__package__) / "bridge.js").read_text())(wire.MARK)
-        self.hidden_state = (
-            _HIDDEN if any(x.file for _, x in sources) or any(_code_in(scope)) else ""
-        )
-        """Set if code has run that may have made a `const` or a closure, which cannot be listed."""
-        for name, value in scope.items():
-            if isinstance(value, Code):
-                self.context.set(name, self._function(f"scope's {name}", value))
-            else:
-                self._define(name, value)
-        for file in {source.file for _, source in sources}:
-            self._evaluate("the file", file)
-        self.spellings = {name: self.tool("spell")(name) for name in scope}
-        self.functions = [
-            self._evaluate(role, each.text) if each.file else self._function(role, each.text)
-            for role, each in sources
-        ]
-        self.first_numbers = set(self.tool("numbers")().split())
+        After the same input, a loop's counter is equal in two copies, and a running total is not.
+        """
+        return set(self._tool("numbers")().split()) - self._first_numbers
 
     def _define(self, name: str, value: object) -> None:
+        if isinstance(value, Code):
+            self._context.set(name, self._function(f"scope's {name}", value))
+            return
         try:
-            self.tool("define")(name, wire.dumps_with_functions([value]))
-        except (TypeError, ValueError, self.exception) as error:
+            self._tool("define")(name, wire.dumps([value], wire.tagged_with_functions))
+        except (TypeError, ValueError, self._exception) as error:
             raise refusal(f"JavaScript cannot take scope's {name}: {error}") from None
 
     def _function(self, role: str, text: str) -> object:
@@ -157,21 +155,37 @@ class _Engine:
         if re.search(rf"\A\s*function\s*\(|^function {role}\b", text, re.MULTILINE):
             forms[1] = f"0, {text}"
         try:
-            return self.context.eval(forms[0])
-        except (self.exception, ValueError):
-            self.hidden_state = _HIDDEN if forms[1].startswith("0,") else self.hidden_state
+            return self._context.eval(forms[0])
+        except (self._exception, ValueError):
+            self._hidden_state = _HIDDEN if forms[1].startswith("0,") else self._hidden_state
             return self._evaluate(role, forms[1])
 
     def _evaluate(self, what: str, text: str) -> object:
         try:
-            return _interruptibly(self.context.eval, text)
-        except (self.exception, ValueError) as error:
+            return _interruptibly(self._context.eval, text)
+        except (self._exception, ValueError) as error:
             cause = _without_our_frames(str(error))
             if "db is not defined" in cause:
                 cause += "\nkeep only the functions: docstore makes the call"
             raise refusal(
                 f"the JavaScript of {what} is faulty: {cause}", codes.JS_INTERPRETER_FAILURE
             ) from None
+
+
+def runtime_for(
+    texts: Sequence[tuple[str, str | Source]], scope: Mapping[str, object], memory: int
+) -> Runtime:
+    """One runtime for all of a job's JavaScript. A `bson.Code` may bring a scope of its own."""
+    for _, text in texts:
+        if isinstance(text, Code):
+            scope = {**(text.scope or {}), **scope}
+    sources = [(role, x if isinstance(x, Source) else Source(str(x))) for role, x in texts]
+    code = "\n".join([*(each for _, source in sources for each in source), *_code_in(dict(scope))])
+    # Only the scope entries that the code names are sent, as others may not fit JavaScript.
+    words = set(re.findall(r"[\w$]+", code))
+    named = {name: scope[name] for name in scope if name in words}
+    limit = min(max(memory, _LEAST_MEMORY), _MOST_MEMORY)
+    return Runtime(sources, named, limit, bool(_LAST_MATCH.search(code))).start()
 
 
 def _code_in(value: object) -> Iterator[Code]:

@@ -2,19 +2,18 @@
 
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-
-from bson import Code
+from collections.abc import Iterable, Iterator, Mapping
 
 from mapreduce.errors import JobError, refusal
-from mapreduce.functions.javascript import wire
-from mapreduce.functions.javascript.runtime import Progress, Runtime, Source
+from mapreduce.functions.javascript.runtime import Runtime, Source, runtime_for
 from mapreduce.functions.kinds import Failure, Pair
 from mapreduce.native import Collector, Document
 from mapreduce.native.fields import Fields, along, union
 from mapreduce.shuffle.spooled_values import SpooledValues
 
 _VALUES_AT_A_TIME = 2048
+_PLAIN_FUNCTION = re.compile(r"(?!async\b|function\s*\*)(function\b|.*=>|\w+\s*\()")
+_ARROW_FUNCTION = re.compile(r"(\([^()]*\)|\w+)\s*=>")
 _THIS = re.compile(r"\bthis\b((?:\.[A-Za-z_][A-Za-z0-9_]*+)*+)")
 _OTHER_WAYS_IN = re.compile(r"\b(?:eval|super)\b|\\u")
 # Unless one of these follows `this.a.b`, `b` may be a method, or the start of a longer name.
@@ -26,11 +25,15 @@ class Script:
 
     def __init__(self, role: str, runtime: Runtime, number: int) -> None:
         self._role, self._runtime, self._number = role, runtime, number
-        _check(role, text := runtime.text_of(number))
+        text = runtime.text_of(number)
+        if not _PLAIN_FUNCTION.match(text):
+            raise refusal(f"{role} must be a plain function, not {text:.60}")
+        if role == "map" and _ARROW_FUNCTION.match(text):
+            raise refusal("an arrow function has no `this`; write map as function () { ... }")
         self.fields = fields_read(text)
 
     def map(self, documents: list[Document], pairs: Collector) -> Iterator[Failure]:
-        for emitted, position, failure, is_fatal in self._calls(documents):
+        for emitted, position, failure, is_fatal in self._runtime.calls(self._number, documents):
             deque(map(pairs.add, emitted[::2], emitted[1::2]), 0)
             if failure:
                 yield Failure(position, failure, not is_fatal)
@@ -39,20 +42,13 @@ class Script:
         for batch in _batches(pairs, self._role):
             start = 0
             try:
-                for results, position, failure, _ in self._calls(batch):
+                for results, position, failure, _ in self._runtime.calls(self._number, batch):
                     if failure:
                         raise JobError.of(failure, self._role, key=batch[position][0])
                     yield from zip([key for key, _ in batch[start:position]], results, strict=True)
                     start = position
             except (TypeError, ValueError) as error:
                 raise JobError(f"{self._role} is JavaScript, and {error}", self._role) from error
-
-    def _calls(self, inputs: Sequence[object]) -> Iterator[Progress]:
-        """Go through the inputs, and on past any that fails."""
-        text, position = wire.dumps(inputs), 0
-        while position < len(inputs):
-            yield (done := self._runtime.run(self._number, text, position))
-            text, position = "", done.position + bool(done.failure)
 
 
 def _batches(pairs: Iterable[Pair], phase: str) -> Iterator[list[Pair]]:
@@ -68,29 +64,11 @@ def _batches(pairs: Iterable[Pair], phase: str) -> Iterator[list[Pair]]:
     yield batch
 
 
-def runtime_for(
-    texts: Sequence[tuple[str, str | Source]], scope: Mapping[str, object], memory: int
-) -> Runtime:
-    """One runtime for all of a job's JavaScript. A `bson.Code` may bring a scope of its own."""
-    for _, text in texts:
-        if isinstance(text, Code):
-            scope = {**(text.scope or {}), **scope}
-    sources = [(role, x if isinstance(x, Source) else Source(str(x))) for role, x in texts]
-    return Runtime(sources, scope, memory)
-
-
 def functions_in(file: str, scope: Mapping[str, object]) -> dict[str, Source]:
     """The job's functions that a file's text defines."""
-    runtime = Runtime([("file", Source("0", file))], scope, 0)
+    runtime = runtime_for([("file", Source("0", file))], scope, 0)
     roles = filter(runtime.defines, ("map", "reduce", "combine", "finalize"))
     return {role: Source(role, file) for role in roles}
-
-
-def _check(role: str, text: str) -> None:
-    if re.match(r"async\b|function\s*\*", text) or not re.match(r"function\b|.*=>|\w+\s*\(", text):
-        raise refusal(f"{role} must be a plain function, not {text:.60}")
-    if role == "map" and re.match(r"(\([^()]*\)|\w+)\s*=>", text):
-        raise refusal("an arrow function has no `this`; write map as function () { ... }")
 
 
 def fields_read(source: str) -> Fields:

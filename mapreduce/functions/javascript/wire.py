@@ -59,14 +59,12 @@ def _tagged(value: object) -> object:
     return [MARK, *writer(scalar)] if writer else jsonable(scalar, _tagged)
 
 
-def dumps(value: object) -> str:
-    return msgspec.json.encode(jsonable(value, _tagged)).decode()
+def tagged_with_functions(value: object) -> object:
+    """For a scope, where code is to be run."""
+    return [MARK, "function", value.rstrip("; \n")] if type(value) is Code else _tagged(value)
 
 
-def dumps_with_functions(value: object) -> str:
-    def tagged(each: object) -> object:
-        return [MARK, "function", each.rstrip("; \n")] if type(each) is Code else _tagged(each)
-
+def dumps(value: object, tagged: Callable[[object], object] = _tagged) -> str:
     return msgspec.json.encode(jsonable(value, tagged)).decode()
 
 

@@ -1,13 +1,14 @@
 """Pickle a job with the user's code by value, so that it runs as that code stands now."""
 
+import functools
 import io
 import marshal
 import operator
 import pickle
 import pkgutil
 import sys
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from enum import Enum
 from importlib.util import resolve_name
@@ -17,9 +18,9 @@ from typing import Any
 import cloudpickle
 
 from mapreduce.functions.shipping.modules import Blank, Imports, function_in, is_users
-from mapreduce.functions.shipping.recipes import own_generator, reduce_decorated, with_all_members
 from mapreduce.native.bytecode import imports_in, names_in
 
+CACHED_FUNCTION = type(functools.cache(len))
 _MODULES_BY_TEXT = {"modules", "import_module"}
 _GLOBALS_BY_TEXT = {"globals", "eval", "exec"}
 _LOOKUPS_BY_TEXT = {"getattr", "vars", "__dict__"}
@@ -86,7 +87,7 @@ class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, ModuleType) and is_users(value):
             self._note_module(value)
             return operator.itemgetter(0), ([self._blank(vars(value))],)
-        if (rebuilt := reduce_decorated(value)) and (
+        if (rebuilt := _reduce_decorated(value)) and (
             not callable(value) or self._by_value(value.__module__) or not _is_importable(value)
         ):
             return rebuilt
@@ -103,7 +104,10 @@ class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def _reduce_definition(self, value: type | FunctionType) -> Any:
         module = sys.modules.get(value.__module__) if self._by_value(value.__module__) else None
-        with _registered(module):
+        with ExitStack() as undo:
+            if module and module.__name__ not in cloudpickle.list_registry_pickle_by_value():
+                cloudpickle.register_pickle_by_value(module)
+                undo.callback(cloudpickle.unregister_pickle_by_value, module)
             reduced = super().reducer_override(value)
         if reduced is NotImplemented or len(reduced) == 2:
             return reduced
@@ -114,7 +118,7 @@ class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
             return function_in, (self._blank(value.__globals__), code, cells, imports), *rest
         self.copied.classes.append(value)
         if issubclass(value, Enum):
-            reduced = with_all_members(value, reduced)
+            reduced = _with_all_members(value, reduced)
         # Drop cloudpickle's id for the class, or loading it here would overwrite the original.
         build, (*arguments, _tracking_id, extra), *rest = reduced
         return build, (*arguments, None, extra), *rest
@@ -194,13 +198,52 @@ def _pickles(value: object) -> bool:
     return True
 
 
-@contextmanager
-def _registered(module: ModuleType | None) -> Iterator[None]:
-    if module is None or module.__name__ in cloudpickle.list_registry_pickle_by_value():
-        yield
-        return
-    cloudpickle.register_pickle_by_value(module)
-    try:
-        yield
-    finally:
-        cloudpickle.unregister_pickle_by_value(module)
+def _reduce_decorated(value: Any) -> tuple[object, ...] | None:
+    """Apply one of functools' decorators anew, with none of its caches or locks."""
+    if isinstance(value, CACHED_FUNCTION):
+        return _cached, (value.__wrapped__, value.cache_parameters())
+    if isinstance(value, functools.cached_property):
+        return functools.cached_property, (value.func,), {"attrname": value.attrname}
+    if isinstance(value, FunctionType) and {"registry", "dispatch"} <= vars(value).keys():
+        registry = dict(vars(value)["registry"])
+        return functools.singledispatch, (repr,), registry, None, None, _register_all
+    return None
+
+
+def own_generator(value: object) -> str | None:
+    """The name of a module's global random generator, if `value` is one. Each process has one."""
+    for module in "random", "numpy.random":
+        shuffle = getattr(sys.modules.get(module), "shuffle", None)
+        if shuffle and value is getattr(shuffle, "__self__", shuffle):
+            return f"{module}:shuffle.__self__"
+    return None
+
+
+def _cached(function: Callable[..., object], parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
+
+
+def _register_all(dispatcher: Any, registry: dict[type, Callable[..., object]]) -> None:
+    for kind, function in registry.items():
+        dispatcher.register(kind, function)
+
+
+def _with_all_members(enum: type[Enum], reduced: tuple[Any, ...]) -> tuple[object, ...]:
+    """Add an enum's aliases, and its members' own attributes, to cloudpickle's recipe for it."""
+    build, (bases, name, qualname, _, *rest), (attributes, slots), *_, set_state = reduced
+    members = enum.__members__
+    values = {alias: member.value for alias, member in members.items()}
+    others = {key: attributes[key] for key in attributes if key not in members}
+    own = {
+        alias: {key: entry for key, entry in vars(member).items() if not key.endswith("_")}
+        for alias, member in members.items()
+    }
+    state = set_state, (others, slots), own
+    return build, (bases, name, qualname, values, *rest), state, None, None, _set_enum_state
+
+
+def _set_enum_state(enum: type[Enum], state: tuple[Any, ...]) -> None:
+    set_state, class_state, own = state
+    set_state(enum, class_state)
+    for alias, attributes in own.items():
+        vars(enum[alias]).update(attributes)

@@ -55,12 +55,7 @@ class Blank:
         self._identity = {name: namespace[name] for name in _IDENTITY if name in namespace}
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _blank_module, (self._identity,)
-
-
-def _blank_module(identity: dict[str, Any]) -> ModuleType:
-    vars(module := ModuleType("")).update(identity)
-    return module
+        return ModuleType, ("",), self._identity
 
 
 class Imports:

@@ -4,7 +4,7 @@ import decimal
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from functools import cached_property, partial
 from types import FunctionType, MethodType
@@ -12,6 +12,7 @@ from types import FunctionType, MethodType
 from mapreduce.data.partitions import Partition
 from mapreduce.data.pickling import SameProcessPickler, ValuePickler
 from mapreduce.errors import JobError, refusal
+from mapreduce.functions.javascript.runtime import Runtime
 from mapreduce.functions.shipping import copying
 from mapreduce.functions.shipping.shared_state import SharedState
 from mapreduce.functions.shipping.trials import Copy, Trial
@@ -37,12 +38,24 @@ class Originals(Parcel):
         self, steps: Steps, functions: Sequence[object], scope: Mapping[str, object]
     ) -> None:
         super().__init__(steps)
-        self._functions, self._scope, self.pickler = functions, scope, SameProcessPickler()
+        self._scope, self.pickler = scope, SameProcessPickler()
+        self._globals = [each.__globals__ for each in _python_functions(functions)] if scope else []
 
     @contextmanager
     def open(self) -> Iterator[tuple[Steps, ValuePickler]]:
-        with _lent(self._scope, self._functions), super().open() as opened:
-            yield opened
+        """The scope stands among the functions' real globals for as long as this is open."""
+        scope = self._scope
+        with _MODULES_LOCK if scope else nullcontext(), super().open() as opened:
+            hidden = [{key: names[key] for key in scope if key in names} for names in self._globals]
+            try:
+                for names in self._globals:
+                    names.update(scope)
+                yield opened
+            finally:
+                for names, before in zip(self._globals, hidden, strict=True):
+                    for key in scope:
+                        names.pop(key, None)
+                    names.update(before)
 
 
 class Copies(Parcel):
@@ -74,7 +87,8 @@ class Copies(Parcel):
         (steps, functions, scope), copied = copying.loads(self._data)
         for function in _python_functions(functions):
             function.__globals__.update(scope)
-        return Copy(steps, functions, copied)
+        runtimes = [each.start() for each in functions if isinstance(each, Runtime)]
+        return Copy(steps, [each for each in functions if callable(each)], runtimes, copied)
 
     @cached_property
     def _state(self) -> SharedState:
@@ -134,23 +148,3 @@ def _python_functions(callables: Iterable[object]) -> Iterator[FunctionType]:
             yield call
         if hasattr(outer, "__wrapped__"):
             yield from _python_functions([outer.__wrapped__])
-
-
-@contextmanager
-def _lent(scope: Mapping[str, object], callables: Iterable[object]) -> Iterator[None]:
-    """Put `scope` among the functions' real globals for a while."""
-    if not scope:
-        yield
-        return
-    with _MODULES_LOCK:
-        namespaces = [function.__globals__ for function in _python_functions(callables)]
-        hidden = [{name: names[name] for name in scope if name in names} for names in namespaces]
-        try:
-            for names in namespaces:
-                names.update(scope)
-            yield
-        finally:
-            for names, before in zip(namespaces, hidden, strict=True):
-                for name in scope:
-                    names.pop(name, None)
-                names.update(before)

@@ -29,8 +29,8 @@ from typing import Any, Final, NamedTuple
 from bson import Int64, ObjectId
 
 from mapreduce.errors.tracebacks import is_users_file
+from mapreduce.functions.shipping.copying import CACHED_FUNCTION, own_generator
 from mapreduce.functions.shipping.modules import is_users
-from mapreduce.functions.shipping.recipes import CACHED_FUNCTION, own_generator
 from mapreduce.native import Document, fingerprints
 
 _FIXED: Final = frozenset(
@@ -61,10 +61,6 @@ class Contents(NamedTuple):
     """How far an iterator or a random generator has gone."""
     checksum: int | None = None
     """Of an array's memory."""
-
-    @property
-    def has_state(self) -> bool:
-        return self.position is not None or self.checksum is not None
 
     def is_same_as(self, other: "Contents") -> bool:
         return (
@@ -111,8 +107,9 @@ class Reach:
             contents = contents_of(value, keeper)
             if type(value) in (tuple, frozenset) and _FIXED.issuperset(map(type, contents.values)):
                 continue
+            has_state = contents.position is not None or contents.checksum is not None
             # A package's object made in the worker may be a connection, with threads of its own.
-            is_opaque = keeper is Keeper.LIBRARY and holder is not keeper and not contents.has_state
+            is_opaque = keeper is Keeper.LIBRARY and holder is not keeper and not has_state
             if is_opaque and earlier and (is_new or id(value) in earlier._unopened):
                 self._unopened.add(id(value))
                 contents = Contents(None, ())
@@ -207,7 +204,7 @@ def contents_of(value: Any, keeper: Keeper) -> Contents:
 
 
 def _cached_results(function: Any) -> Iterator[object]:
-    """With some other things. A cache with no limit keeps them in a dict, and others in a chain."""
+    """The results, among other things. Only a cache with no limit keeps them in a dict."""
     _, _, limit, count = function.cache_info()
     yield function.__wrapped__
     for each in gc.get_referents(function) if count else ():

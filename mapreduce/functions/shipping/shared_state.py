@@ -15,7 +15,7 @@ from typing import Final, NamedTuple
 
 from mapreduce.errors import shared_state_changed
 from mapreduce.functions.shipping.reach import Contents, Keeper, Reach, Record
-from mapreduce.functions.shipping.trials import Copy, Foreign, Trial
+from mapreduce.functions.shipping.trials import Copy, Trial
 from mapreduce.native.bytecode import names_in
 
 _ALWAYS_CHEAP_SECONDS: Final = 0.0005
@@ -64,7 +64,7 @@ class _Budget:
 class SharedState:
     def __init__(self, copy: Copy) -> None:
         self.copy, self._copied = copy, copy.copied
-        for each in copy.foreign:
+        for each in copy.runtimes:
             each.watch()
         self._reach = Reach(self._roots(), copy.copied.classes)
         self._looked_at = time.monotonic()
@@ -105,7 +105,7 @@ class SharedState:
     def refuse_alterations(self, phase: str, allows_filling: bool = True) -> set[Change]:
         """Return the kinds of the other changes."""
         findings = self._findings()
-        for runtime in self.copy.foreign:
+        for runtime in self.copy.runtimes:
             for name, is_sure in runtime.changes().items():
                 findings.append(Finding(name, Change.ALTERED if is_sure else Change.INTERNAL))
         for name, change in findings:
@@ -135,9 +135,8 @@ class SharedState:
 
     def _roots(self) -> list[object]:
         copied = self._copied
-        in_python = [each for each in self.copy.functions if not isinstance(each, Foreign)]
         definitions = [*copied.modules, *copied.imports.originals, *copied.classes]
-        return [*definitions, *copied.functions, *in_python]
+        return [*definitions, *copied.functions, *self.copy.functions]
 
     def _findings(self) -> list[Finding]:
         changed, tables = self._reach.changed(), list(self._reach.changed_tables())

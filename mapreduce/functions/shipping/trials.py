@@ -2,7 +2,6 @@
 
 import hashlib
 import time
-from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +10,7 @@ from typing import Final, NamedTuple, TypeVar, cast
 
 from mapreduce.data.partitions import Batch, Partition, Wrapper, documents_of
 from mapreduce.data.pickling import ComparablePickler
+from mapreduce.functions.javascript.runtime import Runtime
 from mapreduce.functions.shipping.copying import Copied
 from mapreduce.native import Groups, with_attributes
 from mapreduce.native.fields import Fields
@@ -26,35 +26,14 @@ _ROUNDS: Final = 12
 _ROUNDS_SECONDS: Final = 5
 
 
-class Foreign(ABC):
-    """A runtime for another language, whose variables only it can see."""
-
-    @abstractmethod
-    def watch(self) -> None:
-        """Note how its variables stand."""
-
-    @abstractmethod
-    def changes(self) -> dict[str, bool]:
-        """Each name that may have changed since `watch`, and whether that is surely a mistake."""
-
-    @abstractmethod
-    def numbers(self) -> list[str]:
-        """Each global that has been given a number, with that number.
-
-        After the same input, a loop's counter is equal in two copies, and a running total is not.
-        """
-
-
 class Copy(NamedTuple):
     """One copy of a job, with variables of its own."""
 
     steps: Steps
     functions: Sequence[object]
+    runtimes: Sequence[Runtime]
+    """The one that holds its JavaScript, if it has any."""
     copied: Copied
-
-    @property
-    def foreign(self) -> list[Foreign]:
-        return [each for each in self.functions if isinstance(each, Foreign)]
 
 
 class _Outcome(NamedTuple):
@@ -66,7 +45,7 @@ class _Outcome(NamedTuple):
 
 @dataclass
 class Trial:
-    """Its first run takes as much input as it can do in a moment, and later ones take the same."""
+    """The first run takes as much input as it can do in a moment; later runs take the same."""
 
     task: Task
     source: Partition | Part
@@ -114,7 +93,7 @@ class Trial:
         except Exception as error:
             return _Outcome(type(error).__name__.encode(), Counter(), set())
         counts = Counter({**task.tally.counters, "\0emit": task.tally.counts["emit"]})
-        return _Outcome(digest.digest(), counts, {n for x in copy.foreign for n in x.numbers()})
+        return _Outcome(digest.digest(), counts, {n for x in copy.runtimes for n in x.numbers()})
 
     def _blocks(self, steps: Steps, task: Task, is_doubled: bool) -> Iterator[bytes]:
         if isinstance(self.source, Part):
@@ -147,7 +126,7 @@ class Trial:
 
 
 def _stretches(items: Iterable[T]) -> Iterator[list[T]]:
-    """Each is reversed, so that no item meets the history that it had. They start short."""
+    """Cut items into growing lists, each reversed so that its items meet a new history."""
     rest, size = iter(items), 2
     while stretch := list(islice(rest, size)):
         yield stretch[::-1]

@@ -1,1 +1,0 @@
-"""Functions as commands, as in Hadoop Streaming."""
