@@ -96,14 +96,16 @@ class Selection:
     """The two labels are how an error message refers to the query and to the sort."""
 
 
-class Source(Protocol):
-    """A collection that a job or a pipeline can read."""
-
+class Located(Protocol):
     @property
     def name(self) -> str: ...
 
     @property
     def place(self) -> Place: ...
+
+
+class Source(Located, Protocol):
+    """A collection that a job or a pipeline can read."""
 
     @property
     def batches(self) -> Batches | None:
@@ -118,14 +120,8 @@ class Source(Protocol):
         """Return a few whole documents, from which to suggest names for a misspelt field."""
 
 
-class Scannable(Protocol):
+class Scannable(Located, Protocol):
     """Documents with no server to query them. A backend may skip those that are not selected."""
-
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def place(self) -> Place: ...
 
     @property
     def is_repeatable(self) -> bool:
@@ -164,14 +160,8 @@ class Commit:
     """Whether to skip the target's validator, which only a collection on a server can have."""
 
 
-class Target(Protocol):
+class Target(Located, Protocol):
     """A collection or a folder that can take the results of a job or a pipeline."""
-
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def place(self) -> Place: ...
 
     def check(self, rule: MergeRule | None = None) -> None:
         """Refuse a target that can take no results, before the job runs."""

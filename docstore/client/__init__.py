@@ -5,7 +5,7 @@ from docstore.client.collection import ReadableCollection, Step, map_reduce
 from docstore.client.connection import connect, scan
 from docstore.client.cursors import CommandCursor, Cursor
 from docstore.client.embedded import Collection, Database
-from docstore.store.waits import LongWaitWarning
+from docstore.store.sqlite_file import LongWaitWarning
 from mapreduce import Document, JobError, counter, emit
 from mapreduce.errors import BadInput
 from mapreduce.job.engine import SkippedWarning

@@ -34,11 +34,10 @@ from docstore.execution.arguments import (
 from docstore.execution.writes import bulk, changes
 from docstore.execution.writes.changes import Change
 from docstore.language.values import Doc
-from docstore.store.index_definitions import checked_definition, create_index, drop_index
+from docstore.store.index_upkeep import checked_definition, create_index, drop_index
 from docstore.store.interrupts import contextmanager
 from docstore.store.store import Store
 from docstore.store.stored_collection import Stored
-from docstore.store.table import collection_names
 from docstore.store.writer import writer_for
 from mapreduce.errors import brief, codes, refusal
 from mapreduce.errors.tracebacks import warn_caller
@@ -76,7 +75,7 @@ class Database(BaseDatabase):
         >>> db.list_collection_names()
         ['orders']
         """
-        return collection_names(self._store)
+        return self._store.collection_names()
 
     @checked
     def drop_collection(

@@ -7,65 +7,57 @@ from typing import Final
 
 from pymongo.errors import OperationFailure
 
-from docstore.store.sqlite_file import connection_to
-from docstore.store.waits import Wait
+from docstore.store.sqlite_file import Wait, connection_to, explained, failure
 from mapreduce.errors import codes
 
 _APPLICATION_ID: Final = int.from_bytes(b"DocS")
+FORMAT_VERSION: Final = 3
 
 
-def _to_version_1(connection: sqlite3.Connection) -> None:
-    connection.execute(
-        """CREATE TABLE collections (
+def version_of(path: Path, wait: Wait) -> int:
+    """The file's format, or 0 if it is new. Another program's file is refused, and left as is."""
+    try:
+        # Closing a writable connection would fold another program's log into its file.
+        mode = "ro" if Path(f"{path}-wal").exists() and path.exists() else "rwc"
+        with explained(path), closing(connection_to(path, mode)) as connection:
+            connection.execute("BEGIN")
+            wait.execute(connection, "SELECT count(*) FROM sqlite_master")
+            return _checked_version(connection, path)
+    except OSError as error:
+        raise failure(path, sqlite3.SQLITE_CANTOPEN, error.strerror) from None
+
+
+def migrate(connection: sqlite3.Connection, path: Path) -> None:
+    """Bring the file up to date, within a transaction, unless another process has done so."""
+    version, run = _checked_version(connection, path), connection.execute
+    if version < 1:
+        run(
+            """CREATE TABLE collections (
             id INTEGER PRIMARY KEY AUTOINCREMENT,
             name TEXT NOT NULL UNIQUE,
             version INTEGER NOT NULL,
             count INTEGER NOT NULL,
             size INTEGER NOT NULL
         )"""
-    )
-    connection.execute(
-        "CREATE TABLE finished_jobs (target TEXT, id TEXT, PRIMARY KEY (target, id)) WITHOUT ROWID"
-    )
-    connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-
-
-def _to_version_2(connection: sqlite3.Connection) -> None:
-    connection.execute("ALTER TABLE collections ADD COLUMN indexes BLOB NOT NULL DEFAULT x''")
-
-
-def _to_version_3(connection: sqlite3.Connection) -> None:
-    number = "INTEGER NOT NULL DEFAULT 0"
-    connection.execute(f"ALTER TABLE collections ADD COLUMN last_position {number}")
-    connection.execute(f"ALTER TABLE collections ADD COLUMN revision {number}")
-    connection.execute("ALTER TABLE finished_jobs ADD COLUMN signature TEXT")
-    for (collection,) in connection.execute("SELECT id FROM collections").fetchall():
-        connection.execute(f"ALTER TABLE documents_{collection} ADD COLUMN revision {number}")
-        last = f"SELECT coalesce(max(position), 0) FROM documents_{collection}"
-        connection.execute(
-            f"UPDATE collections SET last_position = ({last}) WHERE id = ?", [collection]
         )
-
-
-_MIGRATIONS: Final = (_to_version_1, _to_version_2, _to_version_3)
-FORMAT_VERSION: Final = len(_MIGRATIONS)
-
-
-def version_of(path: Path, wait: Wait) -> int:
-    """The file's format, or 0 if it is new. Another program's file is refused, and left as is."""
-    # Closing a writable connection would fold another program's log into its file.
-    has_a_log = Path(f"{path}-wal").exists() and path.exists()
-    with closing(connection_to(path, "ro" if has_a_log else "rwc")) as connection:
-        connection.execute("BEGIN")
-        wait.execute(connection, "SELECT count(*) FROM sqlite_master")
-        return _checked_version(connection, path)
-
-
-def migrate(connection: sqlite3.Connection, path: Path) -> None:
-    """Bring the file up to date, within a transaction, unless another process has done so."""
-    for version in range(_checked_version(connection, path), FORMAT_VERSION):
-        _MIGRATIONS[version](connection)
-        connection.execute(f"PRAGMA user_version = {version + 1}")
+        run(
+            "CREATE TABLE finished_jobs (target TEXT, id TEXT, PRIMARY KEY (target, id))"
+            " WITHOUT ROWID"
+        )
+        run(f"PRAGMA application_id = {_APPLICATION_ID}")
+    if version < 2:
+        run("ALTER TABLE collections ADD COLUMN indexes BLOB NOT NULL DEFAULT x''")
+    if version < 3:
+        number = "INTEGER NOT NULL DEFAULT 0"
+        run(f"ALTER TABLE collections ADD COLUMN last_position {number}")
+        run(f"ALTER TABLE collections ADD COLUMN revision {number}")
+        run("ALTER TABLE finished_jobs ADD COLUMN signature TEXT")
+        for (collection,) in run("SELECT id FROM collections").fetchall():
+            run(f"ALTER TABLE documents_{collection} ADD COLUMN revision {number}")
+            last = f"SELECT coalesce(max(position), 0) FROM documents_{collection}"
+            run(f"UPDATE collections SET last_position = ({last}) WHERE id = ?", [collection])
+    if version < FORMAT_VERSION:
+        run(f"PRAGMA user_version = {FORMAT_VERSION}")
 
 
 def _checked_version(connection: sqlite3.Connection, path: Path) -> int:

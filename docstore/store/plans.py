@@ -39,14 +39,6 @@ class Plan:
     positions: list[int]
 
 
-def searches(table: Table, query: Query) -> list[Search]:
-    """Give a search for each index that may serve, those with the most fields fixed first."""
-    found = (_search(index, query) for index in (ID_INDEX, *table.indexes))
-    return sorted(
-        filter(None, found), key=lambda each: (each.fixed < len(each.index.paths), -each.fixed)
-    )
-
-
 def _search(index: Index, query: Query) -> Search | None:
     prefixes, ranges, fixed, used = [b""], [(b"", AFTER)], 0, []
     for name, path in index.paths.items():
@@ -77,7 +69,10 @@ def plan(table: Table, selection: Selection) -> Plan | None:
     """Find the rows to read through the best index, or give None if a scan is quicker."""
     if not selection.query.spec and not selection.sort:
         return None
-    candidates, best = searches(table, selection.query), None
+    searches = (_search(index, selection.query) for index in (ID_INDEX, *table.indexes))
+    candidates, best = list(filter(None, searches)), None
+    # An index with all its fields fixed goes first, and then those with the most fixed.
+    candidates.sort(key=lambda each: (each.fixed < len(each.index.paths), -each.fixed))
     most = max(table.count // _SHARE_BY_POSITION, _ALWAYS_CHEAP)
     if (
         selection.limit

@@ -1,7 +1,6 @@
 """One database file, as this process reads and writes it."""
 
 import os
-import sqlite3
 import tempfile
 import threading
 import weakref
@@ -13,20 +12,12 @@ from pathlib import Path
 from pymongo.errors import InvalidOperation
 
 from docstore.backends.open_databases import Connection, Pool, identity_of
+from docstore.store import sqlite_file
 from docstore.store.format import FORMAT_VERSION, migrate, version_of
 from docstore.store.interrupts import contextmanager
-from docstore.store.sqlite_file import (
-    check_same_file,
-    connection_to,
-    explained,
-    failure,
-    is_frozen,
-    is_writable,
-    unchanged,
-)
+from docstore.store.sqlite_file import Wait, check_same_file, connection_to, explained
 from docstore.store.transactions import Level, Savepoint, Transaction
 from docstore.store.turns import Turns, turns_for
-from docstore.store.waits import Wait
 from mapreduce.errors import refusal
 from mapreduce.executors.temporary_folders import TemporaryFolder
 
@@ -43,20 +34,17 @@ class Store:
         self.path = Path(os.path.realpath(path))
         self._timeout = timeout
         self._before_use: dict[tuple[int, str], Callable[[], None]] = {}
-        try:
-            with explained(self.path):
-                version = version_of(self.path, self._wait())
-        except OSError as error:
-            raise failure(self.path, sqlite3.SQLITE_CANTOPEN, error.strerror) from None
+        version = version_of(self.path, self._wait())
         self._was_outdated = version < FORMAT_VERSION
         self.identity = identity_of(self.path)
-        self._is_frozen = is_frozen(self.path)
+        self._is_frozen = sqlite_file.is_frozen(self.path)
         expected = None if self._is_frozen else self.identity  # Its owner may replace it.
         connect = partial(_connect, self.path, expected, timeout, is_durable=folder is None)
         self._pool = Pool(self.path, connect, keeps_connections=not self._is_frozen)
         self._turns: Turns[Transaction] = turns_for(self.path)
         self.close = weakref.finalize(self, _close, self._pool, self._turns, folder)
-        if not version or is_writable(self.path):  # A read-only file is read in its old format.
+        is_writable = os.access(self.path, os.W_OK) and not self._is_frozen
+        if not version or is_writable:  # A read-only file is read in its old format.
             self._bring_up_to_date()
 
     def _bring_up_to_date(self) -> None:
@@ -103,7 +91,7 @@ class Store:
         if level := self.level():
             yield level.connection
             return
-        watch = unchanged(self.path) if self._is_frozen else nullcontext()
+        watch = sqlite_file.unchanged(self.path) if self._is_frozen else nullcontext()
         with watch, self._borrowed() as connection:
             connection.execute("BEGIN")
             yield connection
@@ -127,7 +115,8 @@ class Store:
                     check_same_file(self.path, self.identity)
                 level.commit()
             except (KeyboardInterrupt, GeneratorExit):
-                level.spoil_connection()
+                if level.is_open:
+                    level.connection.is_spoilt = True
                 raise
             finally:
                 try:
@@ -135,6 +124,10 @@ class Store:
                 except BaseException:
                     level.end()
                     raise
+
+    def collection_names(self) -> list[str]:
+        with self.reading() as connection:
+            return [row[0] for row in connection.execute("SELECT name FROM collections ORDER BY 1")]
 
     def backup(self, path: Path) -> None:
         if self.level():

@@ -4,19 +4,24 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
+from bson import ObjectId
+
 from docstore.backends.open_databases import Connection
 from docstore.backends.seams import Commit, JobId, MergeRule, Place, Selection
+from docstore.language.paths import value_at
+from docstore.language.values import is_null
 from docstore.store.indexes import ID_INDEX, Index
 from docstore.store.interrupts import contextmanager
-from docstore.store.merge import index_for, merge
 from docstore.store.plans import plan
 from docstore.store.row_ranges import cut, partition_rows
 from docstore.store.store import Store
 from docstore.store.table import Positions, Table
 from docstore.store.transactions import Level
 from docstore.store.writer import Writer, writer_for
+from mapreduce.data.encoding import encode
 from mapreduce.data.partitions import BATCH_BYTES, BsonBytes, Partition
-from mapreduce.errors import codes, refusal
+from mapreduce.errors import brief, codes, refusal
+from mapreduce.native import key_bytes, plain, read_bson, split_bson
 
 
 @dataclass(frozen=True)
@@ -119,7 +124,7 @@ class Stored:
 
     def check(self, rule: MergeRule | None = None) -> None:
         with self.table() as table:
-            index_for(table, rule or MergeRule())
+            _index_to_merge_on(table, rule or MergeRule())
 
     def has_finished(self, job_id: JobId) -> bool:
         # A read-only file of an earlier format has no third column, and so gives the NULL.
@@ -141,7 +146,7 @@ class Stored:
                 )
             with writer_for(level, self.name, emptied=commit.mode == "replace") as writer:
                 for block in blocks:
-                    merge(writer, block, commit)
+                    _merge(writer, block, commit)
 
     def drop(self) -> None:
         with self.writing() as level:
@@ -168,3 +173,45 @@ class Stored:
             run = level.connection.execute
             run("UPDATE collections SET name = ? WHERE name = ?", [name, self.name])
             run("UPDATE finished_jobs SET target = ? WHERE target = ?", [name, self.name])
+
+
+def _index_to_merge_on(table: Table | None, rule: MergeRule) -> Index:
+    unique = [each for each in table.indexes if each.spec.get("unique")] if table else []
+    for index in (ID_INDEX, *unique):
+        if "partialFilterExpression" not in index.spec and {*index.paths} == {*rule.on}:
+            return index
+    raise refusal(
+        f"$merge needs a unique index on {', '.join(rule.on)}; create one",
+        codes.MERGE_WITHOUT_INDEX,
+    )
+
+
+def _merge(writer: Writer, block: bytes, commit: Commit) -> None:
+    table = writer.table
+    index = _index_to_merge_on(table, commit.rule)
+    bodies, documents = split_bson(block), read_bson(block, index.fields)
+    if commit.mode == "replace":
+        writer.insert([key_bytes(each["_id"]) for each in documents], bodies)
+        return
+    for body, found in zip(bodies, documents, strict=True):
+        values = [value_at(found, path) for path in index.paths.values()]
+        if index is not ID_INDEX and any(is_null(each) or type(each) is list for each in values):
+            raise refusal(
+                f"$merge cannot be on a missing, null or array {commit.rule.on}",
+                codes.BAD_MERGE_KEY,
+            )
+        key = b"".join(map(key_bytes, values))
+        if row := table.get(key, index):
+            position, old = row
+            writer.replace(position, old, commit.fold(old, body) if commit.fold else body)
+        elif commit.rule.unmatched == "fail":
+            wanted = map("{} {}".format, index.paths, map(brief, values))
+            raise refusal(
+                f"$merge found no document with {' and '.join(wanted)}",
+                codes.MERGE_STAGE_NO_MATCHING_DOCUMENT,
+            )
+        elif commit.rule.unmatched == "insert":
+            if index is not ID_INDEX:
+                document = {"_id": ObjectId(), **plain(read_bson(body)[0])}
+                values, body = [document["_id"]], encode(document)
+            writer.insert([key_bytes(values[0])], [body])

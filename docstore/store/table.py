@@ -1,13 +1,17 @@
-"""One collection's rows, within one transaction. SQL names a table by number, never by name."""
+"""A collection's rows and its indexes' rows, within one transaction.
 
+SQL names a table by number, never by name.
+"""
+
+import secrets
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
-from typing import Final, Self
+from typing import Final, NamedTuple, Self
 
-from docstore.store.entries import Entries
+from docstore.language.bounds import Range
 from docstore.store.indexes import ID_INDEX, Index, decoded
-from docstore.store.store import Store
 from mapreduce.data.encoding import MAX_DOCUMENT_BYTES
 
 Positions = range | Sequence[int]
@@ -51,6 +55,14 @@ class Table:
             " key BLOB NOT NULL UNIQUE, body BLOB NOT NULL, revision INTEGER NOT NULL DEFAULT 0)"
         )
         return table
+
+    def save(self) -> None:
+        """Store the fields that a write has changed, under a new version."""
+        self.connection.execute(
+            "UPDATE collections SET version = :version, count = :count, size = :size, indexes ="
+            " :definitions, last_position = :last_position, revision = :revision WHERE id = :id",
+            vars(self) | {"version": secrets.randbits(63)},
+        )
 
     def drop(self) -> None:
         for index in self.indexes:
@@ -125,11 +137,60 @@ class Table:
         """All but the one on `_id`."""
         return decoded(self.definitions)
 
-    def entries(self, index: Index) -> Entries:
+    def entries(self, index: Index) -> "Entries":
         name = f"documents_{self.id}" if index is ID_INDEX else f"entries_{self.id}_{index.number}"
         return Entries(self.connection, name)
 
 
-def collection_names(store: Store) -> list[str]:
-    with store.reading() as connection:
-        return [name for (name,) in connection.execute("SELECT name FROM collections ORDER BY 1")]
+class Entries(NamedTuple):
+    """One index's rows: each is a key, and the position of a document."""
+
+    connection: sqlite3.Connection
+    table: str
+    """The table's name, which holds no text of the user's and so is safe in SQL."""
+
+    def create(self) -> None:
+        self.connection.execute(
+            f"CREATE TABLE {self.table} (key BLOB, position INTEGER, PRIMARY KEY (key, position))"
+            " WITHOUT ROWID"
+        )
+
+    def drop(self) -> None:
+        self.connection.execute(f"DROP TABLE {self.table}")
+
+    def add(self, rows: Iterable[tuple[bytes, int]]) -> None:
+        self.connection.executemany(f"INSERT INTO {self.table} VALUES (?, ?)", rows)
+
+    def remove(self, rows: Iterable[tuple[bytes, int]]) -> None:
+        self.connection.executemany(
+            f"DELETE FROM {self.table} WHERE key = ? AND position = ?", rows
+        )
+
+    def within(self, ranges: Iterable[Range], most: int) -> list[int] | None:
+        """The positions under some keys, in order, unless there are over `most` entries."""
+        found: list[int] = []
+        for low, high in ranges:
+            count, positions = self.connection.execute(
+                "SELECT count(*), group_concat(position) FROM"
+                f" (SELECT position FROM {self.table} WHERE key >= ?1 AND key < ?2 LIMIT ?3)",
+                (low, high, most + 1 - len(found)),
+            ).fetchone()
+            if len(found) + count > most:
+                return None
+            found += map(int, positions.split(",")) if count else ()
+        return sorted(set(found))
+
+    def in_key_order(self, ranges: list[Range], is_descending: bool) -> Generator[int]:
+        order = "DESC" if is_descending else "ASC"
+        for bounds in reversed(ranges) if is_descending else ranges:
+            query = f"SELECT position FROM {self.table} WHERE key >= ? AND key < ?"
+            query += f" ORDER BY key {order}, position {order}"
+            with closing(self.connection.execute(query, bounds)) as rows:
+                yield from (position for (position,) in rows)
+
+    def repeated(self) -> tuple[bytes, int] | None:
+        """A key that several documents have, and one of those."""
+        row: tuple[bytes, int] | None = self.connection.execute(
+            f"SELECT key, position FROM {self.table} GROUP BY key HAVING count(*) > 1 LIMIT 1"
+        ).fetchone()
+        return row

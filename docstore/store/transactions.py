@@ -9,8 +9,8 @@ from typing import Final
 from pymongo.errors import InvalidOperation
 
 from docstore.backends.open_databases import Connection, Pool
+from docstore.store.sqlite_file import Wait
 from docstore.store.turns import Turns
-from docstore.store.waits import Wait
 from mapreduce.functions.shipping.parcels import HELD_LOCKS
 
 _numbers: Final = count(1)
@@ -38,10 +38,6 @@ class Level:
     def is_undone(self) -> bool:
         has_failed = not self.is_open and not self.is_committed
         return has_failed or (self.outer is not None and self.outer.is_undone)
-
-    def spoil_connection(self) -> None:
-        if self.is_open:
-            self.connection.is_spoilt = True
 
     def _check_it_can_commit(self) -> None:
         if self.transaction.innermost is not self:

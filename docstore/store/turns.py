@@ -20,8 +20,7 @@ from pymongo.errors import InvalidOperation
 
 from docstore.backends.descriptors import copy_permissions, read_at, try_lock, unlock
 from docstore.backends.open_databases import gate
-from docstore.store.sqlite_file import failure
-from docstore.store.waits import Wait
+from docstore.store.sqlite_file import Wait, failure
 from mapreduce.functions.shipping.parcels import HELD_LOCKS
 
 # The writer whose turn it is locks the byte at _TURN, and the byte at its own number, so that the

@@ -1,8 +1,6 @@
 """Tell whether a source is still the one that a job began to read."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Iterator
 
 import bson
 
@@ -13,24 +11,20 @@ from mapreduce.errors import codes, refusal
 _FIELD_NAMING_A_COLLECTION = {"$lookup": "from", "$graphLookup": "from", "$unionWith": "coll"}
 
 
-@dataclass(frozen=True)
 class Identity:
-    marks: Mapping[str, bytes | None]
     """For the source and all that it draws on: a UUID, a view's definition, or None if missing."""
 
-    @classmethod
-    def of(cls, collection: MongoCollection) -> Self:
-        marks: dict[str, bytes | None] = {}
+    def __init__(self, collection: MongoCollection) -> None:
+        self._marks: dict[str, bytes | None] = {}
         names = [collection.name]
         while names:
-            if (name := names.pop()) not in marks:
+            if (name := names.pop()) not in self._marks:
                 described = _describe(collection, name)
-                marks[name] = _mark(described)
+                self._marks[name] = _mark(described)
                 names += _drawn_on(described or {})
-        return cls(marks)
 
     def check(self, collection: MongoCollection) -> None:
-        for name, mark in self.marks.items():
+        for name, mark in self._marks.items():
             if _mark(_describe(collection, name)) != mark:
                 raise refusal(
                     f"{name!r} was dropped, renamed or replaced while the job read it, so the job "

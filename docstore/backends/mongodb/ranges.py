@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, pairwise
 from typing import Self
 
@@ -90,18 +91,10 @@ def id_ranges(
         "codec_options": collection.codec_options,
         "read_concern": collection.read_concern,
     }
+    database, share = collection.database, size // (len(bounds) + 1)
+    id_range = partial(IdRange, address, database.name, collection.name, identity)
     return [
-        IdRange(
-            address,
-            collection.database.name,
-            collection.name,
-            identity,
-            _within(query, low, high),
-            projection,
-            size // (len(bounds) + 1),
-            options,
-            collection.database.client,
-        )
+        id_range(_within(query, low, high), projection, share, options, database.client)
         for low, high in pairwise([None, *bounds, None])
     ]
 

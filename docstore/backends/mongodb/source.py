@@ -49,7 +49,7 @@ class ServerSource:
     ) -> Iterator[Iterable[Partition]]:
         projection = _projection(fields)
         with explained():
-            identity = Identity.of(self.collection)
+            identity = Identity(self.collection)
             if self.address and self._suits_ranges(selection):
                 query = selection.query.for_a_server()
                 yield id_ranges(self.address, self.collection, identity, query, projection)
