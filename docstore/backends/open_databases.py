@@ -122,8 +122,8 @@ def is_open_database_file(path: Path) -> bool:
     return identity_of(path) in own - {None}
 
 
-def identity_of(path: str | Path) -> tuple[int, int] | None:
-    """The same for every name of a file, and None if there is no such file."""
+def identity_of(path: str | Path | int) -> tuple[int, int] | None:
+    """The same for every name and descriptor of a file, and None if there is no such file."""
     try:
         status = os.stat(path)
     except OSError as error:

@@ -1,5 +1,7 @@
 """The commands and their flags. Each imports its work only when run, to keep `--help` quick."""
 
+from collections.abc import Callable
+from inspect import Signature, signature
 from pkgutil import resolve_name
 from types import SimpleNamespace
 from typing import Annotated
@@ -25,67 +27,90 @@ def _text(help: str, metavar: str, *names: str) -> object:
 
 _DB_HELP = "A database file, or a MongoDB URI."
 Text = str | None
-Files = Annotated[list[str] | None, Argument(help="Files, folders or globs.", metavar="[FILE]...")]
+Texts = list[str] | None
+Number = int | None
+Files = Annotated[Texts, Argument(help="Files, folders or globs.", metavar="[FILE]...")]
 Db = Annotated[Text, _text(_DB_HELP, "DB")]
 Name = Annotated[Text, _text("The collection.", "NAME", "-c", "--collection")]
 Query = Annotated[
     Text, _text("A filter, in Extended JSON or as in the mongo shell.", "Q", "-q", "--query")
 ]
 Sort = Annotated[Text, _text("The input's order, such as '{price: -1}'.", "SORT")]
-Limit = Annotated[int | None, _text("Read at most this many documents.", "N")]
+Limit = Annotated[Number, _text("Read at most this many documents.", "N")]
 Output = Annotated[
     Text, _text("Write a .jsonl, .json, .csv or .bson file, perhaps .gz.", "FILE", "-o", "--output")
 ]
 Plot = Annotated[bool, Option("--plot", help="Draw numeric results as bars.")]
-Workers = Annotated[int | None, _text("How many processes; by default, one a core.", "N")]
-Memory = Annotated[Text, _text("What each process may use, such as 512MB.", "SIZE")]
-Executor = Annotated[Text, _text("Run on the Dask scheduler at this address.", "ADDRESS")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier job's folder.")]
-Progress = Annotated[bool | None, Option(help="Show a progress bar.", show_default=False)]
 
-Format = Annotated[
-    Text, _text("json, bson, csv, parquet, avro or text, if the name misleads.", "FORMAT")
-]
-Encoding = Annotated[Text, _text("Of text files; by default UTF-8.", "NAME")]
-Delimiter = Annotated[Text, _text("CSV: the character between cells, or 'tab'.", "CHAR")]
-HeaderLine = Annotated[int | None, _text("CSV: the line that names the columns.", "N")]
-FooterLines = Annotated[int | None, _text("CSV: how many last lines to leave out.", "N")]
-Fields = Annotated[Text, _text("CSV: the columns' names, for a file with no header.", "A,B,C")]
-Types = Annotated[
-    list[str] | None,
-    _text("CSV: text, int, float, decimal, bool or date, by column.", "A:TYPE,..."),
-]
-DecimalMark = Annotated[
-    Text, _text("CSV: the decimal mark; the other one groups thousands.", ".|,")
-]
-DateOrder = Annotated[Text, _text("CSV: how to read 1/2/2009.", "dmy|mdy|ymd")]
-Missing = Annotated[
-    list[str] | None, _text("CSV: a word that means no value; may be repeated.", "WORD")
-]
+Declaration = Callable[..., None]
+"""A function with no body, whose parameters are flags."""
 
 
-@app.command("import")
+def _command(work: str, *shared: Declaration) -> Callable[[Declaration], None]:
+    """Add a command that has its own flags and the `shared` ones. `work` is a "module:function"."""
+
+    def run(**flags: object) -> None:
+        with reported():
+            resolve_name(f"docstore.cli.{work}")(SimpleNamespace(**flags))
+
+    def add(own: Declaration) -> None:
+        flags = [flag for each in (own, *shared) for flag in signature(each).parameters.values()]
+        vars(run)["__signature__"] = Signature(flags)
+        app.command(own.__name__.removesuffix("_"), help=own.__doc__)(run)
+
+    return add
+
+
+def _running(
+    workers: Annotated[Number, _text("How many processes; by default, one a core.", "N")] = None,
+    memory: Annotated[Text, _text("What each process may use, such as 512MB.", "SIZE")] = None,
+    executor: Annotated[
+        Text, _text("Run on the Dask scheduler at this address.", "ADDRESS")
+    ] = None,
+    progress: Annotated[
+        bool | None, Option(help="Show a progress bar.", show_default=False)
+    ] = None,
+) -> None:
+    """The flags of every command that runs a job."""
+
+
+def _reading(
+    format: Annotated[
+        Text, _text("json, bson, csv, parquet, avro or text, if the name misleads.", "FORMAT")
+    ] = None,
+    encoding: Annotated[Text, _text("Of text files; by default UTF-8.", "NAME")] = None,
+    delimiter: Annotated[Text, _text("CSV: the character between cells, or 'tab'.", "CHAR")] = None,
+    header_line: Annotated[Number, _text("CSV: the line that names the columns.", "N")] = None,
+    footer_lines: Annotated[Number, _text("CSV: how many last lines to leave out.", "N")] = None,
+    fields: Annotated[
+        Text, _text("CSV: the columns' names, for a file with no header.", "A,B,C")
+    ] = None,
+    types: Annotated[
+        Texts, _text("CSV: text, int, float, decimal, bool or date, by column.", "A:TYPE,...")
+    ] = None,
+    decimal: Annotated[
+        Text, _text("CSV: the decimal mark; the other one groups thousands.", ".|,")
+    ] = None,
+    date_order: Annotated[Text, _text("CSV: how to read 1/2/2009.", "dmy|mdy|ymd")] = None,
+    missing: Annotated[
+        Texts, _text("CSV: a word that means no value; may be repeated.", "WORD")
+    ] = None,
+) -> None:
+    """The flags of every command that reads documents from files."""
+
+
+@_command("transfer_commands:import_files", _reading)
 def import_(
     files: Annotated[list[str], Argument(help="Files, folders or globs.", metavar="FILE...")],
     db: Annotated[str, _text(_DB_HELP, "DB")],
     collection: Name = None,
     drop: Annotated[bool, Option("--drop", help="Drop the collection first.")] = False,
-    format: Format = None,
-    encoding: Encoding = None,
-    delimiter: Delimiter = None,
-    header_line: HeaderLine = None,
-    footer_lines: FooterLines = None,
-    fields: Fields = None,
-    types: Types = None,
-    decimal: DecimalMark = None,
-    date_order: DateOrder = None,
-    missing: Missing = None,
 ) -> None:
     """Load files into a collection, by default one named after each file."""
-    _run("transfer_commands:import_files", locals())
 
 
-@app.command()
+@_command("transfer_commands:export")
 def export(
     db: Annotated[str, _text(_DB_HELP, "DB")],
     collection: Name = None,
@@ -96,10 +121,9 @@ def export(
     format: Annotated[Text, _text("jsonl, json, csv or bson, if no name says.", "FORMAT")] = None,
 ) -> None:
     """Write a collection to a file, or as JSON Lines to standard output."""
-    _run("transfer_commands:export", locals())
 
 
-@app.command()
+@_command("job_commands:map_reduce", _running, _reading)
 def mapreduce(
     job: Annotated[
         str, Argument(help="Defines map, reduce and perhaps finalize.", metavar="JOB.py|JOB.js")
@@ -117,7 +141,7 @@ def mapreduce(
     mode: Annotated[Text, _text("How: replace (the default), merge or reduce.", "MODE")] = None,
     out_db: Annotated[Text, _text("The database for --out, if not --db.", "DB")] = None,
     out_folder: Annotated[Text, _text("Write sorted part files into a new folder.", "DIR")] = None,
-    parts: Annotated[int | None, _text("How many; by default, one.", "N")] = None,
+    parts: Annotated[Number, _text("How many; by default, one.", "N")] = None,
     overwrite: Overwrite = False,
     job_id: Annotated[
         Text, _text("A repeat changes nothing; another job is refused.", "ID")
@@ -125,26 +149,11 @@ def mapreduce(
     output: Output = None,
     plot: Plot = False,
     on_error: Annotated[Text, _text("raise (the default), or skip bad documents.", "WHAT")] = None,
-    workers: Workers = None,
-    memory: Memory = None,
-    executor: Executor = None,
-    progress: Progress = None,
-    format: Format = None,
-    encoding: Encoding = None,
-    delimiter: Delimiter = None,
-    header_line: HeaderLine = None,
-    footer_lines: FooterLines = None,
-    fields: Fields = None,
-    types: Types = None,
-    decimal: DecimalMark = None,
-    date_order: DateOrder = None,
-    missing: Missing = None,
 ) -> None:
     """Run a job over files or a collection."""
-    _run("job_commands:map_reduce", locals())
 
 
-@app.command()
+@_command("job_commands:aggregate", _running, _reading)
 def aggregate(
     pipeline: Annotated[
         str, Argument(help="A list of stages, or a file that holds one.", metavar="PIPELINE")
@@ -155,26 +164,11 @@ def aggregate(
     let: Annotated[Text, _text("Variables for the pipeline, such as '{rate: 2}'.", "JSON")] = None,
     output: Output = None,
     plot: Plot = False,
-    workers: Workers = None,
-    memory: Memory = None,
-    executor: Executor = None,
-    progress: Progress = None,
-    format: Format = None,
-    encoding: Encoding = None,
-    delimiter: Delimiter = None,
-    header_line: HeaderLine = None,
-    footer_lines: FooterLines = None,
-    fields: Fields = None,
-    types: Types = None,
-    decimal: DecimalMark = None,
-    date_order: DateOrder = None,
-    missing: Missing = None,
 ) -> None:
     """Run a pipeline over files or a collection."""
-    _run("job_commands:aggregate", locals())
 
 
-@app.command()
+@_command("streaming_command:stream", _running)
 def streaming(
     inputs: Annotated[
         list[str], _text("Files, a folder or a glob; may be repeated.", "PATH", "-input")
@@ -185,45 +179,29 @@ def streaming(
     combiner: Annotated[Text, _text("Reduces each map's lines early.", "CMD", "-combiner")] = None,
     reducers: Annotated[int, _text("By default 1; 0 only maps.", "N", "-numReduceTasks")] = 1,
     files: Annotated[
-        list[str] | None, _text("Files to copy beside the commands.", "A,B", "-file", "-files")
+        Texts, _text("Files to copy beside the commands.", "A,B", "-file", "-files")
     ] = None,
-    variables: Annotated[
-        list[str] | None, _text("For the commands.", "NAME=VALUE", "-cmdenv")
-    ] = None,
+    variables: Annotated[Texts, _text("For the commands.", "NAME=VALUE", "-cmdenv")] = None,
     properties: Annotated[
-        list[str] | None,
-        _text("Only mapreduce.job.reduces and .name.", "NAME=VALUE", "-D", "-jobconf"),
+        Texts, _text("Only mapreduce.job.reduces and .name.", "NAME=VALUE", "-D", "-jobconf")
     ] = None,
     overwrite: Overwrite = False,
-    workers: Workers = None,
-    memory: Memory = None,
-    executor: Executor = None,
-    progress: Progress = None,
 ) -> None:
     """Run Hadoop Streaming's mapper and reducer commands."""
-    _run("streaming_command:stream", locals())
 
 
-@app.command()
+@_command("shell:run")
 def run(
     script: Annotated[str, Argument(metavar="SCRIPT.py")],
-    arguments: Annotated[list[str] | None, Argument(help="For its sys.argv.")] = None,
+    arguments: Annotated[Texts, Argument(help="For its sys.argv.")] = None,
     db: Db = None,
 ) -> None:
     """Run a Python script that has db, emit and the mongo shell's names."""
-    _run("scripts:run", locals())
 
 
-@app.command()
+@_command("shell:shell")
 def shell(
     db: Db = None,
     code: Annotated[Text, _text("Run this, print its value, and leave.", "CODE", "--eval")] = None,
 ) -> None:
     """Open a Python prompt that has db, emit and the mongo shell's names."""
-    _run("shell:shell", locals())
-
-
-def _run(function: str, flags: dict[str, object]) -> None:
-    """Import a command's "module:function", and call it with the flags."""
-    with reported():
-        resolve_name(f"docstore.cli.{function}")(SimpleNamespace(**flags))

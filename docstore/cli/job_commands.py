@@ -12,7 +12,7 @@ from docstore.backends.mongodb.failures import explained
 from docstore.cli.display import showing
 from docstore.cli.inputs import Flags, Opened, existing_database, given, parsed, source_of
 from docstore.cli.messages import counted, say, say_counters
-from docstore.cli.scripts import executed
+from docstore.cli.shell import executed
 from docstore.client import ReadableCollection, connect
 from docstore.language.values import Doc
 from docstore.syntax import loose_json
@@ -20,27 +20,26 @@ from mapreduce.errors import refusal
 from mapreduce.executors.settings import SETTINGS
 from mapreduce.functions.javascript.scripts import functions_in
 
+_FUNCTIONS = ("map", "reduce", "combine", "finalize")
 _REQUIRED = {"map": "def map(this)", "reduce": "def reduce(key, values), or reduce = None"}
 _REQUIRED_IN_JS = {"map": "function map()", "reduce": "function reduce(key, values)"}
 
 
 def map_reduce(flags: Flags) -> None:
     options = parsed(flags, "query", "sort", "scope", "collation")
-    options |= given(flags, "limit", "job_id", "on_error", *SETTINGS)
+    options |= given(flags, "limit", "combine", "job_id", "on_error", *SETTINGS)
     with ExitStack() as closing:
         source, database = source_of(flags, closing)
         out = _out(flags, database, closing)
         show = closing.enter_context(showing(flags))
         with _prints_kept_apart():
-            names = _definitions(
-                flags.job,
-                options.get("scope", {}),
-                closing.enter_context(connect()) if database is None else database,
-            )
-            functions = _functions(flags, names)
+            if database is None:
+                database = closing.enter_context(connect())
+            names = _definitions(flags.job, options.get("scope", {}), database)
+            options |= {name: names[name] for name in _FUNCTIONS if name in names}
             if out and flags.out_folder and "partitioner" in names:
                 out["partitioner"] = names["partitioner"]
-            response = source.map_reduce(out=out, full_response=True, **functions, **options)
+            response = source.map_reduce(out=out, full_response=True, **options)
         if out is None:
             show(response["results"])
         if sys.stderr.isatty():
@@ -48,20 +47,17 @@ def map_reduce(flags: Flags) -> None:
         say_counters(response["counters"])
 
 
-def _definitions(name: str, scope: Doc, database: Opened) -> Doc:
-    if not name.endswith(".js"):
-        return executed(name, database, "__job__")
-    return functions_in(checked(Path(name)).read_text("utf-8-sig"), scope)
-
-
-def _functions(flags: Flags, names: Doc) -> Doc:
-    for name, mend in (_REQUIRED_IN_JS if flags.job.endswith(".js") else _REQUIRED).items():
+def _definitions(job: str, scope: Doc, database: Opened) -> Doc:
+    """What a job file defines, which must include map and reduce."""
+    if job.endswith(".js"):
+        source = checked(Path(job)).read_text("utf-8-sig")
+        names, required = functions_in(source, scope), _REQUIRED_IN_JS
+    else:
+        names, required = executed(job, database, "__job__"), _REQUIRED
+    for name, mend in required.items():
         if name not in names:
-            raise refusal(f"{flags.job} defines no {name}; add {mend}")
-    found = {
-        name: names[name] for name in ("map", "reduce", "combine", "finalize") if name in names
-    }
-    return {"combine": flags.combine} | found
+            raise refusal(f"{job} defines no {name}; add {mend}")
+    return names
 
 
 def _out(flags: Flags, database: Opened | None, closing: ExitStack) -> Doc | None:
@@ -99,12 +95,8 @@ def _prints_kept_apart() -> Iterator[None]:
 
 
 def _summary(response: Doc) -> str:
-    counts = response["counts"]
-    steps = (
-        counted(counts["input"], "document"),
-        counted(counts["emit"], "emit"),
-        counted(counts["output"], "result"),
-    )
+    nouns = {"input": "document", "emit": "emit", "output": "result"}
+    steps = (counted(response["counts"][name], noun) for name, noun in nouns.items())
     stored = f" into {response['result']}" if "result" in response else ""
     return f"{', '.join(steps)}{stored} in {response['timeMillis'] / 1000:.2f} s"
 

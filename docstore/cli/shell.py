@@ -1,4 +1,4 @@
-"""`docstore shell`: a Python prompt with the mongo shell's names."""
+"""Python with the mongo shell's names: in a script, in a job file or at a prompt."""
 
 import ast
 import builtins
@@ -8,21 +8,72 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
+from typing import Any, Unpack
 
-from docstore.cli.inputs import Flags
-from docstore.cli.messages import describe, say
-from docstore.cli.scripts import shell_names, shown
-from docstore.cli.spellings import SpeltCursor
-from docstore.client import connect
+from pymongo.errors import OperationFailure
+
+from docstore.backends.files.databases import checked
+from docstore.cli.inputs import Flags, Opened
+from docstore.cli.messages import describe, harmless, say
+from docstore.cli.spellings import SpeltCursor, spelt
+from docstore.client import connect, counter, emit, scan
+from docstore.client.options import FileOptions
 from docstore.language.values import Doc
+from docstore.syntax import extended_json
+from docstore.syntax.loose_json import CONSTANTS, CONSTRUCTORS
+from mapreduce.errors import refusal
 
 _PAGE = 20
 _HISTORY_LINES = 1000
 
 
+def _shown(value: object, indent: int | None = None) -> str:
+    try:
+        return harmless(extended_json.dumps(value, indent=indent))
+    except OperationFailure:
+        return harmless(repr(value))
+
+
+def printjson(value: object) -> None:
+    print(_shown(list(value) if isinstance(value, Iterator) else value, indent=2))
+
+
+def _scan(*sources: Any, **options: Unpack[FileOptions]) -> object:
+    return spelt(scan(*sources, **options))
+
+
+def _shell_names(database: Opened, module: str) -> Doc:
+    ours = {
+        "db": spelt(database),
+        "emit": emit,
+        "counter": counter,
+        "printjson": printjson,
+        "scan": _scan,
+    }
+    return {"__name__": module, **CONSTANTS, **CONSTRUCTORS, **ours}
+
+
+def executed(name: str, database: Opened, module: str) -> Doc:
+    """Run a Python file, and return its globals."""
+    path = Path(name).absolute()
+    if path.suffix != ".py":
+        raise refusal(f"{name} is no .py file; the script comes first, then any data")
+    code = compile(checked(path).read_bytes(), path, "exec")
+    sys.path.insert(0, str(path.parent))
+    names = _shell_names(database, module) | {"__file__": str(path)}
+    exec(code, names)
+    return names
+
+
+def run(flags: Flags) -> None:
+    sys.argv = [flags.script, *(flags.arguments or ())]
+    with connect(flags.db) as database:
+        executed(flags.script, database, "__main__")
+
+
 def shell(flags: Flags) -> None:
     with connect(flags.db) as database:
-        names = shell_names(database, "__main__")
+        names = _shell_names(database, "__main__")
         if flags.code is not None or not sys.stdin.isatty():
             is_piped = flags.code is None
             _evaluate(sys.stdin.read() if is_piped else flags.code, names, every=is_piped)
@@ -58,7 +109,7 @@ def _page(value: object, names: Doc) -> None:
 def _print(value: object) -> bool:
     if value is None:
         return False
-    print(shown(value))
+    print(_shown(value))
     return True
 
 

@@ -1,6 +1,7 @@
 """`docstore streaming`."""
 
 import re
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ from docstore.backends.files.contents import File
 from docstore.backends.files.databases import checked
 from docstore.backends.files.names import files_named
 from docstore.backends.files.snapshots import snapshots_of
-from docstore.backends.files.splits import splits_of
+from docstore.backends.files.text_files import splits_of
 from docstore.backends.folder import Folder
 from docstore.backends.seams import Commit
 from docstore.cli.inputs import Flags, given
@@ -24,10 +25,8 @@ def stream(flags: Flags) -> None:
     prefix = "part-r-" if job.parts else "part-m-"
     folder = Folder(Path(flags.output).resolve(), job.parts or 1, None, flags.overwrite, prefix)
     folder.check()
-    names = [
-        x for each in flags.inputs for x in ([each] if Path(each).exists() else each.split(","))
-    ]
-    snapshots = snapshots_of(files_named(names), Path.cwd())
+    lists = ([each] if Path(each).exists() else each.split(",") for each in flags.inputs)
+    snapshots = snapshots_of(files_named(chain.from_iterable(lists)), Path.cwd())
     splits: Any = [split for each in snapshots for split in splits_of(File(each))]
     settings = Settings(**given(flags, *SETTINGS))
     with shuffle(job, splits, settings, job.cuts) as output:

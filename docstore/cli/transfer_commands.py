@@ -44,7 +44,8 @@ from mapreduce.native import plain
 def import_files(flags: Flags) -> None:
     files = defaultdict(list)
     for snapshot in snapshots_of(files_named(flags.files), Path.cwd()):
-        files[flags.collection or _name_of(snapshot.path)].append(snapshot)
+        unzipped = snapshot.path.with_suffix("") if snapshot.is_gzipped else snapshot.path
+        files[flags.collection or unzipped.stem].append(snapshot)
     options = ReadOptions(**read_options(flags))
     scans = {name: LocalSource(FixedFiles(own, options)) for name, own in files.items()}
     with connect(flags.db) as database:
@@ -54,10 +55,6 @@ def import_files(flags: Flags) -> None:
             counts = _into_server(database, scans, flags.drop)
     for name, count in counts.items():
         say(f"imported {counted(count, 'document')} into {name}")
-
-
-def _name_of(path: Path) -> str:
-    return Path(path.stem if path.suffix.lower() == ".gz" else path.name).stem
 
 
 def _batches(files: LocalSource) -> Iterator[Batch]:

@@ -20,8 +20,7 @@ Cut = Callable[[bytes], int]
 
 ENCODING_MEND = "text is read as UTF-8 unless --encoding names another, such as cp1252 or utf-16"
 _READ_BYTES = 64 * 1024
-
-
+_UTF8 = ("utf-8", "utf-8-sig")
 COLUMN_TYPES = ("text", "int", "float", "decimal", "bool", "date")
 
 
@@ -60,30 +59,22 @@ class ReadOptions:
         if self.date_order not in (None, "dmy", "mdy", "ymd"):
             raise refusal(f"the date order is dmy, mdy or ymd, not {self.date_order!r}")
 
-    @property
-    def is_utf8(self) -> bool:
-        return codecs.lookup(self.encoding).name in ("utf-8", "utf-8-sig")
-
 
 @dataclass(frozen=True)
 class File:
     snapshot: Snapshot
     options: ReadOptions = field(default_factory=ReadOptions)
     is_text: bool = True
-    bytes_in_all: int = 0
-    """The size of all the files that are read with it, itself included."""
+    share: int = 0
+    """The bytes of each partition, if all the files of its read were cut into the fewest."""
 
     @property
     def name(self) -> str:
         return self.snapshot.name
 
     @property
-    def is_gzipped(self) -> bool:
-        return self.snapshot.path.suffix.lower() == ".gz"
-
-    @property
     def is_recoded(self) -> bool:
-        return self.is_text and not self.options.is_utf8
+        return self.is_text and codecs.lookup(self.options.encoding).name not in _UTF8
 
     def portable(self) -> Self:
         return replace(self, snapshot=self.snapshot.portable())
@@ -93,7 +84,7 @@ class File:
         """Its contents, unzipped, and if text, in UTF-8."""
         try:
             with self.snapshot.open(with_appended) as stream:
-                if self.is_gzipped:
+                if self.snapshot.is_gzipped:
                     stream = io.BufferedReader(_Unzipped(stream, self.snapshot))
                 recoded = codecs.EncodedFile(stream, "utf-8", self.options.encoding)
                 yield cast(IO[bytes], recoded) if self.is_recoded else stream
@@ -131,26 +122,17 @@ class File:
             return data[offset : offset + 1]
 
 
-class _Unzipped(io.RawIOBase):
+class _Unzipped(gzip.GzipFile):
     """A gzip file that is still being written ends where its writer had got to."""
 
     def __init__(self, stream: IO[bytes], snapshot: Snapshot) -> None:
-        buffered = io.BufferedReader(cast(io.RawIOBase, stream), _READ_BYTES * 4)
-        self._zipped, self._snapshot = gzip.GzipFile(fileobj=buffered), snapshot
+        super().__init__(fileobj=io.BufferedReader(cast(io.RawIOBase, stream), _READ_BYTES * 4))
+        self._snapshot = snapshot
 
     def readinto(self, buffer: "WriteableBuffer") -> int:
         try:
-            return self._zipped.readinto1(memoryview(buffer)[:_READ_BYTES])
+            return self.readinto1(memoryview(buffer)[:_READ_BYTES])
         except EOFError:
             if self._snapshot.is_growing():
                 return 0
             raise
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        return self._zipped.seek(offset, whence)
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True

@@ -24,12 +24,11 @@ _SIGNATURES = (
 )
 _SIGNATURE_BYTES = max(map(len, _SIGNATURES))
 
-_Descriptors = dict[tuple[int, int] | None, int]
-
 
 def database_files(paths: Iterable[Path]) -> set[Path]:
     """Those of `paths` that are a SQLite database, or that it keeps or would make beside itself."""
-    descriptors = _descriptors()
+    descriptors = {identity_of(each): each for each in open_descriptors()}
+    descriptors.pop(None, None)  # A descriptor may have been closed since it was listed.
 
     def is_one(path: Path) -> bool:
         real = os.path.realpath(path)
@@ -42,17 +41,7 @@ def database_files(paths: Iterable[Path]) -> set[Path]:
     return set(filter(is_one, paths))
 
 
-def _descriptors() -> _Descriptors:
-    """The files that this process has open, whoever opened them."""
-    found: _Descriptors = {}
-    for descriptor in open_descriptors():
-        with suppress(OSError):  # The descriptor may have been closed since it was listed.
-            status = os.fstat(descriptor)
-            found[status.st_dev, status.st_ino] = descriptor
-    return found
-
-
-def _head(path: Path, descriptors: _Descriptors) -> bytes:
+def _head(path: Path, descriptors: dict[tuple[int, int] | None, int]) -> bytes:
     with suppress(OSError):  # Whoever goes on to use the file reports what is wrong with it.
         if (descriptor := descriptors.get(identity_of(path))) is not None:
             return read_at(descriptor, _SIGNATURE_BYTES, 0)

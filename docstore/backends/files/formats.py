@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from docstore.backends.files.bson_files import bson_partitions
 from docstore.backends.files.contents import File
-from docstore.backends.files.csv.tables import csv_partitions
+from docstore.backends.files.csv.survey import csv_partitions
 from docstore.backends.files.json_files import json_partitions
 from docstore.backends.files.text_files import text_partitions
 from docstore.backends.files.typed_files import avro_partitions, parquet_partitions

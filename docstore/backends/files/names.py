@@ -11,6 +11,7 @@ from mapreduce.errors import BadInput, codes, refusal
 
 # What mongodump writes beside the documents.
 _ABOUT_A_DUMP = (".metadata.json", ".metadata.json.gz", "prelude.json", "prelude.json.gz")
+_LISTED = 20
 
 
 def files_named(patterns: Iterable[str | os.PathLike[str]], base: Path = Path()) -> list[Path]:
@@ -39,23 +40,19 @@ def _files(pattern: Path, base: Path) -> Iterator[Path]:
 
 
 def _files_at(path: Path, base: Path) -> list[Path]:
-    if (base / path).is_dir():
-        return _in_folder(path, base)
-    if not (base / path).is_file():
+    if (base / path).is_file():
+        return [path]
+    if not (base / path).is_dir():
         raise refusal(f"{path} is not a file that can be read twice; save it to one first")
-    return [path]
+    files = sorted(_under(path, base))
+    if not files:
+        raise refusal(f"the folder {path} has no file to read", codes.FILE_NOT_OPEN)
+    return files
 
 
 def _matches(pattern: Path, base: Path) -> list[Path]:
     names = sorted(glob.glob(str(pattern), root_dir=base, recursive=True))
     return [Path(name) for name in names if not name.endswith(_ABOUT_A_DUMP)]
-
-
-def _in_folder(folder: Path, base: Path) -> list[Path]:
-    files = sorted(_under(folder, base))
-    if not files:
-        raise refusal(f"the folder {folder} has no file to read", codes.FILE_NOT_OPEN)
-    return files
 
 
 def _under(folder: Path, base: Path) -> Iterator[Path]:
@@ -85,7 +82,7 @@ def what_is_beside(path: Path) -> str:
     return f"{folder} has {listing(each.name for each in folder.iterdir())}"
 
 
-def listing(names: Iterable[str], most: int = 20) -> str:
+def listing(names: Iterable[str]) -> str:
     ordered = sorted(names)
-    rest = f", and {len(ordered) - most} more" if len(ordered) > most else ""
-    return ", ".join(ordered[:most]) + rest or "nothing"
+    rest = f", and {len(ordered) - _LISTED} more" if len(ordered) > _LISTED else ""
+    return ", ".join(ordered[:_LISTED]) + rest or "nothing"

@@ -49,6 +49,10 @@ class Snapshot:
     checksums: tuple[tuple[int, int], ...] = ()
     """Each sample's offset and CRC, the file's first and last bytes among them."""
 
+    @property
+    def is_gzipped(self) -> bool:
+        return self.path.suffix.lower() == ".gz"
+
     def portable(self) -> Self:
         return replace(self, inode=None)
 

@@ -15,7 +15,7 @@ from docstore.backends.files.snapshots import Snapshot, snapshots_of
 from docstore.backends.files.stretches import in_bundles
 from docstore.backends.open_databases import identity_of
 from docstore.backends.seams import Place, Reading, Selection
-from mapreduce.data.partitions import Partition, Stream
+from mapreduce.data.partitions import FEWEST_PARTITIONS, Partition, Stream
 from mapreduce.errors import BadInput, refusal, suggestion
 
 _TRIES = 3
@@ -56,7 +56,8 @@ class FileSource:
         files = self._files()
         size = sum(file.snapshot.size for file in files)
         self._had_bytes = size > 0
-        return Stream(self._partitions(files), None if any(f.is_gzipped for f in files) else size)
+        is_gzipped = any(file.snapshot.is_gzipped for file in files)
+        return Stream(self._partitions(files), None if is_gzipped else size)
 
     def glimpse(self) -> Iterable[Partition]:
         return self._partitions(self._files())
@@ -81,9 +82,9 @@ class FileSource:
 
     def _files(self) -> list[File]:
         snapshots = self.snapshots()
-        size = sum(each.size for each in snapshots)
+        share = sum(each.size for each in snapshots) // FEWEST_PARTITIONS
         return [
-            File(each, self._options, FORMATS[self._format(each.path)].is_text, size)
+            File(each, self._options, FORMATS[self._format(each.path)].is_text, share)
             for each in snapshots
         ]
 

@@ -6,7 +6,7 @@ from typing import IO, Self
 
 from docstore.backends.files.contents import ENCODING_MEND, Cut, File
 from mapreduce.data.encoding import MAX_DOCUMENT_BYTES
-from mapreduce.data.partitions import FEWEST_PARTITIONS, Bundle, Partition, bundled
+from mapreduce.data.partitions import Bundle, Partition, bundled
 from mapreduce.errors import BadInput
 
 Boundary = Callable[[IO[bytes], int, int], int]
@@ -47,19 +47,16 @@ class Stretch:
         settled = self if self.held is None else replace(self, held=self.read(), ending=None)
         return replace(settled, file=self.file.portable())
 
-    def line_at(self, offset: int) -> int:
-        """The line of a byte of this stretch. It reads the file again, so it is for errors."""
-        line, left, last = 1, self.start + offset, b""
+    def place(self, offset: int, lines_below: int = 0) -> str:
+        """Where a byte of this stretch is. It reads a text file again, so it is for errors."""
+        if not self.file.is_text:
+            return f"{self.file.name}, byte {self.start + offset}"
+        line, left, last = 1 + lines_below, self.start + offset, b""
         with self.file.open() as stream:
             while left > 0 and (data := stream.read(min(left, _STRETCH_BYTES))[:left]):
                 line += line_ends(last + data) - line_ends(last)
                 left, last = left - len(data), data[-1:]
-        return line
-
-    def place(self, offset: int) -> str:
-        if self.file.is_text:
-            return f"{self.file.name}, line {self.line_at(offset)}"
-        return f"{self.file.name}, byte {self.start + offset}"
+        return f"{self.file.name}, line {line}"
 
     def text(self, data: bytes, offset: int = 0) -> str:
         """Decode the bytes that stand at `offset`."""
@@ -84,23 +81,19 @@ class StretchPartition:
         return replace(self, stretch=self.stretch.portable())
 
 
-def _share(file: File) -> int:
-    return max(file.bytes_in_all, file.snapshot.size) // FEWEST_PARTITIONS
-
-
 def _stretch_size(file: File) -> int:
-    return min(_STRETCH_BYTES, _share(file) + 256)
+    return min(_STRETCH_BYTES, file.share + 256)
 
 
 def in_bundles(partitions: Iterable[Partition], file: File) -> Iterator[Bundle]:
     """Put together what is far smaller than a stretch of `file`, or of those read with it."""
-    return bundled(partitions, min(_STRETCH_BYTES, _share(file)) // 2)
+    return bundled(partitions, min(_STRETCH_BYTES, file.share) // 2)
 
 
 def skimmed(file: File, boundary: Boundary, cut: Cut, start: int = 0) -> Iterator[Stretch]:
     """Like `stretches`, but keep nothing of a plain file, so long as `boundary` finds a place."""
     size = _stretch_size(file)
-    if not file.is_gzipped and not file.is_recoded:
+    if not file.snapshot.is_gzipped and not file.is_recoded:
         with file.open() as stream:
             while start + size < file.snapshot.size:
                 if (end := boundary(stream, start, start + size)) == start:
@@ -112,7 +105,7 @@ def skimmed(file: File, boundary: Boundary, cut: Cut, start: int = 0) -> Iterato
 
 def stretches(file: File, cut: Cut, start: int = 0) -> Iterator[tuple[Stretch, memoryview]]:
     """Yield each stretch from `start` on, with its bytes. The last may end inside a record."""
-    wanted, hold = _stretch_size(file), file.is_gzipped or file.is_recoded
+    wanted, hold = _stretch_size(file), file.snapshot.is_gzipped or file.is_recoded
     with file.open() as stream:
         data = stream.read(start)[start:] if hold else b""
         if not hold:

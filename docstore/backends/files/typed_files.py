@@ -2,7 +2,7 @@
 
 import importlib
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import time
@@ -110,17 +110,13 @@ class AvroStretch(StretchPartition):
         with _blaming(self.stretch.file):
             records = avro.reader(io.BytesIO(self.header + self.stretch.read()))
             while rows := list(islice(records, _BATCH_ROWS)):
-                yield Batch(_documents(rows, fields), partial(self._origin, rows))
+                wanted = rows
+                if fields is not None:
+                    wanted = [{name: row[name] for name in row if name in fields} for row in rows]
+                yield Batch(_as_read(wanted), partial(self._origin, rows))
 
     def _origin(self, rows: list[Doc], index: int) -> Origin:
         return Origin(plain(_as_read(rows[index])), f"{self.stretch.place(0)} or after")
-
-
-def _documents(rows: Iterable[Doc], fields: Fields) -> list[Document]:
-    return [
-        _as_read({name: row[name] for name in row if fields is None or name in fields})
-        for row in rows
-    ]
 
 
 def avro_partitions(file: File) -> Iterator[AvroStretch]:

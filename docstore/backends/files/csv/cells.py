@@ -1,13 +1,14 @@
-"""What one cell's text may stand for."""
+"""What one cell's text may stand for: a number, a truth value or a date."""
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 
 from docstore.backends.files.contents import ReadOptions
-from docstore.backends.files.csv.dates import date_of, date_shape
-from mapreduce.native.scalars import DECIMAL128
+from docstore.language.moments import MONTH_NUMBERS
+from mapreduce.native.scalars import DECIMAL128, as_bson_scalar
 
 INTEGER = r"-?(?:0|[1-9][0-9]{0,17})"
 FLOAT = r"[-+]?(?:(?:0|[1-9][0-9]*)\.[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?"
@@ -32,6 +33,24 @@ _TO_PLAIN = {
     ",": str.maketrans(",", ".", f".{_SPACES}"),
 }
 
+_TIME = (
+    r"(?:(?:T|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
+    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt|(?P<zone>[-+]\d\d(?::?\d\d)?))?)?"
+)
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_YEAR = r"(?P<year>\d{4}|\d\d)"
+_DATE_SPELLINGS = [
+    re.compile(spelling + _TIME, re.IGNORECASE | re.ASCII)
+    for spelling in (
+        r"(?P<year>\d{4})(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)",
+        rf"(?P<first>\d\d?)(?P<mark>[-/])(?P<next>\d\d?)(?P=mark){_YEAR}",
+        # With dots, 1.2.10 is more likely a version.
+        rf"(?=\d\d\.\d\d|.*\.\d{{4}})(?P<first>\d\d?)\.(?P<next>\d\d?)\.{_YEAR}",
+        rf"{_WEEKDAY}(?P<day>\d\d?)(?:st|nd|rd|th|\.)?[- /](?P<month>[a-z]+)\.?,?[- /]{_YEAR}",
+        rf"{_WEEKDAY}(?P<month>[a-z]+)\.? (?P<day>\d\d?)(?:st|nd|rd|th)?,? (?P<year>\d{{4}})",
+    )
+]
+
 
 def _plain_number(text: str, mark: str | None) -> str:
     text = text.replace("\u2212", "-")
@@ -44,7 +63,7 @@ def _plain_number(text: str, mark: str | None) -> str:
 
 def shape_of(text: str, mark: str | None) -> str:
     """One of `_SHAPES` or of the dates', "marked" for a number such as 1,234, or "word"."""
-    if shape := date_shape(text):
+    if shape := _date_shape(text):
         return shape
     try:
         number = _plain_number(text, mark)
@@ -88,15 +107,74 @@ def converter(kind: str, options: ReadOptions, date_order: str | None) -> Callab
     def boolean(text: str) -> bool:
         return ["false", "true", "0", "1", "no", "yes"].index(text.lower()) % 2 == 1
 
-    def date(text: str) -> datetime:
-        return date_of(text, date_order)
-
     converters: dict[str, Callable[[str], object]] = {
         "text": str,
         "int": integer,
         "float": real,
         "decimal": decimal,
         "bool": boolean,
-        "date": date,
+        "date": lambda text: _date_of(text, date_order),
     }
     return converters[kind]
+
+
+def _date_shape(text: str) -> str | None:
+    """Say which order of day, month and year a text needs, or None if it is not a date.
+
+    The answer is "date" if the order makes no difference, an order such as "dmy" if no other can
+    read the text, and "either" if several can and they disagree.
+    """
+    if not (parts := _date_parts(text)):
+        return None
+    readings = {}
+    for order in _date_orders(parts):
+        with suppress(ValueError):
+            readings[order] = _assembled_date(parts, order)
+    if len(readings) > 1:
+        return "date" if len(set(readings.values())) == 1 else "either"
+    return next(iter(readings), None)
+
+
+def _date_orders(parts: dict[str, str]) -> tuple[str, ...]:
+    if "first" not in parts:
+        return ("date",)
+    if len(parts["first"]) != 2 or len(parts["year"]) != 2:
+        return "dmy", "mdy"
+    # 20-01-15 may be ISO's spelling cut short, and 10.15.07 is more likely a version.
+    return {"-": ("dmy", "mdy", "ymd"), "/": ("dmy", "mdy")}.get(parts.get("mark", ""), ("dmy",))
+
+
+def _date_of(text: str, order: str | None) -> datetime:
+    if parts := _date_parts(text):
+        return _assembled_date(parts, order)
+    utc: datetime = as_bson_scalar(datetime.fromisoformat(text))
+    return utc
+
+
+def _date_parts(text: str) -> dict[str, str] | None:
+    if len(text) < 64 and text[-1:].isalnum():
+        for spelling in _DATE_SPELLINGS:
+            if match := spelling.fullmatch(text):
+                return match.groupdict("")
+    return None
+
+
+def _assembled_date(parts: dict[str, str], order: str | None) -> datetime:
+    if "first" in parts and order == "ymd":
+        if len(parts["year"]) != 2:
+            raise ValueError("the year comes last")
+        day, month, parts = parts["year"], parts["next"], parts | {"year": parts["first"]}
+    elif "first" in parts:
+        day, month = (parts["first"], parts["next"])[:: -1 if order == "mdy" else 1]
+    else:
+        day, month = parts["day"], parts["month"]
+    year, hour = int(parts["year"]), int(parts["hour"] or 0)
+    if len(parts["year"]) == 2:
+        year += 1900 if year >= 69 else 2000  # As POSIX has it.
+    if parts["half"]:
+        hour = hour % 12 + 12 * (parts["half"].lower() == "pm")
+    number = MONTH_NUMBERS.get(month.lower()) or int(month)
+    clock = f"{hour:02}:{parts['minute'] or '00'}:{parts['second'] or '00'}{parts['zone']}"
+    moment = datetime.fromisoformat(f"{year:04}-{number:02}-{int(day):02}T{clock}")
+    utc: datetime = as_bson_scalar(moment)
+    return utc

@@ -7,7 +7,7 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import accumulate, islice, pairwise
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from docstore.backends.files.contents import File
@@ -59,14 +59,6 @@ def reader_of(text: str, delimiter: str) -> "Reader":
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ", strict=True)
 
 
-def filled_rows(text: str, delimiter: str) -> Iterator[Row]:
-    reader, line = reader_of(text, delimiter), 1
-    for cells in reader:
-        if any(stripped := list(map(str.strip, cells))):
-            yield Row(line, reader.line_num, stripped)
-        line = reader.line_num + 1
-
-
 def layout_of(file: File) -> Layout:
     options = file.options
     start, head = file.head(_SAMPLE_BYTES)
@@ -89,22 +81,29 @@ def layout_of(file: File) -> Layout:
 
 
 def _sample(text: str, delimiter: str) -> list[Row]:
+    """The first rows that have something in them."""
     rows: list[Row] = []
+    reader, line = reader_of(text, delimiter), 1
     with suppress(csv.Error):  # The sample may end inside quotes. A real fault is reported later.
-        rows.extend(islice(filled_rows(text, delimiter), _SAMPLE_ROWS))
+        for cells in reader:
+            if any(stripped := list(map(str.strip, cells))):
+                rows.append(Row(line, reader.line_num, stripped))
+            if len(rows) == _SAMPLE_ROWS:
+                break
+            line = reader.line_num + 1
     return rows
 
 
-def _usual_width(rows: list[Row]) -> tuple[int, int]:
-    """How many rows have the commonest width, and that width."""
-    widths = Counter(len(row.cells) for row in rows)
-    return max(((count, width) for width, count in widths.items() if width > 1), default=(0, 1))
+def _commonest(widths: Iterable[int]) -> tuple[int, int]:
+    """How many rows have the commonest width over 1, and that width."""
+    counts = Counter(width for width in widths if width > 1)
+    return max(((count, width) for width, count in counts.items()), default=(0, 1))
 
 
 def _likeliest_delimiter(text: str) -> str:
     def fit(delimiter: str) -> tuple[int, int]:
         rows = _sample(text, delimiter)
-        count, width = _usual_width(rows)
+        count, width = _commonest(len(row.cells) for row in rows)
         # A mark in only a few rows of a single column is part of their text.
         is_table = count * 3 > len(rows) or (count and len(rows[0].cells) > 1)
         return (count, width) if is_table else (0, 1)
@@ -157,8 +156,7 @@ def _may_be_a_title(header: Row, below: list[Row]) -> bool:
 
 def _title_rows(rows: list[Row]) -> int:
     """Count the narrow rows above a full row of names. A short header is not among them."""
-    reaches = Counter(reach for reach in map(_reach, rows) if reach > 1)
-    usual = max(reaches, key=lambda reach: (reaches[reach], reach), default=1)
+    _, usual = _commonest(map(_reach, rows))
     count = next(index for index, row in enumerate(rows) if _reach(row) >= usual)
     for row, following in pairwise(rows[: count + 1]):
         stands_apart = row.last_line + 1 < following.line or following is not rows[count]

@@ -3,13 +3,16 @@
 import pickle
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
-from docstore.backends.files.contents import ReadOptions
+from docstore.backends.files.contents import File, ReadOptions
 from docstore.backends.files.csv.cells import FLOAT, INTEGER, shape_of
-from docstore.backends.files.csv.rows import Block
+from docstore.backends.files.csv.layout import layout_of, without_footer
+from docstore.backends.files.csv.rows import Block, ColumnType, CsvStretch
+from docstore.backends.files.stretches import Stretch, in_bundles, stretches
 from mapreduce.data.partitions import Bundle, Partition
 from mapreduce.errors import BadInput, refusal, suggestion
 from mapreduce.executors.executor import shuffle
@@ -30,14 +33,9 @@ _FAMILIES = {
 }
 
 
-class ColumnType(NamedTuple):
-    kind: str
-    date_order: str | None = None
-
-
 class _Example(NamedTuple):
     cell: str
-    where: Block
+    place: Callable[[], str]
 
 
 @dataclass
@@ -47,13 +45,13 @@ class _Column:
     has_decimal_point: bool = False
     """Where semicolons part the cells, 1.234 alone may well be a thousand."""
 
-    def add(self, block: Block, cells: list[str], mark: str | None) -> None:
+    def add(self, stretch: Stretch, block: Block, cells: list[str], mark: str | None) -> None:
         for shape, cell, count in _shapes(cells, mark):
             self.counts[shape] += count
             if shape not in self.examples:
-                stretch = replace(block.stretch, held=None)
                 line = block.lines[cells.index(cell)]
-                self.examples[shape] = _Example(cell, Block({}, [line], stretch, block.offset))
+                place = partial(replace(stretch, held=None).place, block.offset, line)
+                self.examples[shape] = _Example(cell, place)
 
     def merge(self, later: "_Column") -> None:
         self.has_decimal_point |= later.has_decimal_point
@@ -61,8 +59,8 @@ class _Column:
         self.examples = later.examples | self.examples
 
     def fault(self, shape: str, cause: str) -> BadInput:
-        cell, where = self.examples[shape]
-        return BadInput(where.place(0), f"{cell!r:.60} {cause}")
+        cell, place = self.examples[shape]
+        return BadInput(place(), f"{cell!r:.60} {cause}")
 
 
 def _shapes(cells: list[str], mark: str | None) -> Iterator[tuple[str, str, int]]:
@@ -85,7 +83,7 @@ class _Survey:
         for rows in partition.parts:
             for block in rows.blocks(lambda fault: None):  # The job itself reports a bad row.
                 for name, cells in block.columns.items():
-                    columns[name].add(block, cells, self.mark)
+                    columns[name].add(rows.stretch, block, cells, self.mark)
                     columns[name].has_decimal_point |= rows.layout.delimiter != ";" or not all(
                         map(_MAY_GROUP_THOUSANDS.fullmatch, cells)
                     )
@@ -102,13 +100,23 @@ class _Survey:
             yield pickle.dumps((name, whole))
 
 
-def column_types(tables: Iterable[Bundle], options: ReadOptions) -> dict[str, ColumnType]:
-    with shuffle(_Survey(options.decimal), tables, Settings()) as output:
+def _stretches(files: Sequence[File], types: dict[str, ColumnType]) -> Iterator[CsvStretch]:
+    for file in files:
+        layout = layout_of(file)
+        for stretch in without_footer(stretches(file, layout.after_last_row, layout.start), layout):
+            yield CsvStretch(stretch, layout, types)
+
+
+def csv_partitions(files: Sequence[File]) -> Iterator[CsvStretch]:
+    """A column has one type throughout all of the files."""
+    options, untyped = files[0].options, in_bundles(_stretches(files, {}), files[0])
+    with shuffle(_Survey(options.decimal), untyped, Settings()) as output:
         columns: dict[str, _Column] = dict(map(pickle.loads, output.blocks))
     for name in options.types:
         if columns and name not in columns:
             raise refusal(f"--types names no column {name!r}; {suggestion(name, columns)}")
-    return {name: _settled(name, column, options) for name, column in columns.items()}
+    types = {name: _settled(name, column, options) for name, column in columns.items()}
+    return _stretches(files, types)
 
 
 def _settled(name: str, column: _Column, options: ReadOptions) -> ColumnType:
