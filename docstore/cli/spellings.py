@@ -10,13 +10,7 @@ import pymongo.collection
 import pymongo.command_cursor
 import pymongo.cursor
 import pymongo.database
-from pymongo.results import (
-    BulkWriteResult,
-    DeleteResult,
-    InsertManyResult,
-    InsertOneResult,
-    UpdateResult,
-)
+import pymongo.results
 
 from docstore.backends.files.names import listing
 from docstore.client import CommandCursor, Cursor
@@ -36,7 +30,11 @@ _SHELL_OBJECTS = (
     BaseCollection,
     pymongo.database.Database,
     pymongo.collection.Collection,
-    BulkWriteResult | DeleteResult | InsertManyResult | InsertOneResult | UpdateResult,
+    pymongo.results.BulkWriteResult,
+    pymongo.results.DeleteResult,
+    pymongo.results.InsertManyResult,
+    pymongo.results.InsertOneResult,
+    pymongo.results.UpdateResult,
 )
 _READS = re.compile("find|find_one|count_documents|distinct|aggregate|(inline_)?map_reduce")
 _DOCUMENT_PARAMETERS = {"filter", "projection", "options", "key_or_list", "value", "out"}

@@ -30,15 +30,16 @@ from docstore.cli.inputs import (
 from docstore.cli.messages import counted, say
 from docstore.cli.output_files import writing
 from docstore.client import Database, ServerCollection, ServerDatabase, connect
-from docstore.execution.scans import LocalSource
 from docstore.execution.writes.changes import insert, new_document
 from docstore.language.query import Query
 from docstore.language.values import Doc
 from mapreduce.data.partitions import Batch
 from mapreduce.data.spool import Spool
 from mapreduce.errors import BadInput, refusal
-from mapreduce.executors.settings import Settings
 from mapreduce.native import plain
+
+Scans = dict[str, FixedFiles]
+"""The files to read, by the name of the collection that they go into."""
 
 
 def import_files(flags: Flags) -> None:
@@ -47,7 +48,7 @@ def import_files(flags: Flags) -> None:
         unzipped = snapshot.path.with_suffix("") if snapshot.is_gzipped else snapshot.path
         files[flags.collection or unzipped.stem].append(snapshot)
     options = ReadOptions(**read_options(flags))
-    scans = {name: LocalSource(FixedFiles(own, options)) for name, own in files.items()}
+    scans = {name: FixedFiles(own, options) for name, own in files.items()}
     with connect(flags.db) as database:
         if isinstance(database, Database):
             counts = _into_file(database, scans, flags.drop)
@@ -57,13 +58,12 @@ def import_files(flags: Flags) -> None:
         say(f"imported {counted(count, 'document')} into {name}")
 
 
-def _batches(files: LocalSource) -> Iterator[Batch]:
-    with files.read(Selection(), None, Settings()) as partitions:
-        for partition in partitions:
-            yield from partition.batches(None)
+def _batches(files: FixedFiles) -> Iterator[Batch]:
+    for partition in files.walk(Selection()):
+        yield from partition.batches(None)
 
 
-def _into_file(database: Database, scans: dict[str, LocalSource], drop: bool) -> dict[str, int]:
+def _into_file(database: Database, scans: Scans, drop: bool) -> dict[str, int]:
     """Import all of the files in one transaction."""
     counts = dict.fromkeys(scans, 0)
     with database.transaction():
@@ -87,9 +87,7 @@ def _refused(batch: Batch, index: int, error: Exception) -> BadInput:
     return BadInput(str(batch.origin(index)), f"{cause}. Nothing was imported{mend}")
 
 
-def _into_server(
-    database: ServerDatabase, scans: dict[str, LocalSource], drop: bool
-) -> dict[str, int]:
+def _into_server(database: ServerDatabase, scans: Scans, drop: bool) -> dict[str, int]:
     """Read every file before the first write, since a server cannot undo so large an import."""
     spools = {
         name: Spool(pickle.dumps(plain(batch.documents)) for batch in _batches(files))
@@ -114,7 +112,7 @@ def _into_server(
     return counts
 
 
-def _place(files: LocalSource, number: int) -> str:
+def _place(files: FixedFiles, number: int) -> str:
     places = ((batch, at) for batch in _batches(files) for at in range(len(batch.documents)))
     with suppress(BadInput):  # The file may have changed since it was read.
         for batch, index in islice(places, number, None):
