@@ -66,7 +66,7 @@ class File:
     options: ReadOptions = field(default_factory=ReadOptions)
     is_text: bool = True
     share: int = 0
-    """The bytes of each partition, if all the files of its read were cut into the fewest."""
+    """The size of all the files that are read with it, divided by `FEWEST_PARTITIONS`."""
 
     @property
     def name(self) -> str:

@@ -27,6 +27,7 @@ _SIGNATURE_BYTES = max(map(len, _SIGNATURES))
 
 def database_files(paths: Iterable[Path]) -> set[Path]:
     """Those of `paths` that are a SQLite database, or that it keeps or would make beside itself."""
+    # These are the files that this process has open, whoever opened them.
     descriptors = {identity_of(each): each for each in open_descriptors()}
     descriptors.pop(None, None)  # A descriptor may have been closed since it was listed.
 

@@ -9,10 +9,7 @@ from typing import NamedTuple
 
 from docstore.backends.files.csv.cells import converter
 from docstore.backends.files.csv.layout import Layout, reader_of
-from docstore.backends.files.stretches import (
-    StretchPartition,
-    pieces,
-)
+from docstore.backends.files.stretches import StretchPartition, pieces
 from mapreduce.data.partitions import BATCH_BYTES, Batch
 from mapreduce.errors import BadInput, Origin
 from mapreduce.native import Document, plain
