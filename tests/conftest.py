@@ -1,4 +1,5 @@
 import compileall
+import signal
 import subprocess
 import sys
 import textwrap
@@ -28,6 +29,8 @@ WAYS_TO_RUN = {
 
 
 def pytest_configure():
+    # A shell's background job ignores Ctrl-C, and so would the scripts that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # Under PYTHONDONTWRITEBYTECODE, each process that a test starts would compile the source again.
     for package in docstore, mapreduce:
         compileall.compile_dir(package.__path__[0], quiet=1)

@@ -23,6 +23,7 @@ from docstore.client.collection import (
 )
 from docstore.client.options import JobOptions, checked
 from docstore.execution.arguments import Spec
+from docstore.execution.jobs.destinations import INLINE
 from docstore.execution.pipelines.aggregation import aggregate_on_server
 from docstore.language.values import Doc
 from mapreduce.job.engine import Map, Reduce
@@ -211,6 +212,8 @@ def inline_map_reduce(  # type: ignore[misc]  # JobOptions lists session too.
     reduce: Reduce | None,
     full_response: bool = False,
     session: None = None,
+    *,
+    out: object = INLINE,
     **options: Unpack[JobOptions],
 ) -> object:
     """Run a job as PyMongo 3 did, and return its results or the whole response.
@@ -220,4 +223,4 @@ def inline_map_reduce(  # type: ignore[misc]  # JobOptions lists session too.
     [{'_id': 'tea', 'value': 9}]
     """
     own = ServerCollection(self)
-    return own.inline_map_reduce(map, reduce, full_response, session=session, **options)
+    return own.inline_map_reduce(map, reduce, full_response, out=out, session=session, **options)

@@ -146,7 +146,8 @@ class BaseCollection:
         full_response: Literal[True], **options: Unpack[JobOptions]) -> Doc: ...
     @overload
     def inline_map_reduce(self, map: Map, reduce: Reduce | None,
-        full_response: bool, **options: Unpack[JobOptions]) -> list[Doc] | Doc: ...
+        full_response: bool = False, *, out: object = INLINE,
+        **options: Unpack[JobOptions]) -> list[Doc] | Doc: ...
     # fmt: on
     @checked
     def inline_map_reduce(

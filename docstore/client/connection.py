@@ -79,6 +79,8 @@ def scan(
     >>> docstore.scan({"n": n} for n in range(10)).count_documents({"n": {"$gt": 6}})
     3
     """
+    if hints := options.keys() - FileOptions.__annotations__.keys():  # `checked` lets these pass.
+        raise refusal(f"scan has no option {min(hints)!r}; leave it out")
     names: Any = sources  # Nothing about them has been checked yet.
     if len(names) == 1 and not _is_path(names[0]):
         [only] = names
@@ -88,7 +90,7 @@ def scan(
         names = tuple(only)
     if not names or not all(map(_is_path, names)):
         raise TypeError("scan() takes one or more paths, or one iterable of dicts")
-    given: Doc = {name: own for name, own in options.items() if name in FileOptions.__annotations__}
+    given: Doc = {**options}
     return ReadableCollection(FileSource(names, ReadOptions(**given)))
 
 

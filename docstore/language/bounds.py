@@ -30,6 +30,14 @@ def bounds_of(query: Clause) -> tuple[list[Bound], bool]:
     return [bound for bound in found if bound], all(found)
 
 
+def for_scalars(bounds: list[Bound]) -> list[Bound]:
+    """One bound for each path. A scalar meets all of a path's bounds only where they overlap."""
+    by_path: dict[str, list[list[Range]]] = {}
+    for path, ranges in bounds:
+        by_path.setdefault(path, []).append(ranges)
+    return [Bound(path, overlap(lists)) for path, lists in by_path.items()]
+
+
 def overlap(lists: list[list[Range]]) -> list[Range]:
     """The keys that lie in each of some lists of ranges."""
     common, *others = lists

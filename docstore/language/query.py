@@ -8,7 +8,7 @@ from threading import get_ident
 
 from bson.errors import InvalidDocument
 
-from docstore.language.bounds import Bound, bounds_of
+from docstore.language.bounds import Bound, bounds_of, for_scalars
 from docstore.language.clauses import Clause, parse_filter
 from docstore.language.expressions import new_scope
 from docstore.language.expressions.scope import now
@@ -30,11 +30,15 @@ class Query:
     )
 
     @cached_property
-    def tree(self) -> Clause:
+    def _document(self) -> Doc:
         try:
-            return parse_filter(as_document(self.spec) if self.spec else {})
+            return as_document(self.spec) if self.spec else {}
         except (InvalidDocument, OverflowError, UnicodeError) as error:
             raise refusal(f"bad query: {error}") from None
+
+    @cached_property
+    def tree(self) -> Clause:
+        return parse_filter(self._document)
 
     @cached_property
     def values(self) -> Doc:
@@ -49,7 +53,8 @@ class Query:
         """Refuses a bad query. Both hold state while they run, so each thread has its own."""
         if (thread := get_ident()) not in self._by_thread:
             exact = compile_clause(self.tree, new_scope(self.values))
-            self._by_thread[thread] = exact, Sieve(*self.bounds)
+            bounds, is_complete = self.bounds
+            self._by_thread[thread] = exact, Sieve(for_scalars(bounds), is_complete)
         return self._by_thread[thread]
 
     @property
@@ -67,18 +72,19 @@ class Query:
 
     @cached_property
     def _pickled(self) -> bytes:
-        return pickle.dumps((self.tree, self.values))
+        return pickle.dumps((self._document, self.variables, self.tree, self.values))
 
     def __reduce__(self) -> tuple[Callable[[bytes], "Query"], tuple[bytes]]:
-        """A worker receives the tree and the variables, and not the filter as it was written."""
+        """A worker receives the tree and `$$NOW` too, so that it need not work them out again."""
         return _received, (self._pickled,)
 
 
 @lru_cache(maxsize=16)
 def _received(pickled: bytes) -> Query:
     """Each partition brings the query again, and the cache spares compiling it for each."""
-    query = Query()
-    query.tree, query.values = pickle.loads(pickled)
+    spec, variables, tree, values = pickle.loads(pickled)
+    query = Query(spec, variables)
+    query.tree, query.values = tree, values
     return query
 
 

@@ -1,5 +1,7 @@
 """The embedded database: its file, inserts and cursors."""
 
+import copy
+import pickle
 import sqlite3
 from contextlib import closing
 
@@ -173,6 +175,21 @@ def test_a_large_sort_is_stable(collection):
     expected = sorted(range(30_000), key=lambda n: -(n % 3))
     assert [row["v"] for row in collection.find().sort("k", -1)] == expected
     assert [row["v"] for row in collection.find().sort("k", -1).limit(5)] == expected[:5]
+
+
+@pytest.mark.parametrize("copied", [copy.deepcopy, lambda each: pickle.loads(pickle.dumps(each))])
+def test_a_copy_of_a_cursor_keeps_its_filter_and_its_variables(copied):
+    documents = docstore.scan([{"g": 1}, {"g": 2}, {"g": 3}])
+    assert list(copied(documents.find({"g": 1}))) == [{"g": 1}]
+    cursor = documents.find({"$expr": {"$gt": ["$g", "$$least"]}}, let={"least": 1})
+    assert copied(cursor).distinct("g") == [2, 3]
+
+
+@pytest.mark.parametrize("hint", ["comment", "batch_size", "allow_disk_use"])
+def test_a_scan_refuses_a_servers_hints(tmp_path, hint):
+    (tmp_path / "a.csv").write_text("sku\n# checked\ntea\n")
+    with pytest.raises(OperationFailure, match=f"scan has no option '{hint}'"):
+        docstore.scan(tmp_path / "a.csv", **{hint: "#"})
 
 
 def test_a_cursor_never_mixes_a_collection_with_its_replacement(collection):

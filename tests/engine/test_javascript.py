@@ -179,6 +179,7 @@ def test_install_gives_the_methods_back(kind, request, monkeypatch):
     stored = db.c.map_reduce(Code(MAP), Code(SUM), "t", query={"v": {"$gt": 0}})
     assert type(stored) is type(db.c)
     assert list(stored.find()) == db.c.inline_map_reduce(lambda this: emit(this.k, this.v), SUM)
+    assert db.c.inline_map_reduce(MAP, SUM, out={"inline": 1}) == db.c.inline_map_reduce(MAP, SUM)
 
 
 def test_the_command_line_runs_a_file(tmp_path):
