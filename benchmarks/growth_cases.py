@@ -42,6 +42,10 @@ def one_array(n: int) -> Iterable[Doc]:
     return [{"a": numbers(n)}]
 
 
+def short_arrays(n: int) -> Iterable[Doc]:
+    return ({"a": [at % 5, at % 11]} for at in range(n))
+
+
 def counted(query: Callable[[int], Doc], documents: Any = rows, share: float = 0.5) -> Case:
     """A filter that matches a share of the documents."""
 
@@ -151,6 +155,10 @@ GROWTH: dict[str, tuple[Case, int]] = {
     "`$all` of n, on an array of n": (
         counted(lambda n: {"a": {"$all": numbers(n)}}, one_array, 1),
         500,
+    ),
+    "`$all` of n, on short arrays": (
+        counted(lambda n: {"a": {"$all": numbers(n)}}, short_arrays, 0),
+        2000,
     ),
     "`$in` of n": (counted(lambda n: {"a": {"$in": evens(n)}}), 2000),
     "`$nin` of n": (counted(lambda n: {"a": {"$nin": evens(n)}}), 2000),

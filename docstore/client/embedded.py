@@ -23,22 +23,13 @@ from docstore.client.collection import (
 from docstore.client.cursors import CommandCursor
 from docstore.client.options import Hints, IndexOptions, checked
 from docstore.execution import queries
-from docstore.execution.arguments import (
-    ProjectionSpec,
-    SortSpec,
-    Spec,
-    collection_name,
-    sort_specification,
-    specification,
-)
+from docstore.execution.arguments import ProjectionSpec, SortSpec, Spec, collection_name
 from docstore.execution.writes import bulk, changes
 from docstore.execution.writes.changes import Change
 from docstore.language.values import Doc
-from docstore.store.index_upkeep import checked_definition, create_index, drop_index
 from docstore.store.interrupts import contextmanager
 from docstore.store.store import Store
 from docstore.store.stored_collection import Stored
-from docstore.store.writer import writer_for
 from mapreduce.errors import brief, codes, refusal
 from mapreduce.errors.tracebacks import warn_caller
 
@@ -395,14 +386,7 @@ class Collection(ReadableCollection):
         >>> db.orders.create_indexes([IndexModel("status"), IndexModel("items.sku", name="skus")])
         ['status_1', 'skus']
         """
-        is_list = isinstance(indexes, list | tuple)
-        if not is_list or not all(isinstance(each, IndexModel) for each in indexes):
-            raise TypeError("indexes must be a list of pymongo.IndexModel")
-        specs = [checked_definition(specification("index", each.document)) for each in indexes]
-        with self._stored.changing() as writer:
-            for spec in specs:
-                create_index(writer.table, spec)
-        return [spec["name"] for spec in specs]
+        return changes.create_indexes(self._stored, indexes)
 
     @checked
     def drop_index(self, index_or_name: SortSpec, **hints: Unpack[Hints]) -> None:
@@ -412,12 +396,7 @@ class Collection(ReadableCollection):
         >>> list(db.orders.index_information())
         ['_id_']
         """
-        named = index_or_name
-        name_or_keys = named if isinstance(named, str) else sort_specification(named)
-        with self._stored.writing() as level:
-            if self._stored.exists():
-                with writer_for(level, self.name) as writer:
-                    drop_index(writer.table, name_or_keys)
+        changes.drop_indexes(self._stored, index_or_name)
 
     @checked
     def drop_indexes(self, **hints: Unpack[Hints]) -> None:

@@ -1,7 +1,8 @@
 """The one path by which documents are written, and which everything derived from them observes."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import count, repeat
 
 from pymongo.errors import WriteError
@@ -12,6 +13,9 @@ from docstore.store.interrupts import contextmanager
 from docstore.store.table import RowChange, Table
 from docstore.store.transactions import Level
 from mapreduce.native import read_bson
+
+Observer = Callable[[Table, Sequence[RowChange]], Callable[[], None]]
+"""Sees changes before they are made, and may refuse them. What it returns is called after."""
 
 
 class Writer:
@@ -45,9 +49,8 @@ class Writer:
     def _write(
         self, changes: Sequence[RowChange], statement: str, rows: Iterable[Sequence[object]]
     ) -> None:
-        """Each index sees the changes first and may refuse them. Its entries change last."""
         table = self.table
-        afterwards = [observe(index, table, changes) for index in table.indexes]
+        afterwards = [observer(table, changes) for observer in self._observers()]
         table.connection.executemany(statement, rows)
         table.revision += 1
         for _, old, new in changes:
@@ -55,6 +58,9 @@ class Writer:
             table.size += len(new) - len(old)
         for finish in afterwards:
             finish()
+
+    def _observers(self) -> list[Observer]:
+        return [partial(observe, index) for index in self.table.indexes]
 
     def _refuse_taken_id(self, keys: Sequence[bytes], bodies: Sequence[bytes]) -> None:
         earlier: set[bytes] = set()

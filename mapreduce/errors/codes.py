@@ -104,6 +104,7 @@ OUTSIDE_DOMAIN = 50989
 REGEX_OPTIONS_TWICE = 51075
 ROUND_OVERFLOW = 51080
 BAD_REGEX_OPTION = 51108
+BAD_REGEX_IN_EXPRESSION = 51111
 BAD_MERGE_KEY = 51132
 REGEX_LIMIT = 51156
 MERGE_WITHOUT_INDEX = 51183
@@ -122,6 +123,11 @@ REPEATED_SORT_VALUE = 6050106
 NO_BUCKET = 7158303
 TOO_MANY_STAGES = 7749501
 DESCENDING_RANGE = 8947401
+
+RETRYABLE = {6, 7, 89, 91, 134, 189, 262, 9001, 10058, 10107, 11600, 11602, 13435, 13436}
+"""The codes on which PyMongo retries a command. It never retries a cursor's later batches."""
+CURSOR_LOST = {43, QUERY_PLAN_KILLED, 237, 11601}
+"""The cursor expired or was killed, or the index or collection that it was reading has gone."""
 
 
 class Fault(IntEnum):

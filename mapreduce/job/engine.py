@@ -3,7 +3,6 @@
 import gc
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import chain
 from typing import Any, cast
 
 from mapreduce.data.partitions import Partition, partition_documents
@@ -56,10 +55,7 @@ class MapReduce:
         optional = {"reduce": reduce, "finalize": finalize, "combine": combine}
         given: list[tuple[str, object]] = [("map", each) for each in maps]
         given += [(role, each) for role, each in optional.items() if each is not None]
-        scope = {} if scope is None else scope
-        if not isinstance(scope, Mapping) or not all(isinstance(name, str) for name in scope):
-            raise refusal(f"scope must be a dict of names and values, not {brief(scope)}")
-        entries = {name: with_attributes(scope[name]) for name in scope}
+        entries = _checked_scope(scope)
         functions, to_ship = _prepared(given, entries, self.settings.memory_bytes)
         self.mappers: Sequence[Mapper] = functions[: len(maps)]
         by_role = {role: each for (role, _), each in zip(given, functions, strict=True)}
@@ -77,22 +73,16 @@ class MapReduce:
     @contextmanager
     def run(self, partitions: Iterable[Partition]) -> Iterator[Output]:
         with shuffle(self.parcel, partitions, self.settings) as output:
-            tally = output.tally
-            # A map that emits nothing, and fills a variable, was meant to hand data back in that.
-            if tally.filled and not tally.counts["emit"] and not tally.counters:
-                raise shared_state_changed("map", tally.filled)
-            _report_skipped(tally)
+            _refuse_hoarding(output.tally)
+            _report_skipped(output.tally)
             yield output
 
     def inline(self, output: Output) -> list[dict[str, Any]]:
-        # Results hold no garbage, and a million would set off one full collection after another.
-        was_enabled, pickler = gc.isenabled(), self.parcel.pickler
-        gc.disable()
-        try:
-            return list(chain.from_iterable(read_results(each, pickler) for each in output.blocks))
-        finally:
-            if was_enabled:
-                gc.enable()
+        results = []
+        with _collector_paused():
+            for block in output.blocks:
+                results += read_results(block, self.parcel.pickler)
+        return results
 
 
 def _prepared(
@@ -109,6 +99,12 @@ def _prepared(
     return functions, [*(each for _, each in given if callable(each)), *runtimes]
 
 
+def _refuse_hoarding(tally: Tally) -> None:
+    """A map that emits nothing, and fills a variable, was meant to hand data back in that."""
+    if tally.filled and not tally.counts["emit"] and not tally.counters:
+        raise shared_state_changed("map", tally.filled)
+
+
 def _report_skipped(tally: Tally) -> None:
     if not (skipped := tally.counts["skipped"]):
         return
@@ -117,6 +113,26 @@ def _report_skipped(tally: Tally) -> None:
     faults = "\n".join(tally.faults)
     message = f"skipped {skipped:,} bad document{'s' * (skipped > 1)}, beginning with:\n{faults}"
     warn_caller(message, SkippedWarning)
+
+
+def _checked_scope(scope: object) -> dict[str, object]:
+    if scope is None:
+        return {}
+    if not isinstance(scope, Mapping) or not all(isinstance(name, str) for name in scope):
+        raise refusal(f"scope must be a dict of names and values, not {brief(scope)}")
+    return {name: with_attributes(scope[name]) for name in scope}
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Results hold no garbage, and a million of them would set off one full pass after another."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def map_reduce(

@@ -16,16 +16,12 @@ from mapreduce.shuffle.tasks import TRIES
 
 T = TypeVar("T")
 
-# The codes on which PyMongo retries a command. It never retries a cursor's later batches.
-_RETRYABLE = {6, 7, 89, 91, 134, 189, 262, 9001, 10058, 10107, 11600, 11602, 13435, 13436}
-# The cursor expired or was killed, or the index or collection that it was reading has gone.
-_CURSOR_LOST = {43, 175, 237, 11601}
-
 
 def is_interruption(error: PyMongoError) -> bool:
     """Whether the same command may well succeed if it starts again."""
     if isinstance(error, OperationFailure):
-        return error.code in _RETRYABLE | _CURSOR_LOST or error.has_error_label("RetryableError")
+        is_passing = error.code in codes.RETRYABLE | codes.CURSOR_LOST
+        return is_passing or error.has_error_label("RetryableError")
     return isinstance(error, ConnectionFailure) and not isinstance(
         error, ServerSelectionTimeoutError
     )

@@ -1,7 +1,8 @@
 """A job's final values, put aside in a collection that refuses what the target would refuse."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from pymongo.errors import BulkWriteError, DuplicateKeyError, OperationFailure
 
@@ -26,6 +27,15 @@ def _create_like(collection: MongoCollection, model: MongoCollection, rules: Ite
     dialect = dialect_of(model)
     options = dialect.options(model)
     dialect.create(collection, **{rule: options[rule] for rule in rules if rule in options})
+
+
+def _secondary_indexes(collection: MongoCollection) -> list[Doc]:
+    indexes = retried(lambda: list(collection.list_indexes()))
+    return [dict(each) for each in indexes if each["name"] != "_id_" and not each.get("clustered")]
+
+
+def _is_unique(index: Doc) -> bool:
+    return bool(index.get("unique") or index.get("prepareUnique"))
 
 
 def _copy_index(index: Doc, collection: MongoCollection) -> None:
@@ -55,29 +65,14 @@ class Staging:
 
     def prepare(self, blocks: Iterable[bytes]) -> str:
         """Fill the staging collection, and return a digest of the job's own results."""
-        listed = retried(lambda: list(map(dict, self._target.list_indexes())))
-        indexes = [each for each in listed if each["name"] != "_id_" and not each.get("clustered")]
+        indexes = _secondary_indexes(self._target)
         _create_like(self._collection, self._target, (*_IDENTITY_RULES, *_VALIDATION_RULES))
         for index in indexes:
             _copy_index(index, self._collection)
-        try:
+        with self._naming_the_key():
             digest = self._fill(blocks)
             if self._commit.mode == "merge":
-                self._rehearse_merge(indexes)
-        except BulkWriteError as error:
-            if not error.details["writeErrors"]:
-                raise
-            first = error.details["writeErrors"][0]
-            kind = DuplicateKeyError if first["code"] == codes.DUPLICATE_KEY else OperationFailure
-            raise kind(
-                f"{self._target.name!r} cannot take key {brief(first['op']['_id'])}, "
-                f"and is as it was: {first['errmsg']}",
-                first["code"],
-            ) from None
-        except DuplicateKeyError as error:
-            collision = cause_of(error).rpartition(" index: ")[2]
-            message = f"the results collide in a unique index of {self._target.name!r}: {collision}"
-            raise DuplicateKeyError(message, codes.DUPLICATE_KEY) from None
+                self._rehearse_merge(list(filter(_is_unique, indexes)))
         return digest
 
     def _fill(self, blocks: Iterable[bytes]) -> str:
@@ -115,25 +110,42 @@ class Staging:
         found = {key_bytes(read_bson(old)[0]["_id"]): old for old in split_bson(read(keys))}
         return [found.get(key_bytes(key)) for key in keys]
 
-    def _rehearse_merge(self, indexes: list[Doc]) -> None:
+    def _rehearse_merge(self, unique: list[Doc]) -> None:
         """Try the merge on a copy of the target, to find what would stop the real one halfway."""
         real = writer_to(self._target, self._lease, self._commit.bypass_validation)
         real.try_merging(self._collection)
-        unique = [each for each in indexes if each.get("unique")]
-        preparing = [each for each in indexes if each.get("prepareUnique") and each not in unique]
-        if not unique and not preparing:
+        if not unique:
             return
         copy = self._target.database[f"{self._collection.name}.rehearsal"]
         _create_like(copy, self._target, _IDENTITY_RULES)  # Old documents may break the validator.
         rehearsal = writer_to(copy, self._lease)
         # Building an index over documents waits for every member of a replica set, so those that
         # can are built first. One that is only preparing to be unique may have old duplicates.
-        for index in unique:
+        for index in (each for each in unique if each.get("unique")):
             _copy_index(index, copy)
         rehearsal.replace(self._target)
-        for index in preparing:
+        for index in (each for each in unique if not each.get("unique")):
             _copy_index(index, copy)
         rehearsal.merge(self._collection)
+
+    @contextmanager
+    def _naming_the_key(self) -> Iterator[None]:
+        try:
+            yield
+        except BulkWriteError as error:
+            if not error.details["writeErrors"]:
+                raise
+            first = error.details["writeErrors"][0]
+            kind = DuplicateKeyError if first["code"] == codes.DUPLICATE_KEY else OperationFailure
+            raise kind(
+                f"{self._target.name!r} cannot take key {brief(first['op']['_id'])}, "
+                f"and is as it was: {first['errmsg']}",
+                first["code"],
+            ) from None
+        except DuplicateKeyError as error:
+            collision = cause_of(error).rpartition(" index: ")[2]
+            message = f"the results collide in a unique index of {self._target.name!r}: {collision}"
+            raise DuplicateKeyError(message, codes.DUPLICATE_KEY) from None
 
 
 def _under_old_id(old: bytes, new: bytes) -> bytes:

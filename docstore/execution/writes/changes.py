@@ -1,4 +1,4 @@
-"""Insert documents, or update, replace or delete those that match, by a server's rules."""
+"""One request to change a collection's documents or its indexes, by a server's rules."""
 
 from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from bson import ObjectId
 from bson.errors import InvalidDocument
 from bson.raw_bson import RawBSONDocument
+from pymongo import IndexModel
 from pymongo.errors import OperationFailure, WriteError
 from pymongo.results import DeleteResult, InsertOneResult, UpdateResult
 
@@ -19,12 +20,14 @@ from docstore.execution.arguments import (
     projection_specification,
     query_specification,
     sort_specification,
+    specification,
 )
 from docstore.execution.scans import LocalSource
 from docstore.language.projections import compile_projection
 from docstore.language.query import Query
 from docstore.language.updates import Update, compile_replacement, compile_update
 from docstore.language.values import MISSING, Doc, id_fault
+from docstore.store.index_upkeep import checked_definition, create_index, drop_index
 from docstore.store.indexes import write_error
 from docstore.store.stored_collection import Stored
 from docstore.store.transactions import Level
@@ -217,3 +220,23 @@ def find_and_modify(
             raise error
         found = read_bson(change.outcome.after if is_after else change.outcome.before)
         return plain(projection.apply(found[0])) if found else None
+
+
+def create_indexes(stored: Stored, indexes: Sequence[IndexModel]) -> list[str]:
+    is_list = isinstance(indexes, list | tuple)
+    if not is_list or not all(isinstance(each, IndexModel) for each in indexes):
+        raise TypeError("indexes must be a list of pymongo.IndexModel")
+    specs = [checked_definition(specification("index", each.document)) for each in indexes]
+    with stored.changing() as writer:
+        for spec in specs:
+            create_index(writer.table, spec)
+    return [spec["name"] for spec in specs]
+
+
+def drop_indexes(stored: Stored, named: SortSpec) -> None:
+    """`named` is an index's name or its keys, or "*" for all."""
+    name_or_keys = named if isinstance(named, str) else sort_specification(named)
+    with stored.writing() as level:
+        if stored.exists():
+            with writer_for(level, stored.name) as writer:
+                drop_index(writer.table, name_or_keys)

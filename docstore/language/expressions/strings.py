@@ -112,7 +112,8 @@ def _trim(strip: Callable[[str, str], str], input: str, chars: object = _SPACES)
 @lru_cache(maxsize=256)
 def _compiled(pattern: str, flags: int, options: str) -> PCRE2Code:
     regex = Regex(pattern, flags)
-    return compile_regex(with_options(regex, options) if options else regex, 51111)
+    regex = with_options(regex, options) if options else regex
+    return compile_regex(regex, codes.BAD_REGEX_IN_EXPRESSION)
 
 
 def _search(

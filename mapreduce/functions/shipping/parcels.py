@@ -4,7 +4,7 @@ import decimal
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cached_property, partial
 from types import FunctionType, MethodType
@@ -38,24 +38,12 @@ class Originals(Parcel):
         self, steps: Steps, functions: Sequence[object], scope: Mapping[str, object]
     ) -> None:
         super().__init__(steps)
-        self._scope, self.pickler = scope, SameProcessPickler()
-        self._globals = [each.__globals__ for each in _python_functions(functions)] if scope else []
+        self._functions, self._scope, self.pickler = functions, scope, SameProcessPickler()
 
     @contextmanager
     def open(self) -> Iterator[tuple[Steps, ValuePickler]]:
-        """The scope stands among the functions' real globals for as long as this is open."""
-        scope = self._scope
-        with _MODULES_LOCK if scope else nullcontext(), super().open() as opened:
-            hidden = [{key: names[key] for key in scope if key in names} for names in self._globals]
-            try:
-                for names in self._globals:
-                    names.update(scope)
-                yield opened
-            finally:
-                for names, before in zip(self._globals, hidden, strict=True):
-                    for key in scope:
-                        names.pop(key, None)
-                    names.update(before)
+        with _lent(self._scope, self._functions), super().open() as opened:
+            yield opened
 
 
 class Copies(Parcel):
@@ -148,3 +136,23 @@ def _python_functions(callables: Iterable[object]) -> Iterator[FunctionType]:
             yield call
         if hasattr(outer, "__wrapped__"):
             yield from _python_functions([outer.__wrapped__])
+
+
+@contextmanager
+def _lent(scope: Mapping[str, object], callables: Iterable[object]) -> Iterator[None]:
+    """Put `scope` among the functions' real globals for a while."""
+    if not scope:
+        yield
+        return
+    with _MODULES_LOCK:
+        namespaces = [function.__globals__ for function in _python_functions(callables)]
+        hidden = [{name: names[name] for name in scope if name in names} for names in namespaces]
+        try:
+            for names in namespaces:
+                names.update(scope)
+            yield
+        finally:
+            for names, before in zip(namespaces, hidden, strict=True):
+                for name in scope:
+                    names.pop(name, None)
+                names.update(before)
