@@ -58,7 +58,7 @@ def with_options(pattern: object, options: object) -> Regex[str]:
     return Regex(pattern, options)
 
 
-def compile_regex(regex: Regex[str], code_if_invalid: int = 51091) -> _cy.PCRE2Code:
+def compile_regex(regex: Regex[str], code_if_invalid: int = codes.BAD_REGEX) -> _cy.PCRE2Code:
     if regex.flags & re.LOCALE:
         raise refusal(
             f"the regex {regex.pattern!r} has the locale flag; remove it", codes.BAD_REGEX_OPTION
