@@ -74,6 +74,10 @@ def leaves(clause: Clause, through: tuple[str, ...] = ("$and",)) -> Iterator[Cla
         yield clause
 
 
+def has_expression(clause: Clause) -> bool:
+    return any(isinstance(each, Expr) for each in leaves(clause, ("$and", "$or", "$nor")))
+
+
 def _all_of(clauses: Iterable[Clause]) -> Clause:
     found = tuple(clauses)
     return found[0] if len(found) == 1 else Logic("$and", found)
@@ -197,9 +201,9 @@ def element_match(path: Path, operand: object) -> ElementMatch:
     starts_filter = (*TOP_LEVEL_OPERATORS, "$comment", *DBREF_FIELDS)
     if _has_operators(operand) and next(iter(operand)) not in starts_filter:
         return ElementMatch(path, _operators((), operand), is_on_fields=False)
-    if "$expr" in operand:
+    if has_expression(clause := parse_filter(operand)):
         raise refusal("$expr applies to a whole document; move it out of $elemMatch")
-    return ElementMatch(path, parse_filter(operand), is_on_fields=True)
+    return ElementMatch(path, clause, is_on_fields=True)
 
 
 TOP_LEVEL_OPERATORS: Final[dict[str, Callable[[object], Clause]]] = {

@@ -9,14 +9,28 @@ from threading import get_ident
 from bson.errors import InvalidDocument
 
 from docstore.language.bounds import Bound, bounds_of, for_scalars
-from docstore.language.clauses import Clause, parse_filter
+from docstore.language.clauses import Clause, has_expression, parse_filter
 from docstore.language.expressions import new_scope
 from docstore.language.expressions.scope import now
 from docstore.language.filters import Filter, compile_clause
 from docstore.language.values import MISSING, Doc
-from mapreduce.data.encoding import as_document
+from mapreduce.data.encoding import encode
 from mapreduce.errors import refusal
-from mapreduce.native import Sieve
+from mapreduce.native import Sieve, read_bson
+
+
+class _Parsed:
+    """What a filter gives whatever its variables are."""
+
+    def __init__(self, encoded: bytes) -> None:
+        self.tree = parse_filter(read_bson(encoded)[0][""])
+        self.bounds = bounds_of(self.tree)
+        self.reads_variables = has_expression(self.tree)
+        self.by_thread: dict[int, tuple[Filter, Sieve]] = {}
+
+
+# Programs repeat their filters, and a long one takes longer to compile than to run.
+_parse = lru_cache(maxsize=16)(_Parsed)
 
 
 @dataclass
@@ -25,20 +39,25 @@ class Query:
 
     spec: Mapping[str, object] = field(default_factory=dict)
     variables: Doc = field(default_factory=dict)
-    _by_thread: dict[int, tuple[Filter, Sieve]] = field(
-        default_factory=dict, init=False, repr=False, compare=False
-    )
 
     @cached_property
-    def _document(self) -> Doc:
+    def _encoded(self) -> bytes:
         try:
-            return as_document(self.spec) if self.spec else {}
+            return encode({"": self.spec})
         except (InvalidDocument, OverflowError, UnicodeError) as error:
             raise refusal(f"bad query: {error}") from None
 
     @cached_property
+    def _parsed(self) -> _Parsed:
+        return _parse(self._encoded)
+
+    @property
     def tree(self) -> Clause:
-        return parse_filter(self._document)
+        return self._parsed.tree
+
+    @property
+    def bounds(self) -> tuple[list[Bound], bool]:
+        return self._parsed.bounds
 
     @cached_property
     def values(self) -> Doc:
@@ -46,8 +65,8 @@ class Query:
         return self.variables if "NOW" in self.variables else {"NOW": now(), **self.variables}
 
     @cached_property
-    def bounds(self) -> tuple[list[Bound], bool]:
-        return bounds_of(self.tree)
+    def _by_thread(self) -> dict[int, tuple[Filter, Sieve]]:
+        return {} if self._parsed.reads_variables else self._parsed.by_thread
 
     def compiled(self) -> tuple[Filter, Sieve]:
         """Refuses a bad query. Both hold state while they run, so each thread has its own."""
@@ -70,21 +89,15 @@ class Query:
         }
         return _with_let(dict(self.spec), values) if values else self.spec
 
-    @cached_property
-    def _pickled(self) -> bytes:
-        return pickle.dumps((self._document, self.variables, self.tree, self.values))
-
-    def __reduce__(self) -> tuple[Callable[[bytes], "Query"], tuple[bytes]]:
-        """A worker receives the tree and `$$NOW` too, so that it need not work them out again."""
-        return _received, (self._pickled,)
+    def __reduce__(self) -> tuple[Callable[[bytes, bytes], "Query"], tuple[bytes, bytes]]:
+        return _received, (self._encoded, pickle.dumps((self.variables, self.values)))
 
 
 @lru_cache(maxsize=16)
-def _received(pickled: bytes) -> Query:
+def _received(encoded: bytes, variables: bytes) -> Query:
     """Each partition brings the query again, and the cache spares compiling it for each."""
-    spec, variables, tree, values = pickle.loads(pickled)
-    query = Query(spec, variables)
-    query.tree, query.values = tree, values
+    query = Query(read_bson(encoded)[0][""])
+    query.variables, query.values = pickle.loads(variables)
     return query
 
 

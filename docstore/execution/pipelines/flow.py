@@ -139,9 +139,8 @@ def _compiled(spec: Array, variables: Doc) -> Pipeline:
 def _leading_selection(pipeline: Pipeline) -> tuple[int, Selection]:
     """How many of the first steps a backend can do, perhaps by an index, and what they select."""
     match pipeline.steps:
-        case [Match(query=spec, clause=clause), *_]:
+        case [Match(query=spec), *_]:
             start, query = 1, Query(spec, pipeline.scope.values)
-            query.tree = clause  # The stage has parsed it already.
         case _:
             start, query = 0, Query()
     match pipeline.spec[start:]:
