@@ -9,6 +9,7 @@ from setuptools import Extension, setup
 
 # Cython's error handling makes small helpers look too large to inline.
 TUNING = ["-O3", "-fno-plt", "--param=max-inline-insns-single=600"]
+TUNING += ["--param=inline-unit-growth=400", "--param=large-function-insns=20000"]
 # The builder's own flags come last, so that CFLAGS=-O0 gives a quick build.
 FLAGS = [*TUNING, *shlex.split(os.environ.get("CFLAGS", ""))]
 

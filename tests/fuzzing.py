@@ -17,13 +17,12 @@ from pymongo.errors import OperationFailure
 
 import docstore
 from docstore.backends.files.native import after_last_bson, after_last_json
-from docstore.language.bounds import bounds_of
 from docstore.language.clauses import parse_filter
+from docstore.language.sieve import Sieve
 from docstore.syntax import loose_json
 from mapreduce.native import (
     Collector,
     Groups,
-    Sieve,
     key_bytes,
     nests_deeper,
     read_bson,
@@ -36,7 +35,7 @@ from mapreduce.native.fields import EACH
 from tests.conformance import CASES, load
 
 FIELDS = [None, {}, {"a": None, "_id": None}, {"a": {"b": None}, "v": {EACH: {"x": None}}}]
-SIEVE = Sieve(*bounds_of(parse_filter({"a": {"$gt": 1}, "_id": {"$in": ["a", 2]}})))
+SIEVE = Sieve(parse_filter({"a.b": {"$gt": 1}, "_id": {"$in": ["a", 2]}}))
 ODD_BYTES = [b"\0", b"\xff", b"\x80", b"\x7f", b"\xff\xff\xff\x7f", b"\xff" * 9, b"\5\0\0\0\0"]
 ODD_TEXT = "{ } [ ] ( ) , : ' \" \\ / /* // $ new -1e999 \\u \\ud800 $date $oid $binary $regex 9"
 
@@ -66,7 +65,7 @@ def bson_seeds():
 def read_as_bson(data):
     after_last_bson(data)
     after_last_json(data)
-    for read in split_bson, SIEVE.sift, lambda data: nests_deeper(data, 3):
+    for read in split_bson, SIEVE.judge, lambda data: nests_deeper(data, 3):
         with suppress(InvalidBSON):
             read(data)
     for fields in FIELDS:

@@ -107,6 +107,8 @@ def _is_output(path: Path) -> bool:
 
 
 class _Lines:
+    form = None
+
     def __init__(self, folder: Folder) -> None:
         self._folder, self._size = folder, 0
         self._parts: defaultdict[int, bytearray] = defaultdict(bytearray)

@@ -6,9 +6,10 @@ from itertools import islice
 
 from pymongo.errors import InvalidOperation
 
-from docstore.backends.seams import EXAMPLES, Place, Reading, Selection
+from docstore.backends.seams import EXAMPLES, Access, Place, Reading, Selection
 from mapreduce.data.partitions import Partition, partition_documents
 from mapreduce.errors import brief
+from mapreduce.native.fields import Fields
 
 
 class IterableSource:
@@ -29,6 +30,9 @@ class IterableSource:
 
     def snapshot(self, selection: Selection) -> Reading:
         return nullcontext(self.walk(selection))
+
+    def access(self, selection: Selection, fields: Fields) -> Access:
+        return Access("iterable")
 
     def walk(self, selection: Selection) -> Iterable[Partition]:
         this_pass = iter(self._documents)

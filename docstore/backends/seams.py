@@ -1,6 +1,6 @@
 """What the rest of docstore asks of a backend."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol, TypeVar, cast
@@ -96,6 +96,21 @@ class Selection:
     """The two labels are how an error message refers to the query and to the sort."""
 
 
+@dataclass(frozen=True)
+class Access:
+    """How a source would read a selection, for `explain`."""
+
+    source: str
+    is_bson: bool = True
+    """Whether it gives documents in the form that compiled programs take."""
+    index: str | None = None
+    fields: Fields = None
+    filter: str | None = None
+    """Where or how the query runs."""
+    why: Sequence[str] = ()
+    """Why the query is not compiled whole."""
+
+
 class Located(Protocol):
     @property
     def name(self) -> str: ...
@@ -116,6 +131,8 @@ class Source(Located, Protocol):
     def read(self, selection: Selection, fields: Fields, settings: Settings) -> Reading:
         """Give exactly the selected documents. Refuse a bad selection before reading any."""
 
+    def access(self, selection: Selection, fields: Fields) -> Access: ...
+
     def examples(self) -> list[Document]:
         """Return a few whole documents, from which to suggest names for a misspelt field."""
 
@@ -131,6 +148,8 @@ class Scannable(Located, Protocol):
 
     def snapshot(self, selection: Selection) -> Reading:
         """Give a job the documents as they stand at one moment."""
+
+    def access(self, selection: Selection, fields: Fields) -> Access: ...
 
     def walk(self, selection: Selection) -> Iterable[Partition]:
         """Give a cursor the documents, holding nothing open between one partition and the next."""

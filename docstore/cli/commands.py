@@ -42,6 +42,8 @@ Output = Annotated[
 ]
 Plot = Annotated[bool, Option("--plot", help="Draw numeric results as bars.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier job's folder.")]
+Explain = Annotated[bool, Option("--explain", help="Print the plan, and read no documents.")]
+Compile = Annotated[bool, Option(help="Compile what can be compiled.", show_default=False)]
 
 Declaration = Callable[..., None]
 """A function with no body, whose parameters are flags."""
@@ -149,6 +151,11 @@ def mapreduce(
     output: Output = None,
     plot: Plot = False,
     on_error: Annotated[Text, _text("raise (the default), or skip bad documents.", "WHAT")] = None,
+    explain: Explain = False,
+    compile: Compile = True,
+    verbose: Annotated[
+        bool, Option("--verbose", help="Say how long each phase took, and what was handed back.")
+    ] = False,
 ) -> None:
     """Run a job over files or a collection."""
 

@@ -1,9 +1,10 @@
 """`docstore mapreduce` and `docstore aggregate`."""
 
+import json
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -28,10 +29,11 @@ _REQUIRED_IN_JS = {"map": "function map()", "reduce": "function reduce(key, valu
 def map_reduce(flags: Flags) -> None:
     options = parsed(flags, "query", "sort", "scope", "collation")
     options |= given(flags, "limit", "combine", "job_id", "on_error", *SETTINGS)
+    options |= given(flags, "explain", "compile", "verbose")
     with ExitStack() as closing:
         source, database = source_of(flags, closing)
-        out = _out(flags, database, closing)
-        show = closing.enter_context(showing(flags))
+        out = None if flags.explain else _out(flags, database, closing)
+        show = _show_plan if flags.explain else closing.enter_context(showing(flags))
         with _prints_kept_apart():
             if database is None:
                 database = closing.enter_context(connect())
@@ -40,11 +42,20 @@ def map_reduce(flags: Flags) -> None:
             if out and flags.out_folder and "partitioner" in names:
                 out["partitioner"] = names["partitioner"]
             response = source.map_reduce(out=out, full_response=True, **options)
+        if flags.explain:
+            show([response])
+            return
         if out is None:
             show(response["results"])
+        if flags.verbose:
+            say(_details(response))
         if sys.stderr.isatty():
             say(_summary(response))
         say_counters(response["counters"])
+
+
+def _show_plan(plans: Iterable[Doc]) -> None:
+    print(json.dumps(*plans, indent=2))
 
 
 def _definitions(job: str, scope: Doc, database: Opened) -> Doc:
@@ -99,6 +110,14 @@ def _summary(response: Doc) -> str:
     steps = (counted(response["counts"][name], noun) for name, noun in nouns.items())
     stored = f" into {response['result']}" if "result" in response else ""
     return f"{', '.join(steps)}{stored} in {response['timeMillis'] / 1000:.2f} s"
+
+
+def _details(response: Doc) -> str:
+    phases = ", ".join(
+        f"{name} {millis / 1000:.2f} s" for name, millis in response["timing"].items()
+    )
+    documents, keys = response["handedBack"], response["keysHandedBack"]
+    return f"{phases}; handed back {counted(documents, 'document')} and {counted(keys, 'key')}"
 
 
 def aggregate(flags: Flags) -> None:

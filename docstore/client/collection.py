@@ -27,8 +27,9 @@ from docstore.execution.arguments import (
     query_specification,
 )
 from docstore.execution.jobs.destinations import INLINE, Destination, output_mode
+from docstore.execution.jobs.explanation import explanation
 from docstore.execution.jobs.feeds import SELECTING, Feed
-from docstore.execution.jobs.runner import run_job, run_step
+from docstore.execution.jobs.runner import checked_job, run_job, run_step
 from docstore.execution.pipelines.aggregation import aggregate
 from docstore.execution.scans import LocalSource
 from docstore.language.values import Array, Doc
@@ -107,7 +108,8 @@ class BaseCollection:
         full_response: Literal[True], **options: Unpack[JobOptions]) -> Doc: ...
     @overload
     def map_reduce(self, map: Map, reduce: Reduce | None, out: object = None,
-        full_response: bool = False, **options: Unpack[JobOptions]) -> Any: ...
+        full_response: bool = False, *, explain: bool = False,
+        **options: Unpack[JobOptions]) -> Any: ...
     # fmt: on
     @checked
     def map_reduce(
@@ -116,6 +118,8 @@ class BaseCollection:
         reduce: Reduce | None,
         out: object = None,
         full_response: bool = False,
+        *,
+        explain: bool = False,
         **options: Unpack[JobOptions],
     ) -> object:
         """Call `map` on each document, and `reduce` once on all the values of each emitted key.
@@ -127,7 +131,8 @@ class BaseCollection:
 
         `query`, `sort` and `limit` choose the documents. `finalize(key, value)` adjusts each
         result, `combine` pre-reduces, and `scope` gives the functions globals. `workers`, `memory`
-        and `executor` say where the job runs, and never change its answer.
+        and `executor` say where the job runs, and never change its answer. With `explain`, read
+        no document, and return the plan, which says what is compiled and why the rest is not.
 
         >>> db.orders.map_reduce(by_sku, add_up, query={"status": "A"})
         [{'_id': 'pears', 'value': 7}, {'_id': 'tea', 'value': 1}]
@@ -135,7 +140,7 @@ class BaseCollection:
         {'_id': 'tea', 'value': 10}
         """
         feeds = [Feed.of(self._source, map, options)]
-        return _answer(feeds, reduce, out, self.database, full_response, options)
+        return _answer(feeds, reduce, out, self.database, full_response, explain, options)
 
     # fmt: off
     @overload
@@ -146,7 +151,7 @@ class BaseCollection:
         full_response: Literal[True], **options: Unpack[JobOptions]) -> Doc: ...
     @overload
     def inline_map_reduce(self, map: Map, reduce: Reduce | None,
-        full_response: bool = False, *, out: object = INLINE,
+        full_response: bool = False, *, out: object = INLINE, explain: bool = False,
         **options: Unpack[JobOptions]) -> list[Doc] | Doc: ...
     # fmt: on
     @checked
@@ -157,6 +162,7 @@ class BaseCollection:
         full_response: bool = False,
         *,
         out: object = INLINE,
+        explain: bool = False,
         **options: Unpack[JobOptions],
     ) -> object:
         """Run a job as `map_reduce` does, and return its results or the whole response.
@@ -166,7 +172,7 @@ class BaseCollection:
         """
         if out != INLINE:
             raise refusal("inline_map_reduce takes no out; call map_reduce to store the results")
-        return self.map_reduce(map, reduce, None, full_response, **options)
+        return self.map_reduce(map, reduce, None, full_response, explain=explain, **options)
 
     @checked
     def mapReduce(
@@ -321,7 +327,8 @@ def map_reduce(inputs: Inputs, reduce: Reduce | None, out: object = None, *,
     full_response: Literal[True], **options: Unpack[JoinOptions]) -> Doc: ...
 @overload
 def map_reduce(inputs: Inputs, reduce: Reduce | None, out: object = None,
-    full_response: bool = False, **options: Unpack[JoinOptions]) -> Any: ...
+    full_response: bool = False, *, explain: bool = False,
+    **options: Unpack[JoinOptions]) -> Any: ...
 # fmt: on
 @checked
 def map_reduce(
@@ -329,6 +336,8 @@ def map_reduce(
     reduce: Reduce | None,
     out: object = None,
     full_response: bool = False,
+    *,
+    explain: bool = False,
     **options: Unpack[JoinOptions],
 ) -> object:
     """Run one job over several inputs, each `(collection, map)` or `(collection, map, query)`.
@@ -355,7 +364,7 @@ def map_reduce(
             case _:
                 raise refusal(f"inputs are a list of (collection, map), not {brief(each)}")
     database = next((each for each in databases if each is not None), None)
-    return _answer(feeds, reduce, out, database, full_response, options)
+    return _answer(feeds, reduce, out, database, full_response, explain, options)
 
 
 def is_map_reduce(command: str | Spec) -> bool:
@@ -373,6 +382,8 @@ def map_reduce_command(
         raise refusal(
             f"the mapReduce command needs {missing[0]!r}; add it", codes.IDL_FAILED_TO_PARSE
         )
+    if "explain" in fields:
+        raise refusal("the mapReduce command takes no explain; pass it to map_reduce")
     collection = database[source.name if isinstance(source, BaseCollection) else source]
     response = collection.map_reduce(full_response=True, **fields)
     return {field: response[field] for field in ("results", "result", "ok") if field in response}
@@ -384,9 +395,12 @@ def _answer(
     out: object,
     database: BaseDatabase | None,
     full_response: bool,
+    explain: bool,
     options: Spec,
 ) -> object:
     """Run a job, and return what `map_reduce` promises for this `out`."""
+    if explain:
+        return explanation(checked_job(feeds, reduce, None, options).steps, feeds)
     if out is None or (isinstance(out, Mapping) and out == INLINE):
         response = run_job(feeds, reduce, None, options)
         return response if full_response or out is not None else response["results"]

@@ -49,10 +49,11 @@ class _EveryJobsOptions(RunOptions, total=False):
     scope: Spec | None
     on_error: Literal["raise", "skip"] | None
     job_id: str | None
-    # A server accepts these three too, and they have no effect there either.
+    compile: bool | None
+    verbose: bool | None
+    # A server accepts these two too, and they have no effect there either.
     nonAtomic: bool
     jsMode: bool
-    verbose: bool
 
 
 class JobOptions(_EveryJobsOptions, total=False):
@@ -74,6 +75,7 @@ class JoinOptions(_EveryJobsOptions, total=False):
 class ShellJobOptions(JobOptions, total=False):
     out: object
     full_response: bool
+    explain: bool
 
 
 class IndexOptions(TypedDict, total=False):

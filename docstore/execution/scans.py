@@ -4,36 +4,31 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import compress, islice
+from itertools import islice
 
-from pymongo.errors import OperationFailure
-
-from docstore.backends.seams import EXAMPLES, Batches, Place, Scannable, Selection
+from docstore.backends.seams import EXAMPLES, Access, Batches, Place, Scannable, Selection
 from docstore.execution.arguments import specification
+from docstore.execution.matching import matching
 from docstore.execution.pipelines.legs import Leg
 from docstore.execution.surveys import batches_of
 from docstore.language.expressions import new_scope
-from docstore.language.filters import Filter
 from docstore.language.query import Query
 from docstore.language.sorts import compile_sort
-from docstore.language.stages.blame import blame
 from docstore.language.stages.kinds import Pipeline, only
 from docstore.language.stages.order import sort_step
 from mapreduce.data.encoding import encode_as_is
 from mapreduce.data.partitions import (
     BATCH_BYTES,
     Batch,
-    BsonPartition,
     Partition,
     Stream,
     Wrapper,
-    bson_batch,
     documents_of,
     joined,
     partition_results,
     total_size,
 )
-from mapreduce.errors import Origin, refusal
+from mapreduce.errors import refusal
 from mapreduce.executors.executor import shuffle
 from mapreduce.executors.settings import Settings
 from mapreduce.native import Document, Groups
@@ -41,42 +36,6 @@ from mapreduce.native.fields import Fields, union
 from mapreduce.shuffle.runs import Run
 from mapreduce.shuffle.tally import Tally, skipping
 from mapreduce.shuffle.tasks import Task
-
-
-@dataclass(frozen=True)
-class Matching(Wrapper):
-    """The documents of a partition that match a query."""
-
-    query: Query
-    label: str
-
-    def batches(self, fields: Fields) -> Iterator[Batch]:
-        query, sieve = self.query.compiled()
-        for_query = union(fields, query.fields)
-
-        def sifted(piece: bytes) -> Batch:
-            piece, all_match = sieve.sift(piece)
-            if all_match:
-                return bson_batch(piece, fields)
-            return _kept(bson_batch(piece, for_query), query, self.label)
-
-        if isinstance(self.partition, BsonPartition):
-            return self.partition.decoded(sifted)
-        return (_kept(batch, query, self.label) for batch in self.partition.batches(for_query))
-
-
-def _kept(batch: Batch, query: Filter, label: str) -> Batch:
-    matches: list[object] = []
-    try:
-        matches.extend(map(query.matches, batch.documents))
-    except OperationFailure as error:
-        blame(error, label, batch.origin(len(matches)))
-        raise
-
-    def origin(index: int) -> Origin:
-        return batch.origin(list(compress(range(len(matches)), matches))[index])
-
-    return Batch(list(compress(batch.documents, matches)), origin)
 
 
 @dataclass(frozen=True)
@@ -92,12 +51,6 @@ class Head(Wrapper):
             left -= len(batch.documents)
             if left <= 0:
                 return
-
-
-def matching(partitions: Iterable[Partition], query: Query, label: str) -> Iterable[Partition]:
-    if not query.spec:
-        return partitions
-    return Stream((Matching(each, query, label) for each in partitions), total_size(partitions))
 
 
 def limited(partitions: Iterable[Partition], limit: int) -> Iterator[Partition]:
@@ -158,13 +111,24 @@ class LocalSource:
                 snapshot.close()
             yield partitions if limit is None else limited(partitions, limit)
 
+    def access(self, selection: Selection, fields: Fields) -> Access:
+        query = _checked_query(selection)
+        sort = compile_sort(specification("sort", selection.sort))
+        needed = union(fields, query.compiled().fields, sort.fields)
+        access = replace(self.documents.access(selection, needed), fields=needed)
+        if not query.spec:
+            return access
+        why = query.sieve.why if access.is_bson else ["the source gives Python objects"]
+        how = "partly compiled" if access.is_bson and query.sieve.has_tests else "interpreted"
+        return replace(access, filter=how if why else "compiled", why=why)
+
     def _surveyed(
         self, partitions: Iterable[Partition], selection: Selection
     ) -> Iterable[Partition]:
         size = total_size(partitions)
         for survey in selection.surveys:
             if not self.documents.is_repeatable:
-                matches = selection.query.filter.matches
+                matches = selection.query.compiled().matches
                 partitions = Stream(survey.watching(partitions, matches), size)
             elif not survey.is_of_query:
                 partitions = Stream(survey.peeking(partitions), size)

@@ -24,18 +24,9 @@ class Bound(NamedTuple):
     ranges: list[Range]
 
 
-def bounds_of(query: Clause) -> tuple[list[Bound], bool]:
-    """The bounds that every match meets, and whether on scalar fields they are the whole query."""
-    found = list(map(_bound, leaves(query)))
-    return [bound for bound in found if bound], all(found)
-
-
-def for_scalars(bounds: list[Bound]) -> list[Bound]:
-    """One bound for each path. A scalar meets all of a path's bounds only where they overlap."""
-    by_path: dict[str, list[list[Range]]] = {}
-    for path, ranges in bounds:
-        by_path.setdefault(path, []).append(ranges)
-    return [Bound(path, overlap(lists)) for path, lists in by_path.items()]
+def bounds_of(query: Clause) -> list[Bound]:
+    """The bounds that every match meets."""
+    return list(filter(None, map(_bound, leaves(query))))
 
 
 def overlap(lists: list[list[Range]]) -> list[Range]:
@@ -65,7 +56,7 @@ def implies(query: Clause, condition: Clause) -> bool:
         return any(implies(query, each) for each in condition.clauses)
     if not isinstance(condition, Condition):
         return False
-    known = [ranges for path, ranges in bounds_of(query)[0] if path == ".".join(condition.path)]
+    known = [ranges for path, ranges in bounds_of(query) if path == ".".join(condition.path)]
     if condition.operator == "$exists":
         return not all(map(has_null, known))
     wanted = _bound(condition)

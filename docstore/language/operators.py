@@ -128,11 +128,16 @@ def one_of(members: Array) -> ValueTest:
 
 
 def _of_type(operand: object) -> ValueTest:
+    names = type_names(operand)
+    return ValueTest(lambda value: type_name(value) in names)
+
+
+def type_names(operand: object) -> set[str]:
+    """The types that the operand of `$type` asks for."""
     types = operand if isinstance(operand, list) else [operand]
     if not types:
         raise refusal("$type needs at least one type, such as 'string'", codes.FAILED_TO_PARSE)
-    names = {name for each in types for name in _type_names(each)}
-    return ValueTest(lambda value: type_name(value) in names)
+    return {name for each in types for name in _type_names(each)}
 
 
 def _type_names(given: object) -> list[str]:

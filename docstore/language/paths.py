@@ -68,10 +68,14 @@ def descend(value: object, path: Path) -> Stop:
 
 
 def element_at(array: Array, part: str) -> object:
-    """Give the element that a part such as "0" names; "00" and "-1" name none."""
-    if part.isascii() and part.isdigit() and len(part) < 10 and str(int(part)) == part:
-        return array[int(part)] if int(part) < len(array) else MISSING
-    return MISSING
+    index = index_in(part)
+    return array[index] if 0 <= index < len(array) else MISSING
+
+
+def index_in(part: str) -> int:
+    """Give the index that a part such as "0" spells. For any other, such as "00", give -1."""
+    is_index = part.isascii() and part.isdigit() and len(part) < 10 and str(int(part)) == part
+    return int(part) if is_index else NO_INDEX
 
 
 def value_at(value: object, path: Path) -> object:

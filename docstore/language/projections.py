@@ -198,7 +198,7 @@ def _first_match(path: Path, operand: object) -> _Entry:
 
 
 def _positional(path: Path, query: Query) -> _Entry:
-    matched = query.filter
+    matched = query.compiled()
 
     def step(result: Doc, original: Doc) -> Doc:
         array, rest = descend(result, path)

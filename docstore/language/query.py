@@ -8,15 +8,16 @@ from threading import get_ident
 
 from bson.errors import InvalidDocument
 
-from docstore.language.bounds import Bound, bounds_of, for_scalars
+from docstore.language.bounds import Bound, bounds_of
 from docstore.language.clauses import Clause, has_expression, parse_filter
 from docstore.language.expressions import new_scope
 from docstore.language.expressions.scope import now
 from docstore.language.filters import Filter, compile_clause
+from docstore.language.sieve import Sieve
 from docstore.language.values import MISSING, Doc
 from mapreduce.data.encoding import encode
 from mapreduce.errors import refusal
-from mapreduce.native import Sieve, read_bson
+from mapreduce.native import read_bson
 
 
 class _Parsed:
@@ -26,7 +27,11 @@ class _Parsed:
         self.tree = parse_filter(read_bson(encoded)[0][""])
         self.bounds = bounds_of(self.tree)
         self.reads_variables = has_expression(self.tree)
-        self.by_thread: dict[int, tuple[Filter, Sieve]] = {}
+        self.by_thread: dict[int, Filter] = {}
+
+    @cached_property
+    def sieve(self) -> Sieve:
+        return Sieve(self.tree)
 
 
 # Programs repeat their filters, and a long one takes longer to compile than to run.
@@ -56,7 +61,7 @@ class Query:
         return self._parsed.tree
 
     @property
-    def bounds(self) -> tuple[list[Bound], bool]:
+    def bounds(self) -> list[Bound]:
         return self._parsed.bounds
 
     @cached_property
@@ -65,20 +70,19 @@ class Query:
         return self.variables if "NOW" in self.variables else {"NOW": now(), **self.variables}
 
     @cached_property
-    def _by_thread(self) -> dict[int, tuple[Filter, Sieve]]:
+    def _by_thread(self) -> dict[int, Filter]:
         return {} if self._parsed.reads_variables else self._parsed.by_thread
 
-    def compiled(self) -> tuple[Filter, Sieve]:
-        """Refuses a bad query. Both hold state while they run, so each thread has its own."""
+    def compiled(self) -> Filter:
+        """Refuses a bad query. Closures hold state while they run, so each thread has its own."""
         if (thread := get_ident()) not in self._by_thread:
-            exact = compile_clause(self.tree, new_scope(self.values))
-            bounds, is_complete = self.bounds
-            self._by_thread[thread] = exact, Sieve(for_scalars(bounds), is_complete)
+            self._by_thread[thread] = compile_clause(self.tree, new_scope(self.values))
         return self._by_thread[thread]
 
     @property
-    def filter(self) -> Filter:
-        return self.compiled()[0]
+    def sieve(self) -> Sieve:
+        """For a query that `compiled` has accepted."""
+        return self._parsed.sieve
 
     def for_a_server(self) -> Mapping[str, object]:
         """The filter with its variables written into each `$expr`."""

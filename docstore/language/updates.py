@@ -77,7 +77,7 @@ def compile_update(spec: Doc | Array, query: Query, array_filters: Array) -> Upd
     paths = [path for path, _, _ in edits]
     _refuse_conflicts([*paths, *(path for pair in renames for path in pair)])
     tests = _element_tests(array_filters, paths)
-    position = query.filter.position if any("$" in path for path in paths) else None
+    position = query.compiled().position if any("$" in path for path in paths) else None
 
     def change(document: Doc, is_new: bool) -> Doc:
         matched = cache(partial(position, document)) if position and not is_new else lambda: None

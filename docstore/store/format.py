@@ -11,7 +11,7 @@ from docstore.store.sqlite_file import Wait, connection_to, explained, failure
 from mapreduce.errors import codes
 
 _APPLICATION_ID: Final = int.from_bytes(b"DocS")
-FORMAT_VERSION: Final = 3
+FORMAT_VERSION: Final = 4
 
 
 def version_of(path: Path, wait: Wait) -> int:
@@ -56,6 +56,10 @@ def migrate(connection: sqlite3.Connection, path: Path) -> None:
             run(f"ALTER TABLE documents_{collection} ADD COLUMN revision {number}")
             last = f"SELECT coalesce(max(position), 0) FROM documents_{collection}"
             run(f"UPDATE collections SET last_position = ({last}) WHERE id = ?", [collection])
+    if version < 4:
+        run("ALTER TABLE collections ADD COLUMN chunks INTEGER NOT NULL DEFAULT 0")
+        run("CREATE TABLE chunks (id INTEGER PRIMARY KEY, contents BLOB)")
+        run("CREATE TABLE columns (chunk INTEGER, name TEXT, data BLOB, PRIMARY KEY (chunk, name))")
     if version < FORMAT_VERSION:
         run(f"PRAGMA user_version = {FORMAT_VERSION}")
 

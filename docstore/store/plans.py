@@ -42,7 +42,7 @@ class Plan:
 def _search(index: Index, query: Query) -> Search | None:
     prefixes, ranges, fixed, used = [b""], [(b"", AFTER)], 0, []
     for name, path in index.paths.items():
-        own = [bound.ranges for bound in query.bounds[0] if bound.path == name]
+        own = [bound.ranges for bound in query.bounds if bound.path == name]
         if name in index.arrays:
             # In an array each bound may be met by another element, so only one can be used. A bound
             # that allows null is no use either, since it may be met without any entry in the index.
@@ -97,7 +97,7 @@ def _first(table: Table, search: Search, selection: Selection) -> Plan | None:
     """The rows under one whole key stand in their order, so a limit needs only the first few."""
     if search.fixed < len(search.index.paths):
         return None
-    query, picked = selection.query.filter, []
+    query, picked = selection.query.compiled(), []
     with closing(table.entries(search.index).in_key_order(search.ranges, False)) as positions:
         for position in islice(positions, _ALWAYS_CHEAP):
             if query.matches(read_bson(table.body(position), query.fields)[0]):
@@ -117,7 +117,7 @@ def _top(table: Table, search: Search, selection: Selection, most: int) -> Plan 
     )
     if index.arrays or not (names := [name for name, _ in shared]):
         return None
-    order, query = compile_sort(dict.fromkeys(names, 1)), selection.query.filter
+    order, query = compile_sort(dict.fromkeys(names, 1)), selection.query.compiled()
     fields, picked, last = union(order.fields, query.fields), [], None
     with closing(table.entries(index).in_key_order(search.ranges, is_descending)) as positions:
         for position in islice(positions, most):

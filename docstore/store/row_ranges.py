@@ -6,20 +6,26 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Self, TypeVar
 
 from pymongo.errors import InvalidOperation
 
+from docstore.store.columns import Chunk, at_chunks_ends, by_chunk
 from docstore.store.sqlite_file import connection_to, explained
 from docstore.store.table import Positions, Table
 from mapreduce.data.partitions import (
-    BATCH_BYTES,
+    PIECE_BYTES,
     BsonBytes,
     BsonPartition,
     Partition,
+    Piece,
     Unreachable,
     partition_count,
 )
-from mapreduce.native import split_bson
+from mapreduce.errors import Origin
+from mapreduce.native.fields import Fields
+
+P = TypeVar("P", range, Positions)
 
 
 @dataclass(frozen=True)
@@ -33,20 +39,42 @@ class Rows(BsonPartition):
     size: int
     snapshot: Table | None
     """The job's own view, which stays in the process that started it."""
+    mapped_bytes: int = 2**40
 
     def __getstate__(self) -> dict[str, object]:
         return vars(replace(self, snapshot=None))
 
-    def pieces(self) -> Iterator[bytes]:
+    def pieces(self, fields: Fields) -> Iterator[Piece]:
         with self._table() as table:
-            for positions in cut(self.positions, self.size * 5 // 4 // BATCH_BYTES + 1):
+            if fields is None or not isinstance(self.positions, range):
+                yield from self._from_rows(table, self.positions)
+                return
+            for number, positions in by_chunk(self.positions):
                 if self.snapshot:
                     _check_unchanged(table)
-                for piece in table.read(positions):
-                    yield from split_bson(piece, BATCH_BYTES)
+                chunk = Chunk.find(table, number)
+                if chunk and (data := chunk.read(positions, fields)) is not None:
+                    yield Piece(data, partial(self._origin, positions))
+                else:
+                    yield from self._from_rows(table, positions)
 
     def portable(self) -> Partition:
-        return BsonBytes(b"".join(self.pieces()))
+        return BsonBytes(b"".join(piece.data for piece in self.pieces(None)))
+
+    def for_a_thread(self) -> Self:
+        # If the file were cut short while it was mapped, the user's own process would crash.
+        return replace(self, snapshot=None, mapped_bytes=0)
+
+    def _from_rows(self, table: Table, positions: Positions) -> Iterator[Piece]:
+        size = self.size * len(positions) // len(self.positions)
+        for some in cut(positions, size // PIECE_BYTES + 1):
+            if self.snapshot:
+                _check_unchanged(table)
+            yield from map(Piece.of, table.read(some))
+
+    def _origin(self, positions: range, index: int) -> Origin:
+        with self._table() as table:
+            return Piece.of(table.body(table.taken(positions)[index])).origin(0)
 
     @contextmanager
     def _table(self) -> Iterator[Table]:
@@ -57,7 +85,7 @@ class Rows(BsonPartition):
         if not self.path.exists():
             raise Unreachable
         with explained(self.path), closing(connection_to(self.path, "ro")) as connection:
-            connection.execute(f"PRAGMA mmap_size = {2**40}")  # Unmapped with the connection.
+            connection.execute(f"PRAGMA mmap_size = {self.mapped_bytes}")
             connection.execute("BEGIN")
             table = Table.find(connection, self.name)
             if table is None or table.version != self.version:
@@ -75,7 +103,7 @@ def _check_unchanged(table: Table) -> None:
         )
 
 
-def cut(positions: Positions, count: int) -> list[Positions]:
+def cut(positions: P, count: int) -> list[P]:
     """Up to `count` stretches of about one length."""
     total, count = len(positions), min(count, len(positions))
     return [positions[total * n // count : total * (n + 1) // count] for n in range(count)]
@@ -84,7 +112,7 @@ def cut(positions: Positions, count: int) -> list[Positions]:
 def partition_rows(path: Path, table: Table, picked: list[int] | None) -> list[Partition]:
     """Rows that an index picked keep the scan's bounds, on which `combine` may depend."""
     rows = partial(Rows, path, table.name, table.version, snapshot=table)
-    stretches = cut(table.positions(), partition_count(table.size))
+    stretches = at_chunks_ends(cut(table.positions(), partition_count(table.size)))
     if picked is None:
         return [rows(each, table.size // len(stretches)) for each in stretches]
     shares = (picked[bisect_left(picked, x[0]) : bisect_right(picked, x[-1])] for x in stretches)

@@ -5,23 +5,26 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import closing, nullcontext
+from contextlib import closing, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 
-from pymongo.errors import InvalidOperation
+from pymongo.errors import InvalidOperation, PyMongoError
 
 from docstore.backends.open_databases import Connection, Pool, identity_of
 from docstore.store import sqlite_file
+from docstore.store.columns import CHUNK_POSITIONS, copy_new_chunks
 from docstore.store.format import FORMAT_VERSION, migrate, version_of
 from docstore.store.interrupts import contextmanager
 from docstore.store.sqlite_file import Wait, check_same_file, connection_to, explained
+from docstore.store.table import Table
 from docstore.store.transactions import Level, Savepoint, Transaction
 from docstore.store.turns import Turns, turns_for
 from mapreduce.errors import refusal
 from mapreduce.executors.temporary_folders import TemporaryFolder
 
 _LOG_BYTES_KEPT = 32 * 1024 * 1024
+_CHUNKS_TO_A_COMMIT = 16
 
 
 class Store:
@@ -55,9 +58,23 @@ class Store:
                 self._was_outdated = False
             with self._borrowed() as connection:
                 self._wait().execute(connection, "PRAGMA journal_mode = WAL")
+            # The copy can wait, if the disk is full or someone else is writing.
+            with suppress(PyMongoError):
+                self._copy_missing_columns()
         except BaseException:
             self.close()
             raise
+
+    def _copy_missing_columns(self) -> None:
+        lagging = f"SELECT name FROM collections WHERE chunks < last_position / {CHUNK_POSITIONS}"
+        while True:
+            with self.reading() as connection:
+                if not (names := connection.execute(lagging).fetchall()):
+                    return
+            with self.writing(wait=Wait(self.path, 0)) as level:
+                if table := Table.find(level.connection, names[0][0]):
+                    copy_new_chunks(table, _CHUNKS_TO_A_COMMIT)
+                    table.save()
 
     def level(self) -> Level | None:
         """The transaction, or the savepoint in one, that the caller is within."""
@@ -97,13 +114,13 @@ class Store:
             yield connection
 
     @contextmanager
-    def writing(self, is_joinable: bool = False) -> Iterator[Level]:
+    def writing(self, is_joinable: bool = False, wait: Wait | None = None) -> Iterator[Level]:
         """All or nothing. Within a transaction, it commits when that one does.
 
         The block must be `is_joinable` if other calls are to write within it.
         """
-        outer = self.level()
-        level = Savepoint(outer) if outer else Transaction(self._pool, self._turns, self._wait())
+        outer, wait = self.level(), wait or self._wait()
+        level = Savepoint(outer) if outer else Transaction(self._pool, self._turns, wait)
         with explained(self.path):
             try:
                 level.begin()

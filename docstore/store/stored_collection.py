@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from bson import ObjectId
 
 from docstore.backends.open_databases import Connection
-from docstore.backends.seams import Commit, JobId, MergeRule, Place, Selection
+from docstore.backends.seams import Access, Commit, JobId, MergeRule, Place, Selection
 from docstore.language.paths import value_at
 from docstore.language.values import is_null
+from docstore.store.columns import has_columns
 from docstore.store.indexes import ID_INDEX, Index
 from docstore.store.interrupts import contextmanager
 from docstore.store.plans import plan
@@ -22,6 +23,7 @@ from mapreduce.data.encoding import encode
 from mapreduce.data.partitions import BATCH_BYTES, BsonBytes, Partition
 from mapreduce.errors import brief, codes, refusal
 from mapreduce.native import key_bytes, plain, read_bson, split_bson
+from mapreduce.native.fields import Fields
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,12 @@ class Stored:
         with self.table() as table:
             chosen = table and plan(table, selection)
         return chosen.index if chosen else None
+
+    def access(self, selection: Selection, fields: Fields) -> Access:
+        if index := self.index_for(selection):
+            return Access("index", index=index.name)
+        with self.table() as table:
+            return Access("columns" if table and has_columns(table, fields) else "rows")
 
     def first_with(self, name: str, key: bytes) -> bytes | None:
         """The first document whose field `name` has a value, found through an index on that field.

@@ -18,6 +18,9 @@ Positions = range | Sequence[int]
 RowChange = tuple[int, bytes, bytes]
 """A position, the document that was there, and the one that is to be. b'' means no document."""
 
+CHUNK_BITS: Final = 32
+"""A chunk's id is its collection's id, and below that its own number in this many bits."""
+
 _MOST_PARAMETERS: Final = 999  # SQLite's limit before 3.32.
 _JOINS_BLOBS: Final = sqlite3.sqlite_version_info >= (3, 37)  # Earlier ones stop at a NUL.
 
@@ -38,6 +41,8 @@ class Table:
     """The highest position that any document has had. None is given out twice."""
     revision: int = 0
     """Rises with each write of documents. A row has the revision that last wrote it."""
+    chunks: int = 0
+    """How many chunks, from the first, have been given a column copy."""
 
     @classmethod
     def find(cls, connection: sqlite3.Connection, name: str) -> Self | None:
@@ -60,13 +65,17 @@ class Table:
         """Store the fields that a write has changed, under a new version."""
         self.connection.execute(
             "UPDATE collections SET version = :version, count = :count, size = :size, indexes ="
-            " :definitions, last_position = :last_position, revision = :revision WHERE id = :id",
+            " :definitions, last_position = :last_position, revision = :revision,"
+            " chunks = :chunks WHERE id = :id",
             vars(self) | {"version": secrets.randbits(63)},
         )
 
     def drop(self) -> None:
         for index in self.indexes:
             self.entries(index).drop()
+        chunks = self.id << CHUNK_BITS, (self.id + 1 << CHUNK_BITS) - 1
+        self.connection.execute("DELETE FROM chunks WHERE id BETWEEN ? AND ?", chunks)
+        self.connection.execute("DELETE FROM columns WHERE chunk BETWEEN ? AND ?", chunks)
         self.connection.execute(f"DROP TABLE documents_{self.id}")
         self.connection.execute("DELETE FROM collections WHERE id = ?", [self.id])
 
@@ -77,6 +86,14 @@ class Table:
             f" (SELECT max(position) FROM documents_{self.id})"
         ).fetchone()
         return range(0) if first is None else range(first, last + 1)
+
+    def taken(self, positions: range) -> Positions:
+        """Those of the positions that hold a document."""
+        rows = f"FROM documents_{self.id} WHERE position >= ? AND position < ?"
+        run, bounds = self.connection.execute, [positions.start, positions.stop]
+        if run(f"SELECT count(*) {rows}", bounds).fetchone()[0] == len(positions):
+            return positions
+        return [each for (each,) in run(f"SELECT position {rows} ORDER BY position", bounds)]
 
     def read(self, positions: Positions) -> Iterator[bytes]:
         """Yield the documents end to end, in as few pieces as the size of one allows."""

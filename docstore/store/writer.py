@@ -7,6 +7,7 @@ from itertools import count, repeat
 
 from pymongo.errors import WriteError
 
+from docstore.store.columns import ColumnUpkeep
 from docstore.store.index_upkeep import build_index, observe
 from docstore.store.indexes import ID_INDEX, Index
 from docstore.store.interrupts import contextmanager
@@ -22,7 +23,7 @@ class Writer:
     """Writes to one collection. A call that raises `WriteError` has changed nothing."""
 
     def __init__(self, table: Table) -> None:
-        self.table = table
+        self.table, self._columns = table, ColumnUpkeep(table)
         self._rows = f"documents_{table.id}"
 
     def insert(self, keys: Sequence[bytes], bodies: Sequence[bytes]) -> None:
@@ -46,6 +47,10 @@ class Writer:
         statement = f"DELETE FROM {self._rows} WHERE position = ?"
         self._write([(position, old, b"")], statement, [(position,)])
 
+    def finish(self) -> None:
+        self._columns.finish()
+        self.table.save()
+
     def _write(
         self, changes: Sequence[RowChange], statement: str, rows: Iterable[Sequence[object]]
     ) -> None:
@@ -60,7 +65,7 @@ class Writer:
             finish()
 
     def _observers(self) -> list[Observer]:
-        return [partial(observe, index) for index in self.table.indexes]
+        return [*(partial(observe, index) for index in self.table.indexes), self._columns.observe]
 
     def _refuse_taken_id(self, keys: Sequence[bytes], bodies: Sequence[bytes]) -> None:
         earlier: set[bytes] = set()
@@ -79,5 +84,5 @@ def writer_for(level: Level, name: str, emptied: bool = False) -> Iterator[Write
     table = old if old and not emptied else Table.create(level.connection, name)
     for index in old.indexes if old and emptied else ():
         build_index(table, Index(index.number, index.spec))
-    yield Writer(table)
-    table.save()
+    yield (writer := Writer(table))
+    writer.finish()

@@ -1,17 +1,17 @@
 """The input seam: a partition yields batches of documents, wherever it is sent."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import chain, starmap
-from typing import Any, NamedTuple, Protocol, Self, TypeVar
+from itertools import chain, compress, starmap
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeVar
 
 from bson.errors import InvalidBSON, InvalidDocument
 
 from mapreduce.data.encoding import encode
 from mapreduce.errors import Origin, brief
-from mapreduce.native import Document, plain, read_bson, split_bson
+from mapreduce.native import Document, chosen_bson, plain, read_bson, split_bson
 from mapreduce.native.fields import Fields
 
 T = TypeVar("T")
@@ -22,6 +22,7 @@ PARTITION_BYTES = 16 * 1024 * 1024
 _STREAMED_BYTES = 2 * 1024 * 1024
 FEWEST_PARTITIONS = 32
 BATCH_BYTES = 64 * 1024  # Decoded, a batch still fits a core's cache.
+PIECE_BYTES = 256 * 1024
 
 
 class Batch(NamedTuple):
@@ -37,6 +38,9 @@ class Batch(NamedTuple):
     def parted(self, at: int) -> tuple["Batch", "Batch"]:
         rest = Batch(self.documents[at:], lambda index: self.origin(at + index))
         return Batch(self.documents[:at], self.origin), rest
+
+    def where(self, wanted: Sequence[object]) -> "Batch":
+        return Batch(list(compress(self.documents, wanted)), _among(self.origin, wanted))
 
 
 class Unreachable(Exception):
@@ -112,21 +116,66 @@ def total_size(partitions: Iterable[object]) -> int | None:
     return partitions.size if isinstance(partitions, Stream) else None
 
 
-class BsonPartition(ABC):
-    """A partition that is held as BSON, which a query can sift before it is decoded."""
+class Piece(NamedTuple):
+    """Documents as BSON, end to end, which compiled code can read without decoding them."""
 
-    @abstractmethod
-    def pieces(self) -> Iterator[bytes]:
-        """Yield documents laid end to end, a batch at a time."""
+    data: bytes
+    origin: Callable[[int], Origin]
+
+    @classmethod
+    def of(cls, data: bytes) -> Self:
+        """A piece whose documents are whole."""
+        return cls(data, lambda index: Origin(plain(read_bson(split_bson(data)[index])[0])))
+
+    def part(self, data: bytes, skipped: int) -> "Piece":
+        """`data` is a stretch of this piece, which begins after `skipped` documents."""
+        return Piece(data, lambda index: self.origin(skipped + index))
+
+    def where(self, wanted: bytes) -> "Piece":
+        """The documents whose byte in `wanted` is not zero."""
+        return Piece(chosen_bson(self.data, wanted), _among(self.origin, wanted))
 
     def batches(self, fields: Fields) -> Iterator[Batch]:
-        return self.decoded(partial(bson_batch, fields=fields))
+        skipped = 0
+        for data in split_bson(self.data, BATCH_BYTES):
+            documents = read_bson(data, fields)
+            origin, skipped = self.part(data, skipped).origin, skipped + len(documents)
+            yield Batch(documents, origin)
 
-    def decoded(self, decode: Callable[[bytes], Batch]) -> Iterator[Batch]:
+
+def _among(origin: Callable[[int], Origin], wanted: Sequence[object]) -> Callable[[int], Origin]:
+    return lambda index: origin(list(compress(range(len(wanted)), wanted))[index])
+
+
+class BsonPartition(ABC):
+    """A partition that is held as BSON."""
+
+    if TYPE_CHECKING:  # Each subclass has these, as a field or as a property.
+
+        @property
+        def size(self) -> int: ...
+
+        def portable(self) -> Any: ...
+
+    @abstractmethod
+    def pieces(self, fields: Fields) -> Iterator[Piece]:
+        """Yield the documents in order, with at least `fields`, as often as asked."""
+
+    def batches(self, fields: Fields) -> Iterator[Batch]:
+        with self.locating_damage():
+            for piece in self.pieces(fields):
+                yield from piece.batches(fields)
+
+    @contextmanager
+    def locating_damage(self) -> Iterator[None]:
         try:
-            yield from map(decode, self.pieces())
+            yield
         except InvalidBSON as error:
             raise self.located(error) from None
+
+    def for_a_thread(self) -> "BsonPartition | None":
+        """The same documents for another thread to read, unless reading them is mostly Python."""
+        return self
 
     def located(self, error: InvalidBSON) -> Exception:
         """The error to raise for damage, saying where it is if that can be told."""
@@ -141,18 +190,15 @@ class BsonBytes(BsonPartition):
     def size(self) -> int:
         return len(self.data)
 
-    def pieces(self) -> Iterator[bytes]:
-        return iter(split_bson(self.data, BATCH_BYTES))
+    def pieces(self, fields: Fields) -> Iterator[Piece]:
+        return pieces_of(self.data)
 
     def portable(self) -> Self:
         return self
 
 
-def bson_batch(data: bytes, fields: Fields) -> Batch:
-    def origin(index: int) -> Origin:
-        return Origin(plain(read_bson(data)[index]))
-
-    return Batch(read_bson(data, fields), origin)
+def pieces_of(data: bytes) -> Iterator[Piece]:
+    return map(Piece.of, split_bson(data, PIECE_BYTES))
 
 
 def partition_count(size: int) -> int:

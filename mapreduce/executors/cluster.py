@@ -46,11 +46,13 @@ def run_on_cluster(
         job = _Shuffle(client, threads, order)
         try:
             with shown(settings.progress) as progress:
-                maps, summaries = job.map(partitions, progress)
+                with job.tally.timing("map"):
+                    maps, summaries = job.map(partitions, progress)
                 if cuts is None:
                     count = max(threads, sum(each.size for each in summaries) // _TASK_BYTES)
                     cuts = even_cuts((mark for each in summaries for mark in each.marks), count)
-                parts = job.reduce(maps, cuts, progress)
+                with job.tally.timing("reduce"):
+                    parts = job.reduce(maps, cuts, progress)
             runs = chain.from_iterable(_result(part, "reduce")[0] for part in parts)
             yield Output(chain.from_iterable(runs), job.tally)
         finally:

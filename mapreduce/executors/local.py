@@ -1,11 +1,12 @@
-"""Run a shuffle on this machine: in this process if it is small, and otherwise on workers."""
+"""Run a shuffle on this machine: in this process if it is small, and otherwise in parallel."""
 
 import multiprocessing
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 
@@ -15,7 +16,8 @@ from mapreduce.executors.pool import Pool, borrowed_pool
 from mapreduce.executors.progress import Progress, shown
 from mapreduce.executors.settings import Settings
 from mapreduce.executors.temporary_folders import TemporaryFolder
-from mapreduce.shuffle.runs import Cuts, Part, Run, Scratch, cut_parts, even_cuts
+from mapreduce.executors.threads import Numbered, Threads
+from mapreduce.shuffle.runs import Cuts, Part, Run, Scratch, SharedScratch, cut_parts, even_cuts
 from mapreduce.shuffle.tally import Tally
 from mapreduce.shuffle.tasks import Done, Output, Parcel, map_task, reduce_task
 
@@ -23,9 +25,10 @@ from mapreduce.shuffle.tasks import Done, Output, Parcel, map_task, reduce_task
 _SMALL_BYTES = 2 * 1024 * 1024
 _SMALL_SECONDS = 0.1
 _PARTS_PER_WORKER = 4
+_MOST_HELD = 64 * 1024 * 1024
 
 _Inputs = Iterable[Partition | Part]
-_Runner = Callable[[str, Callable[..., Done], _Inputs], Iterator[tuple[int, Done]]]
+_Runner = Callable[[str, Callable[..., Done], _Inputs], Generator[tuple[int, Done]]]
 """Runs a phase's task on each input, and yields the size of each with its result."""
 
 
@@ -63,34 +66,53 @@ class _Shuffle:
             if is_small:
                 with suppress(_Outgrown):
                     return self._phases(partial(self._here, time.monotonic()), partitions)
-        with borrowed_pool(self.settings.processes) as pool:
-            job_file = worker.leave_job(self.parcel, self.scratch)
-            return self._phases(partial(_on_workers, pool, job_file), partitions)
+        with ExitStack() as held:
+            workers = cache(partial(self._workers, held))
+            runner = partial(_in_parallel, self._threads(), workers)
+            return self._phases(runner, partitions, self.parcel.receive)
 
-    def _phases(self, runner: _Runner, partitions: Iterable[Partition]) -> Output:
+    def _threads(self) -> Threads | None:
+        if self.parcel.compiled is None:
+            return None
+        count, memory = self.settings.processes, self.scratch.memory
+        whole = memory * count if self.settings.memory is None else memory  # It is one process's.
+        scratch = SharedScratch(self.scratch.folder, whole // count, min(whole // 4, _MOST_HELD))
+        return Threads(self.parcel.compiled, count, scratch)
+
+    def _workers(self, held: ExitStack) -> tuple[Pool, Path]:
+        pool = held.enter_context(borrowed_pool(self.settings.processes))
+        return pool, worker.leave_job(self.parcel, self.scratch)
+
+    def _phases(
+        self,
+        runner: _Runner,
+        partitions: Iterable[Partition],
+        receive: Callable[[Run], None] | None = None,
+    ) -> Output:
         tally = Tally()
 
-        def phase(name: str, task: Callable[..., Done], inputs: _Inputs) -> list[Run]:
+        def phase(name: str, task: Callable[..., Done], inputs: _Inputs) -> Generator[Run]:
             self.progress.begin(name, total_size(inputs))
-            runs: list[Run] = []
-            for size, (written, counted) in runner(name, task, inputs):
-                runs += written
-                tally.add(counted)
-                self.progress.advance(size)
-            return runs
+            with tally.timing(name), closing(runner(name, task, inputs)) as finished:
+                for size, (written, counted) in finished:
+                    tally.add(counted)
+                    self.progress.advance(size)
+                    yield from written
 
-        runs = phase("map", map_task, partitions)
+        runs = list(phase("map", map_task, partitions))
         if (cuts := self.cuts) is None:
             marks = (mark for run in runs for mark in run.marks)
             cuts = even_cuts(marks, self.settings.processes * _PARTS_PER_WORKER)
-        results = phase("reduce", reduce_task, list(cut_parts(runs, cuts)))
+        results: list[Run] = []
+        with closing(phase("reduce", reduce_task, list(cut_parts(runs, cuts)))) as reduced:
+            deque(map(receive or results.append, reduced), 0)
         for run in runs:
             run.delete()
         return Output(chain.from_iterable(results), tally)
 
     def _here(
         self, started: float | None, phase: str, task: Callable[..., Done], inputs: _Inputs
-    ) -> Iterator[tuple[int, Done]]:
+    ) -> Generator[tuple[int, Done]]:
         """Run tasks in this process. With `started`, give up if the job is slow for its size."""
         for number, each in enumerate(inputs):
             before = time.monotonic()
@@ -115,11 +137,23 @@ def _sized_up(partitions: Iterable[Partition]) -> tuple[Iterable[Partition], boo
     return Stream(chain(drawn, rest), total), False
 
 
-def _on_workers(
-    pool: Pool, job_file: Path, phase: str, task: Callable[..., Done], inputs: _Inputs
-) -> Iterator[tuple[int, Done]]:
+def _in_parallel(
+    threads: Threads | None,
+    workers: Callable[[], tuple[Pool, Path]],
+    phase: str,
+    task: Callable[..., Done],
+    inputs: _Inputs,
+) -> Generator[tuple[int, Done]]:
+    """Workers start only if threads cannot do it all. Compiled code does not depend on hashes."""
+    left: Iterator[Numbered] = enumerate(inputs)
+    if threads:
+        size = total_size(inputs) or 0
+        left = yield from threads.run(task, left, size if phase == "map" else 0)
+    if (first := next(left, None)) is None:
+        return
+    pool, job_file = workers()
     unchecked: set[int] = set()
-    for each, done in pool.run(phase, job_file, task, inputs):
+    for each, done in pool.run(phase, job_file, task, chain([first], left)):
         unchecked |= done[1].unchecked
         yield each.size, done
     yield from ((0, done) for done in pool.finish_checks(job_file, unchecked))

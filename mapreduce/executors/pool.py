@@ -66,7 +66,7 @@ class Pool:
         self._processes.shutdown(kill_workers=True)
 
     def run(
-        self, phase: str, job_file: Path, task: Callable[..., Done], inputs: Iterable[T]
+        self, phase: str, job_file: Path, task: Callable[..., Done], inputs: Iterable[tuple[int, T]]
     ) -> Iterator[tuple[T, Done]]:
         """Yield each input with its task's result, in order, drawing only a few inputs ahead."""
         waiting: deque[_Submitted] = deque()
@@ -96,7 +96,7 @@ class Pool:
             _, each, future = waiting.popleft()
             return each, future.result()
 
-        for number, each in enumerate(inputs):
+        for number, each in inputs:
             waiting.append(submit(number, each))
             _abandon_at_exit()
             if len(waiting) >= self.size * _TASKS_AHEAD_PER_WORKER:

@@ -1,13 +1,16 @@
 """Python functions as a job's mappers and reducers."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import length_hint
 
 from mapreduce.errors import JobError, brief, refusal
+from mapreduce.functions.compiled.building import Builder
+from mapreduce.functions.compiled.python.statements import translated
 from mapreduce.functions.kinds import FAILURES, Failure, Pair
 from mapreduce.native import Collector, Document, with_attributes
 from mapreduce.native.bytecode import fields_read
+from mapreduce.native.machine.tree import Node
 
 _PARAMETERS = {
     "map": ("this",),
@@ -24,6 +27,9 @@ class PythonFunction:
     def __init__(self, role: str, function: object) -> None:
         self._role, self._function = role, check_signature(role, function)
         self.fields = fields_read(function) if role == "map" else None
+
+    def translated(self, builder: Builder, arguments: Sequence[Node]) -> Node:
+        return translated(builder, self._function, arguments)
 
     def map(self, documents: list[Document], pairs: Collector) -> Iterator[Failure]:
         waiting = iter(documents)

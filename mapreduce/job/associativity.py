@@ -2,11 +2,11 @@
 
 import cmath
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from numbers import Complex
 from typing import Any, Final
 
@@ -28,7 +28,6 @@ _COLLECTIONS: Final = (list, tuple, set, frozenset)
 _EXACT: Final = (bytes, datetime, timedelta)
 
 Function = Callable[[object, object], object]
-Groups = Iterable[Pair]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,14 +36,10 @@ class Rereduction:
     finalize: Function
     pickler: ValuePickler
 
-    def over(self, groups: Groups) -> Groups:
-        """The same groups, of which some of the first are tried as they pass."""
-        rest = iter(groups)
-        return chain(self._trying(islice(rest, _KEYS_SEEN)), rest)
-
-    def _trying(self, groups: Groups) -> Groups:
+    def first_of(self, groups: Iterator[Pair]) -> Iterator[Pair]:
+        """Take the first few groups, and try some of them as they pass."""
         tried = 0
-        for key, values in groups:
+        for key, values in islice(groups, _KEYS_SEEN):
             if type(values) is list and (len(values) > 1 or not tried):
                 tried += 1
                 with counting(Tally()):

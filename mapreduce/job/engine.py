@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, cast
 
 from mapreduce.data.partitions import Partition, partition_documents
@@ -13,9 +14,9 @@ from mapreduce.executors.executor import shuffle
 from mapreduce.executors.settings import Settings
 from mapreduce.functions.javascript.runtime import Source, runtime_for
 from mapreduce.functions.javascript.scripts import Script
-from mapreduce.functions.kinds import Mapper
 from mapreduce.functions.python import PythonFunction
-from mapreduce.functions.shipping.parcels import Copies, Originals
+from mapreduce.functions.shipping.parcels import Copies, Originals, python_functions
+from mapreduce.job.plans import Plan, Planner, reason_not_to_compile
 from mapreduce.job.steps import Job, Results
 from mapreduce.native import InlineResults, read_results, with_attributes
 from mapreduce.shuffle.tally import Tally
@@ -42,12 +43,15 @@ class MapReduce:
         combine: Reduce | bool | None = None,
         scope: Mapping[str, object] | None = None,
         on_error: str = "raise",
+        compile: bool = True,
         results: Callable[[ValuePickler], Results] = InlineResults,
         **settings: Any,
     ) -> None:
         self.settings = Settings(**settings)
         if on_error not in ("raise", "skip"):
             raise refusal(f"on_error must be 'raise' or 'skip', not {on_error!r}")
+        if not isinstance(compile, bool):
+            raise refusal(f"compile must be True or False, not {brief(compile)}")
         if reduce is None and combine:
             raise refusal("a job with no reduce has nothing to combine; leave combine out")
         rereduces = combine is True
@@ -57,12 +61,22 @@ class MapReduce:
         given += [(role, each) for role, each in optional.items() if each is not None]
         entries = _checked_scope(scope)
         functions, to_ship = _prepared(given, entries, self.settings.memory_bytes)
-        self.mappers: Sequence[Mapper] = functions[: len(maps)]
+        mappers = functions[: len(maps)]
         by_role = {role: each for (role, _), each in zip(given, functions, strict=True)}
         reducer, finalizer, combiner = map(by_role.get, optional)
+        if reason := reason_not_to_compile(compile, self.settings.workers):
+            plan = Plan([None] * len(maps), why=[reason])
+        else:
+            planner = Planner(entries, [each.__globals__ for each in python_functions(to_ship)])
+            plan = planner.plan(mappers, combiner, reducer, finalizer)
         skips = on_error == "skip"
-        job = Job(self.mappers, reducer, finalizer, combiner, results, skips, rereduces)
-        self.parcel = (Originals if self.settings.workers == 1 else Copies)(job, to_ship, entries)
+        self.steps = Job(mappers, reducer, finalizer, combiner, results, skips, rereduces, plan)
+        pack = Originals if self.settings.workers == 1 else Copies
+        self.parcel = pack(self.steps, to_ship, entries)
+        self.parcel.compiled = self.steps if any([*plan.maps, plan.reduce]) else None
+        self._inline: list[dict[str, Any]] = []
+        if results is InlineResults:  # These are built while the reduce goes on.
+            self.parcel.receive = partial(_read_into, self._inline, self.parcel.pickler)
 
     @contextmanager
     def opened(self) -> Iterator[Job]:
@@ -78,11 +92,16 @@ class MapReduce:
             yield output
 
     def inline(self, output: Output) -> list[dict[str, Any]]:
-        results = []
-        with _collector_paused():
-            for block in output.blocks:
-                results += read_results(block, self.parcel.pickler)
-        return results
+        _read_into(self._inline, self.parcel.pickler, output.blocks)
+        return self._inline
+
+
+def _read_into(
+    results: list[dict[str, Any]], pickler: ValuePickler, blocks: Iterable[bytes]
+) -> None:
+    with _collector_paused():
+        for block in blocks:
+            results += read_results(block, pickler)
 
 
 def _prepared(
@@ -144,6 +163,7 @@ def map_reduce(
     combine: Reduce | bool | None = None,
     scope: Mapping[str, object] | None = None,
     on_error: str = "raise",
+    compile: bool = True,
     workers: int | None = None,
     memory: int | str | None = None,
     executor: object = None,
@@ -164,6 +184,7 @@ def map_reduce(
         combine=combine,
         scope=scope,
         on_error=on_error,
+        compile=compile,
         results=InlineResults,
         **where,
     )

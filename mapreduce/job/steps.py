@@ -1,16 +1,30 @@
 """A user's map, combine, reduce and finalize, as the steps of a shuffle."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from typing import Protocol
 
-from mapreduce.data.partitions import BATCH_BYTES, Batch, Partition, Wrapper
+from mapreduce.data.partitions import (
+    BATCH_BYTES,
+    Batch,
+    BsonPartition,
+    Bundle,
+    Partition,
+    Piece,
+    Wrapper,
+)
 from mapreduce.data.pickling import ValuePickler
 from mapreduce.errors import JobError, Unstorable
+from mapreduce.functions.compiled.programs import Compiled, Reduced
 from mapreduce.functions.kinds import FAILURES, Mapper, Pair, Reducer
 from mapreduce.job.associativity import Rereduction
-from mapreduce.job.misspellings import hints, is_present, paths_in
-from mapreduce.native import Collector, Groups, with_attributes
+from mapreduce.job.misspellings import Path, hints, is_present, paths_in
+from mapreduce.job.plans import Plan
+from mapreduce.native import Collector, Groups, has_path, read_values, with_attributes
+from mapreduce.native.fields import Fields
+from mapreduce.native.machine import Form
 from mapreduce.shuffle.runs import Part, Run
 from mapreduce.shuffle.tally import Tally, skipping
 from mapreduce.shuffle.tasks import Task
@@ -20,6 +34,10 @@ _MAP_TASKS_TO_A_TRIAL = 8
 
 class Results(Protocol):
     """Encodes final values into blocks, in the form that their destination takes."""
+
+    @property
+    def form(self) -> Form | None:
+        """That form, if a compiled program can write it too."""
 
     def add(self, key: object, value: object) -> int:
         """Return the size of the block so far."""
@@ -44,40 +62,93 @@ class Job:
     skips: bool
     rereduces: bool
     """Whether the combiner is the reducer, which must then be able to take its own output."""
+    plan: Plan
+
+    def fields_read(self, number: int) -> Fields:
+        """Of one input. A compiled map may know fields that its bytecode does not show."""
+        fields, compiled = self.mappers[number].fields, self.plan.maps[number]
+        return compiled.fields if compiled and fields is None else fields
+
+    def for_a_thread(self, each: Partition | Part) -> Partition | Part | None:
+        plan = self.plan
+        if isinstance(each, Part):
+            return each if plan.reduce and plan.is_finalized and not self.rereduces else None
+        number, partition = _unmarked(each)
+        if not plan.maps[number] or self.combiner or not isinstance(partition, BsonPartition):
+            return None
+        return (own := partition.for_a_thread()) and FromInput(own, number)
 
     def map(self, partition: Partition, task: Task) -> list[Run]:
-        number = partition.number if isinstance(partition, FromInput) else 0
-        mapper, pairs, tally = self.mappers[number], task.collector(), task.tally
-        unseen = {(number, path) for path in paths_in(mapper.fields)}
+        pairs, tally = task.collector(), task.tally
         with skipping(tally if self.skips else None):
-            for batch in partition.batches(mapper.fields):
-                tally.present |= {each for each in unseen if is_present(each[1], batch.documents)}
-                unseen -= tally.present
-                if task.settle and not tally.counts["input"] and batch.documents:
-                    first, batch = batch.parted(1)
-                    self._map_batch(mapper, first, pairs, tally)
-                    task.settle()
-                self._map_batch(mapper, batch, pairs, tally)
-        tally.counts[f"input {number}"] = tally.counts["input"]
+            for each in partition.parts if isinstance(partition, Bundle) else [partition]:
+                self._map_partition(*_unmarked(each), pairs, task)
         tally.counts["emit"] += pairs.emitted
         runs = pairs.finish()
         if self.combiner is None:
             return runs
-        groups: Iterable[Pair] = task.groups(Part(runs))
-        if task.number % _MAP_TASKS_TO_A_TRIAL == 0:
-            groups = self._tried(groups, task)
         # Combine over the whole partition, so that the result does not depend on where it spilled.
-        return task.regrouped(runs, self.combiner.apply(groups))
+        is_tried = task.number % _MAP_TASKS_TO_A_TRIAL == 0
+        groups = task.groups(Part(runs))
+        stretches = self._stretches(self.plan.combine, groups, Form.VALUES, task, is_tried)
+        combined = (_pairs_of(each, self.combiner, task) for each in stretches)
+        return task.regrouped(runs, chain.from_iterable(combined))
 
-    def _tried(self, groups: Iterable[Pair], task: Task) -> Iterable[Pair]:
-        """Both sides try, since a small input's values meet only after the shuffle."""
-        if not self.rereduces or (reducer := self.reducer) is None:
-            return groups
-        return Rereduction(
-            lambda key, values: _only_value(reducer.apply([(key, values)])),
-            lambda key, value: _only_value(self._finalized([(key, value)])),
-            task.pickler,
-        ).over(groups)
+    def _map_partition(
+        self, number: int, partition: Partition, pairs: Collector, task: Task
+    ) -> None:
+        mapper, tally = self.mappers[number], task.tally
+        before = tally.counts["input"]
+        for batch in self._left_to_interpret(number, partition, pairs, task):
+            task.check(will_interpret=True)
+            if task.settle and not tally.counts["input"] and batch.documents:
+                first, batch = batch.parted(1)
+                self._map_batch(mapper, first, pairs, tally)
+                task.settle()
+            self._map_batch(mapper, batch, pairs, tally)
+        tally.counts[f"input {number}"] += tally.counts["input"] - before
+
+    def _left_to_interpret(
+        self, number: int, partition: Partition, pairs: Collector, task: Task
+    ) -> Iterator[Batch]:
+        """All of the documents, or those that a compiled map hands back as it goes through them."""
+        fields, compiled = self.mappers[number].fields, self.plan.maps[number]
+        unseen = list(paths_in(fields))
+
+        def noted(is_present: Callable[[Path], bool]) -> None:
+            task.tally.present |= {(number, path) for path in unseen if is_present(path)}
+            unseen[:] = [path for path in unseen if (number, path) not in task.tally.present]
+
+        def pieces(source: BsonPartition) -> Iterator[Piece]:
+            for piece in source.pieces(self.fields_read(number)):
+                noted(partial(has_path, piece.data))
+                yield piece
+
+        if not isinstance(partition, BsonPartition):
+            for batch in partition.batches(fields):
+                noted(partial(is_present, documents=batch.documents))
+                yield batch
+            return
+        with partition.locating_damage():
+            left = compiled.map(pieces(partition), pairs, task) if compiled else pieces(partition)
+            for batch in chain.from_iterable(piece.batches(fields) for piece in left):
+                task.tally.counts["handed back"] += len(batch.documents) if compiled else 0
+                yield batch
+
+    def _stretches(
+        self, compiled: Compiled | None, groups: Groups, form: Form, task: Task, is_tried: bool
+    ) -> Iterator[Reduced | Iterable[Pair]]:
+        """In key order, the results that a program makes and the groups that it leaves."""
+        # Both sides of the shuffle try, since a small input's values meet only after it.
+        if is_tried and self.rereduces and (reducer := self.reducer):
+            yield Rereduction(
+                lambda key, values: _only_value(reducer.apply([(key, values)])),
+                lambda key, value: _only_value(self._finalized([(key, value)])),
+                task.pickler,
+            ).first_of(groups)
+        # A check for state passes a sample of groups that have been decoded already.
+        is_encoded = isinstance(groups, Groups)
+        yield from compiled.reduce(groups, form, task) if compiled and is_encoded else [groups]
 
     def _map_batch(self, mapper: Mapper, batch: Batch, pairs: Collector, tally: Tally) -> None:
         tally.counts["input"] += len(batch.documents)
@@ -94,24 +165,37 @@ class Job:
             tally.skip(failure)
 
     def reduce(self, groups: Groups, task: Task) -> Iterator[bytes]:
-        results, count = self.results(task.pickler), 0
-        tried = self._tried(groups, task)
-        pairs = self.reducer.apply(tried) if self.reducer else _each_pair(groups)
-        add = results.add
-        for key, value in self._finalized(pairs):
+        results, plan, count = self.results(task.pickler), self.plan, 0
+        form = results.form if plan.is_finalized else None
+        for stretch in self._stretches(plan.reduce, groups, form or Form.VALUES, task, True):
+            if isinstance(stretch, Reduced) and form is not None:
+                count += stretch.keys
+                yield stretch.block
+                continue
+            task.check(will_interpret=True)
+            pairs = _pairs_of(stretch, self.reducer, task)
+            is_final = isinstance(stretch, Reduced) and plan.is_finalized
+            count += yield from self._encoded(
+                pairs if is_final else self._finalized(pairs), results
+            )
+        task.tally.counts.update(reduce=count if self.reducer else 0, output=count)
+
+    def _encoded(self, pairs: Iterable[Pair], results: Results) -> Generator[bytes, None, int]:
+        """Return the number of pairs."""
+        add, count = results.add, 0
+        for key, value in pairs:
             try:
                 size = add(key, value)
             except Unstorable:
                 raise
             except FAILURES as error:
-                raise JobError.of(
-                    error, "finalize" if self.finalizer else "reduce", key=key
-                ) from error
+                phase = "finalize" if self.finalizer else "reduce"
+                raise JobError.of(error, phase, key=key) from error
             count += 1
             if size >= BATCH_BYTES:
                 yield results.take()
         yield results.take()
-        task.tally.counts.update(reduce=count if self.reducer else 0, output=count)
+        return count
 
     def fold(self, key: object, old: object, new: object) -> object:
         """The value for a key that meets an earlier job's result."""
@@ -124,10 +208,26 @@ class Job:
         return self.finalizer.apply((key, with_attributes(value)) for key, value in pairs)
 
 
+def _unmarked(partition: Partition) -> tuple[int, Partition]:
+    """The number of the input that a partition is from, and the partition without that mark."""
+    return (
+        (partition.number, partition.partition)
+        if isinstance(partition, FromInput)
+        else (0, partition)
+    )
+
+
 def _only_value(pairs: Iterable[Pair]) -> object:
     [(_, value)] = pairs
     return value
 
 
-def _each_pair(groups: Groups) -> Iterable[Pair]:
-    return ((key, value) for key, values in groups for value in values)
+def _pairs_of(
+    stretch: Reduced | Iterable[Pair], reducer: Reducer | None, task: Task
+) -> Iterable[Pair]:
+    if isinstance(stretch, Reduced):
+        decoded = read_values(stretch.block, task.pickler)
+        return zip(decoded[::2], decoded[1::2], strict=True)
+    if reducer is None:
+        return ((key, value) for key, values in stretch for value in values)
+    return reducer.apply(stretch)

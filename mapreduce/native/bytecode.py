@@ -79,25 +79,25 @@ def _callee_above(steps: Sequence[Instruction], index: int) -> int:
 
 def names_in(code: CodeType) -> Iterator[str]:
     """Every global, attribute and string that `code` or its inner functions mention."""
-    for block in _with_inner(code):
+    for block in with_inner(code):
         yield from block.co_names
         yield from (constant for constant in block.co_consts if isinstance(constant, str))
 
 
 def imports_in(code: CodeType) -> Iterator[str]:
     """The modules that `code` or its inner functions import as they run, with any leading dots."""
-    for block in _with_inner(code):
+    for block in with_inner(code):
         steps = [each for each in dis.get_instructions(block) if each.opname != "EXTENDED_ARG"]
         for level, step in zip(steps, steps[2:], strict=False):
             if step.opname == "IMPORT_NAME":
                 yield "." * level.argval + step.argval
 
 
-def _with_inner(code: CodeType) -> Iterator[CodeType]:
+def with_inner(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _with_inner(constant)
+            yield from with_inner(constant)
 
 
 def fields_read(function: object) -> Fields:

@@ -1,12 +1,12 @@
-"""`emit`, and the log that it writes until it is time to sort a run."""
+"""`emit`, and the log in which pairs wait until they can no longer be undone."""
 
 cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING
-from cpython.mem cimport PyMem_Free
+from libc.string cimport memmove
 
 from .keys cimport put_key
-from .memory cimport Buffer, extend, put
-from .sorting cimport Entry, padded, sorted_blocks
+from .memory cimport put, release
+from .sorting cimport RunBuilder
 from .values cimport put_spelling, put_value
 
 from collections.abc import Collection, Iterator
@@ -19,7 +19,8 @@ cdef extern from "Python.h":
     int PyThread_tss_set(Py_tss_t* key, void* value)
 
 cdef enum:
-    GIGABYTE = 1 << 30  # Bounds both a log and a pair, so that offsets fit 32 bits.
+    GIGABYTE = 1 << 30  # Bounds both a run and a pair, so that offsets fit 32 bits.
+    LOG_BYTES = 16384  # This much is still in a core's nearest cache when it is grouped.
 
 cdef Py_tss_t* mapping = PyThread_tss_alloc()  # The collector whose map this thread is running.
 if mapping == NULL or PyThread_tss_create(mapping):
@@ -46,20 +47,13 @@ def emit(key, value):
 cdef class Collector:
     """Takes pairs, and hands `store` the blocks of a sorted run for each `capacity` bytes."""
 
-    cdef Buffer log
-    cdef Py_ssize_t size, entries, capacity
-    cdef object store, pickler, store_failure
-    cdef list runs
-    cdef readonly Py_ssize_t emitted
-    # Where the document now being mapped began.
-    cdef Py_ssize_t kept_size, kept_entries, kept_runs, kept_emitted
-
     def __cinit__(self, store, Py_ssize_t capacity, pickler):
-        self.store, self.capacity, self.pickler = store, min(capacity, <int>GIGABYTE), pickler
-        self.runs = []
+        self.store, self.capacity, self.pickler = store, min(capacity, GIGABYTE // 2), pickler
+        self.next_look = min(self.capacity, <int>LOG_BYTES)
+        self.builder, self.runs = RunBuilder(), []
 
     def __dealloc__(self):
-        PyMem_Free(self.log.data)
+        release(&self.log)
 
     cpdef int add(self, key, value) except -1:
         self.begin_entry()
@@ -67,7 +61,7 @@ cdef class Collector:
         cdef Py_ssize_t key_end = self.log.size
         if type(key) is not str:
             put_spelling(&self.log, key, self.pickler)
-        return self.end_entry(key_end, value)
+        return self.add_value(key_end, value)
 
     def add_encoded(self, bytes key not None, value):
         """Add a pair under key bytes of the caller's own making. Its group's key reads as None."""
@@ -75,13 +69,13 @@ cdef class Collector:
         put(&self.log, PyBytes_AS_STRING(key), len(key))
         cdef Py_ssize_t key_end = self.log.size
         put_value(&self.log, None, self.pickler)
-        self.end_entry(key_end, value)
+        self.add_value(key_end, value)
 
     def map_each(self, function, documents):
         """Call a map function on each document. If it raises, that document's emits are undone."""
         cdef void* outer = PyThread_tss_get(mapping)
         PyThread_tss_set(mapping, <void*>self)
-        self.keep()
+        self.may_undo = True
         try:
             for document in documents:
                 returned = function(document)
@@ -92,6 +86,7 @@ cdef class Collector:
             self.undo()
             raise
         finally:
+            self.may_undo = False
             PyThread_tss_set(mapping, outer)
 
     def check(self):
@@ -102,30 +97,16 @@ cdef class Collector:
     def finish(self):
         """Return the runs, oldest first."""
         self.check()
-        self.write_run(0, self.size, self.entries)
-        self.size = self.entries = 0
+        self.group(self.size)
+        self.write_run()
         return self.runs
 
-    cdef inline int begin_entry(self) except -1:
-        self.log.size = self.size  # Drops the remains of an entry that failed.
-        extend(&self.log, sizeof(Entry))
-        return 0
-
-    cdef inline int end_entry(self, Py_ssize_t key_end, value) except -1:
-        cdef Py_ssize_t start = self.size, spelling_end = self.log.size
+    cdef int add_value(self, Py_ssize_t key_end, value) except -1:
+        cdef Py_ssize_t spelling_end = self.log.size
         put_value(&self.log, value, self.pickler)
-        if self.size != start:
+        if self.emitted != self.emitted_at_entry:
             raise RuntimeError("emit() cannot be called while a value is being pickled")
-        if self.log.size - start > GIGABYTE:
-            raise ValueError("a key and its value cannot pass 1 GiB; emit the value in pieces")
-        (<Entry*>(self.log.data + start))[0] = Entry(
-            key_end - start - sizeof(Entry), spelling_end - key_end, self.log.size - spelling_end, 0
-        )
-        extend(&self.log, padded(self.log.size) - self.log.size)
-        self.size = self.log.size
-        self.entries += 1
-        self.emitted += 1
-        return self.spill() if self.size > self.capacity else 0
+        return self.end_entry(key_end, spelling_end)
 
     cdef int take_returned(self, returned) except -1:
         if isinstance(returned, Iterator):
@@ -141,32 +122,46 @@ cdef class Collector:
             )
         return 0
 
-    cdef inline void keep(self) noexcept:
-        self.kept_size, self.kept_entries = self.size, self.entries
-        self.kept_runs, self.kept_emitted = len(self.runs), self.emitted
-
     cdef undo(self):
-        self.size, self.entries = self.kept_size, self.kept_entries
-        self.emitted = self.kept_emitted
-        del self.runs[self.kept_runs:]
+        self.size, self.emitted = self.kept_size, self.kept_emitted
+        del self.runs[len(self.runs) - self.undoable_runs:]
+        self.undoable_runs = 0
 
-    cdef int spill(self) except -1:
-        # The current document's pairs get a run of their own, which `undo` can drop.
+    cdef int make_room(self) except -1 nogil:
+        """Group the pairs that are kept, and spill if memory is full."""
+        if self.log.size - self.size > GIGABYTE:
+            too_large()
+        self.size = self.log.size
+        self.group(self.kept_size if self.may_undo else self.size)
+        if self.builder.size() + self.size > self.capacity:
+            self.write_run()
+        if self.size > self.capacity:  # One document's pairs get runs that `undo` can drop.
+            self.group(self.size)
+            self.write_run()
+            self.undoable_runs += 1
+        self.next_look = min(self.capacity, self.size + LOG_BYTES)
+        return 0
+
+    cdef int group(self, Py_ssize_t size) except -1 nogil:
+        """Move the start of the log into the run that is being built."""
+        if size:
+            self.builder.add(self.log.data, size)
+            memmove(self.log.data, self.log.data + size, self.size - size)
+            self.size, self.kept_size = self.size - size, 0
+        return 0
+
+    cdef int write_run(self) except -1 with gil:
         try:
-            if self.kept_size:
-                self.write_run(0, self.kept_size, self.kept_entries)
-                self.kept_runs = len(self.runs)
-            self.write_run(self.kept_size, self.size, self.entries - self.kept_entries)
+            if self.builder.size():
+                self.runs.append(self.store(self.builder.take_blocks()))
         except BaseException as error:
             self.store_failure = error
             raise
-        finally:
-            self.size = self.entries = self.kept_size = self.kept_entries = 0
         return 0
 
-    cdef write_run(self, Py_ssize_t start, Py_ssize_t end, Py_ssize_t entries):
-        if entries:
-            self.runs.append(self.store(sorted_blocks(self.log.data + start, end - start, entries)))
+
+cdef int too_large() except -1 with gil:
+    raise ValueError("a key and its value cannot pass 1 GiB; emit the value in pieces")
 
 
 cdef bint looks_like_pairs(returned) except -1:

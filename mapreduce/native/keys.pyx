@@ -6,15 +6,12 @@ file format.
 
 from cpython.datetime cimport date, datetime, datetime_tzinfo, import_datetime
 from cpython.long cimport PyLong_AsLongLongAndOverflow
-from cpython.mem cimport PyMem_Free
 from cpython.bytes cimport PyBytes_AS_STRING
-from libc.math cimport INFINITY, isnan, nextafter
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
-from libc.string cimport memcpy
+from libc.math cimport INFINITY, nextafter
+from libc.stdint cimport int64_t, uint8_t
 
-from . cimport elements
 from .dates cimport millis_of, millis_of_day
-from .memory cimport Buffer, Cursor, copy_of, drain, extend, put, put_byte, text_of, utf8_of
+from .memory cimport Buffer, Cursor, copy_of, drain, put, put_byte, release, text_of, utf8_of
 
 from datetime import UTC
 from decimal import Decimal
@@ -27,28 +24,9 @@ from mapreduce.native.scalars import TooDeep, as_bson_scalar
 import_datetime()
 
 cdef enum:
-    END = 0
-    MIN_KEY = 10
-    NULL_ = 20
-    NUMBER = 30
-    STRING = 40
-    DOCUMENT = 50
-    ARRAY = 60
-    BINARY = 70
-    OBJECT_ID = 80
-    BOOLEAN = 90
-    DATE = 100
-    TIMESTAMP = 110
-    REGEX = 120
-    CODE = 130
-    CODE_WITH_SCOPE = 140
-    MAX_KEY = 240
-
-cdef enum:
     DEEPEST = 200
 
 cdef frozenset COMMON = frozenset({str, int, float, datetime})
-cdef uint64_t SIGN = 1ULL << 63
 cdef int64_t EXACT_IN_DOUBLE = 1LL << 53
 
 
@@ -59,7 +37,7 @@ def key_bytes(value):
         put_key(&out, value, 0)
         return drain(&out)
     finally:
-        PyMem_Free(out.data)
+        release(&out)
 
 
 cdef int put_key(Buffer* out, object value, int depth) except -1:
@@ -91,10 +69,10 @@ cdef int put_body(Buffer* out, object value, int depth) except -1:
         return BOOLEAN
     if kind is datetime:
         utc = value if datetime_tzinfo(value) is None else value.astimezone(UTC)
-        put_big_endian(out, <uint64_t>millis_of(utc) ^ SIGN)
+        put_date(out, millis_of(utc))
         return DATE
     if kind is date:
-        put_big_endian(out, <uint64_t>millis_of_day(value) ^ SIGN)
+        put_date(out, millis_of_day(value))
         return DATE
     if kind is ObjectId:
         put_bytes(out, value.binary)
@@ -110,33 +88,6 @@ cdef int put_body(Buffer* out, object value, int depth) except -1:
         put_byte(out, END)
         return ARRAY
     return put_rare(out, value, depth)
-
-
-cdef bint put_key_of_element(Buffer* out, Element* element) except -1:
-    """Write the key of a stored value without decoding it, if it is of a common scalar type."""
-    cdef Cursor value = element.value
-    cdef uint64_t bits
-    cdef double number
-    if element.kind == elements.STRING and value.end - value.at > 4:
-        put_byte(out, STRING)
-        put_utf8(out, Cursor(value.at + 4, value.end - 1))
-    elif element.kind == elements.DATE:
-        put_byte(out, DATE)
-        put_big_endian(out, elements.uint64_at(value.at) ^ SIGN)
-    elif element.kind == elements.INT32:
-        put_byte(out, NUMBER)
-        put_double(out, <int32_t>elements.uint32_at(value.at), True)
-    elif element.kind == elements.DOUBLE:
-        bits = elements.uint64_at(value.at)
-        memcpy(&number, &bits, 8)
-        put_byte(out, NUMBER)
-        put_double(out, number, True)
-    elif element.kind == elements.OBJECT_ID or element.kind == elements.BOOLEAN:
-        put_byte(out, OBJECT_ID if element.kind == elements.OBJECT_ID else BOOLEAN)
-        put(out, value.at, value.end - value.at)
-    else:
-        return False
-    return True
 
 
 cdef int put_fields(Buffer* out, object document, int depth) except -1:
@@ -166,7 +117,7 @@ cdef int put_rare(Buffer* out, object original, int depth) except -1:
         put_bytes(out, bytes(value))
         return BINARY
     if isinstance(value, DatetimeMS):
-        put_big_endian(out, <uint64_t><int64_t>int(value) ^ SIGN)
+        put_date(out, int(value))
         return DATE
     if isinstance(value, Timestamp):
         put_big_endian(out, value.time << 32 | value.inc)
@@ -190,28 +141,10 @@ cdef int put_bytes(Buffer* out, bytes data) except -1:
     return put(out, PyBytes_AS_STRING(data), len(data))
 
 
-cdef inline int put_big_endian(Buffer* out, uint64_t number) except -1:
-    cdef uint8_t* at = extend(out, 8)
-    cdef int index
-    for index in range(8):
-        at[index] = <uint8_t>(number >> (56 - 8 * index))
-    return 0
-
-
 cdef inline int put_text(Buffer* out, object text) except -1:
     cdef Cursor source
     utf8_of(text, &source)
     return put_utf8(out, source)
-
-
-cdef inline int put_utf8(Buffer* out, Cursor source) except -1:
-    # UTF-8 never uses 0xFF, so adding one to each byte frees zero to end the text.
-    cdef Py_ssize_t index, size = source.end - source.at
-    cdef uint8_t* at = extend(out, size + 1)
-    for index in range(size):
-        at[index] = source.at[index] + 1
-    at[size] = END
-    return 0
 
 
 cdef str string_of_key(Cursor key):
@@ -233,16 +166,6 @@ cdef int put_integer(Buffer* out, object value) except -1:
     if -EXACT_IN_DOUBLE <= number <= EXACT_IN_DOUBLE:
         return put_double(out, <double>number, True)
     return put_exact_number(out, Decimal(value))
-
-
-cdef inline int put_double(Buffer* out, double number, bint exact) except -1:
-    cdef uint64_t bits = 0  # NaN is below every number.
-    if not isnan(number):
-        number += 0.0  # Negative zero is zero.
-        memcpy(&bits, &number, 8)
-        bits = ~bits if bits & SIGN else bits | SIGN
-    put_big_endian(out, bits)
-    return put_byte(out, not exact)
 
 
 cdef int put_exact_number(Buffer* out, object number) except -1:

@@ -1,8 +1,9 @@
 """Decode BSON into Documents, skipping the fields that nobody reads."""
 
 cimport cython
+from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.datetime cimport import_datetime
-from cpython.dict cimport PyDict_SetItem
+from cpython.dict cimport PyDict_SetDefault, PyDict_SetItem
 from cpython.object cimport PyObject
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
@@ -11,9 +12,9 @@ from .dates cimport datetime_at, fits_datetime
 from .document cimport Document, field_name, new_document
 from .elements cimport (
     ARRAY, BOOLEAN, DATE, DECIMAL, DOCUMENT, DOUBLE, INT32, INT64, NULL_, OBJECT_ID, STRING,
-    Element, body_of, next_document, next_element, uint32_at, uint64_at,
+    UNDEFINED, Element, body_of, next_document, next_element, uint32_at, uint64_at,
 )
-from .memory cimport Cursor, copy_of, over, same, text_of, utf8_of
+from .memory cimport Cursor, copy_of, over, same, set_span, text_of, utf8_of
 
 from sys import intern
 
@@ -89,6 +90,32 @@ def split_bson(bytes data not None, Py_ssize_t size=1):
     return pieces
 
 
+def chosen_bson(bytes data not None, bytes wanted not None):
+    """The documents whose byte in `wanted` is not zero. Any that have no byte are left out."""
+    cdef Cursor documents = over(data), flags = over(wanted)
+    try:
+        kept = PyBytes_FromStringAndSize(NULL, copy_chosen(documents, flags, NULL))
+    except ValueError as error:
+        raise damaged(error) from None
+    cdef uint8_t* out = <uint8_t*>over(kept).at
+    with nogil:
+        copy_chosen(documents, flags, out)
+    return kept
+
+
+cdef Py_ssize_t copy_chosen(Cursor documents, Cursor flags, uint8_t* out) except -1 nogil:
+    """Return their size. With no `out`, only measure them."""
+    cdef Cursor span
+    cdef Py_ssize_t size = 0
+    while flags.at < flags.end:
+        next_document(&documents, &span)
+        if out and flags.at[0]:
+            set_span(out + size, span)
+        size += (span.end - span.at) * (flags.at[0] != 0)
+        flags.at += 1
+    return size
+
+
 def nests_deeper(bytes document not None, int levels):
     """Whether an encoded document has more than `levels` levels, its own included."""
     cdef Cursor cursor = over(document), span
@@ -97,6 +124,37 @@ def nests_deeper(bytes document not None, int levels):
         return exceeds(span, levels)
     except ValueError as error:
         raise damaged(error) from None
+
+
+def has_path(bytes data not None, tuple path not None):
+    """Whether some document has a path, or has a value that is no document on the way there."""
+    cdef Cursor cursor = over(data)
+    cdef Element document
+    cdef list names = [name.encode() for name in path]
+    document.kind = DOCUMENT
+    try:
+        while cursor.at < cursor.end:
+            next_document(&cursor, &document.value)
+            if leads_on(&document, names, 0, DEEPEST):
+                return True
+    except ValueError as error:
+        raise damaged(error) from None
+    return False
+
+
+cdef bint leads_on(Element* outer, list names, Py_ssize_t part, int levels) except -1:
+    if part == len(names):
+        return True
+    if outer.kind != DOCUMENT and outer.kind != ARRAY:
+        return outer.kind != NULL_ and outer.kind != UNDEFINED
+    cdef Cursor body = body_of(outer.value), name = over(<bytes>names[part])
+    cdef Element element
+    cdef bint is_array = outer.kind == ARRAY
+    while levels and next_element(&body, &element):
+        if is_array or same(element.name, name):
+            if leads_on(&element, names, part + (not is_array), levels - 1):
+                return True
+    return False
 
 
 cdef damaged(error):
@@ -131,7 +189,7 @@ cdef Document read_document(Cursor span, Selection wanted, int depth):
             field = <PyObject*>wanted.fields[index]
             if same((<Selection>field).text, element.name):
                 value = read_value(&element, <Selection>field, depth)
-                PyDict_SetItem(document, (<Selection>field).name, value)
+                PyDict_SetDefault(document, (<Selection>field).name, value)
                 found = len(<dict>document)
                 break
     return document

@@ -1,8 +1,10 @@
 from typing import Any
 
 from mapreduce.data.pickling import ValuePickler
+from mapreduce.native.machine import Form
 
 class InlineResults:
+    form: Form
     def __init__(self, pickler: ValuePickler) -> None: ...
     def add(self, key: object, value: object) -> int: ...
     def take(self) -> bytes: ...

@@ -1,15 +1,21 @@
 """Results on their way out of the engine, as the plain values that PyMongo returns."""
 
 cimport cython
-from cpython.mem cimport PyMem_Free
+from cpython.dict cimport PyDict_Copy
 
-from .memory cimport Buffer, Cursor, drain, over
+from .memory cimport Buffer, Cursor, drain, over, release
 from .values cimport put_value, take_value
+
+from mapreduce.native.machine import Form
+
+cdef dict BLANK = {"_id": None, "value": None}
 
 
 @cython.final
 cdef class InlineResults:
     """Gathers keys and their final values into blocks for `read_results`."""
+
+    form = Form.VALUES
 
     cdef Buffer block
     cdef object pickler
@@ -18,7 +24,7 @@ cdef class InlineResults:
         self.pickler = pickler
 
     def __dealloc__(self):
-        PyMem_Free(self.block.data)
+        release(&self.block)
 
     def add(self, key, value):
         """Return the size of the block so far."""
@@ -38,7 +44,10 @@ cdef class InlineResults:
 def read_results(bytes block not None, pickler):
     cdef Cursor cursor = over(block)
     cdef list results = []
+    cdef dict result
     while cursor.at < cursor.end:
         key = take_value(&cursor, pickler, True, 1)
-        results.append({"_id": key, "value": take_value(&cursor, pickler, True, 1)})
+        result = PyDict_Copy(BLANK)  # This is quicker than filling a new dict.
+        result["_id"], result["value"] = key, take_value(&cursor, pickler, True, 1)
+        results.append(result)
     return results

@@ -4,22 +4,20 @@ The bytes are at once the snapshot that `emit` takes, the memory account and the
 They never outlive a job, so numbers keep the machine's byte order.
 """
 
-from cpython.bytes cimport PyBytes_AS_STRING
 from cpython.datetime cimport (
     date, datetime, datetime_fold, datetime_microsecond, datetime_tzinfo, import_datetime,
 )
 from cpython.dict cimport PyDict_SetItem
 from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.long cimport PyLong_AsLongLongAndOverflow
-from cpython.mem cimport PyMem_Free
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
 from .dates cimport datetime_at, fits_datetime, millis_of, millis_of_day
 from .document cimport Document, field_name, new_document
 from .memory cimport (
-    Buffer, Cursor, copy_of, drain, over, put, put_byte, put_sized, put_varint, take, take_sized,
-    take_varint, text_of, utf8_of,
+    Buffer, Cursor, copy_of, drain, over, put, put_byte, put_varint, release, take,
+    take_sized, take_varint, text_of, utf8_of,
 )
 
 from datetime import UTC
@@ -30,10 +28,6 @@ from bson import Decimal128, Int64, ObjectId
 from mapreduce.native.scalars import TooDeep, as_bson_scalar, as_dbref, as_decimal128
 
 import_datetime()
-
-cdef enum:
-    NONE, FALSE, TRUE, INTEGER, LONG, FLOAT, STRING, BYTES, DATETIME, OBJECT_ID, DECIMAL
-    LIST, TUPLE, DICT, PICKLE, DATE
 
 cdef enum:
     DEEPEST = 256
@@ -59,7 +53,7 @@ def write_values(values, pickler, Py_ssize_t size):
         if block.size:
             yield drain(&block)
     finally:
-        PyMem_Free(block.data)
+        release(&block)
 
 
 cdef int put_value(Buffer* out, object value, object pickler) except -1:
@@ -158,27 +152,14 @@ cdef int put_container(Buffer* out, object value, object pickler, int depth) exc
     return 0
 
 
-cdef inline int put_integer(Buffer* out, uint8_t tag, int64_t number) except -1:
-    put_byte(out, tag)
-    return put_varint(out, <uint64_t>number << 1 ^ <uint64_t>(number >> 63))  # Zigzag.
-
-
 cdef inline int put_text(Buffer* out, uint8_t tag, object text) except -1:
     cdef Cursor encoded
     utf8_of(text, &encoded)
-    put_byte(out, tag)
-    return put_sized(out, encoded.at, encoded.end - encoded.at)
+    return put_bytes_as(out, tag, encoded)
 
 
 cdef int put_bytes(Buffer* out, uint8_t tag, bytes data) except -1:
-    put_byte(out, tag)
-    return put_sized(out, PyBytes_AS_STRING(data), len(data))
-
-
-cdef inline int64_t take_integer(Cursor* cursor) except? -1:
-    cdef uint64_t zigzag
-    take_varint(cursor, &zigzag)
-    return <int64_t>(zigzag >> 1) ^ -<int64_t>(zigzag & 1)
+    return put_bytes_as(out, tag, over(data))
 
 
 cdef object take_value(Cursor* cursor, object pickler, bint plain, int depth):

@@ -3,12 +3,16 @@
 import os
 import tempfile
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from dataclasses import dataclass, field
+from itertools import accumulate, chain, pairwise
 from pathlib import Path
 
+from mapreduce.data.partitions import joined
+
+_WRITTEN_AT_ONCE = 256 * 1024
 MARK_BYTES = 128
 SMALL_RUN_BYTES = 16 * 1024
 
@@ -47,6 +51,16 @@ class Run:
         first = max(0, bisect_left(self.marks, low) - 1)
         last = len(self.marks) if high is None else bisect_left(self.marks, high)
         return Run(self.source, self.offsets[first : last + 1])
+
+    def in_blocks_of(self, size: int) -> "Run":
+        """The same sorted run, with its blocks joined into ones of about `size` bytes."""
+        step = max(1, size * (len(self.offsets) - 1) // (self.size or 1))
+        return Run(self.source, [*self.offsets[:-1:step], self.offsets[-1]])
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A part of a run that is in memory travels without the rest of it."""
+        own = self.held() if isinstance(self.source, bytes) else self
+        return Run, (own.source, own.offsets, own.marks)
 
     def held(self) -> "Run":
         """The same blocks in memory, to be sent to another machine."""
@@ -97,7 +111,8 @@ class Scratch:
         offsets = [0, *accumulate(len(block) for _, block in blocks)]
         if offsets[-1] <= min(SMALL_RUN_BYTES, self.memory // 1024):
             return Run(b"".join(block for _, block in blocks), offsets, marks)
-        return Run(self.store(block for _, block in blocks).source, offsets, marks)
+        data = joined((block for _, block in blocks), _WRITTEN_AT_ONCE)
+        return Run(self.store(data).source, offsets, marks)
 
     def store(self, blocks: Iterable[bytes]) -> Run:
         with self._explained():
@@ -124,3 +139,20 @@ class Scratch:
                 f"cannot write the job's temporary files in {self.folder.parent}: "
                 f"{error.strerror}; make room there, or set TMPDIR to another folder",
             ) from None
+
+
+@dataclass(frozen=True)
+class SharedScratch(Scratch):
+    """For the threads of one process, whose runs stay in memory until they fill `room`."""
+
+    room: int
+    _held: Counter[str] = field(default_factory=Counter)
+
+    def store(self, blocks: Iterable[bytes]) -> Run:
+        rest, own = iter(blocks), []
+        for block in rest:
+            own.append(block)
+            self._held["bytes"] += len(block)
+            if self._held["bytes"] > self.room:
+                return super().store(chain(own, rest))
+        return Run(b"".join(own), [0, *accumulate(map(len, own))])

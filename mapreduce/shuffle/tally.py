@@ -1,6 +1,7 @@
 """What tasks count as they go. Only a task that finishes is counted."""
 
 import operator
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +17,8 @@ class Tally:
     counts: Counter[str] = field(default_factory=Counter)
     counters: Counter[str] = field(default_factory=Counter)
     """What the user's functions have added with `counter`."""
+    seconds: dict[str, float] = field(default_factory=dict)
+    """How long each phase took."""
     faults: list[str] = field(default_factory=list)
     """Why the first few skipped documents were skipped."""
     present: set[tuple[int, tuple[str, ...]]] = field(default_factory=set)
@@ -31,6 +34,12 @@ class Tally:
         self.faults = (self.faults + later.faults)[:REPORTED_FAULTS]
         self.present |= later.present
         self.filled = self.filled or later.filled
+
+    @contextmanager
+    def timing(self, phase: str) -> Iterator[None]:
+        started = time.monotonic()
+        yield
+        self.seconds[phase] = time.monotonic() - started
 
     @property
     def wants_faults(self) -> bool:

@@ -17,7 +17,17 @@ from mapreduce.shuffle.spooled_values import SpooledValues
 from mapreduce.shuffle.tally import Tally, counting
 
 TRIES = 3
+_MOST_READ_AT_ONCE = 256 * 1024
 _LEAST_ROOM_FOR_VALUES = 256 * 1024
+
+
+class NeedsInterpreter(Exception):
+    """A task that began on a thread must start again where the user's functions can run."""
+
+
+class Check(Protocol):
+    def __call__(self, will_interpret: bool = False) -> None:
+        """Compiled steps call this now and then, and before they hand anything back."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +41,7 @@ class Task:
     settle: Callable[[], None] | None = None
     """Call this after the first document. It is None if the functions have had one already."""
     tally: Tally = field(default_factory=Tally)
+    check: Check = lambda will_interpret=False: None
 
     def collector(self) -> Collector:
         # The log gets a fifth of the memory, since sorting it takes three times its size again.
@@ -39,7 +50,10 @@ class Task:
     def groups(self, part: Part) -> Groups:
         room = max(self.scratch.memory // 2, _LEAST_ROOM_FOR_VALUES)
         spool = partial(SpooledValues, self.scratch, self.pickler)
-        return Groups(part.runs, part.low, part.high, room, self.pickler, spool)
+        # Reading many blocks at once is quicker, as long as all the runs' blocks fit together.
+        size = min(self.scratch.memory // 16 // (len(part.runs) or 1), _MOST_READ_AT_ONCE)
+        runs = [run.in_blocks_of(size) for run in part.runs]
+        return Groups(runs, part.low, part.high, room, self.pickler, spool)
 
     def regrouped(self, runs: list[Run], pairs: Iterable[tuple[object, object]]) -> list[Run]:
         """Replace a map task's `runs` with `pairs`, which are made from those runs' groups."""
@@ -73,6 +87,11 @@ class Steps(Protocol):
         """Turn a range of keys into blocks of output."""
 
 
+class CompiledSteps(Steps, Protocol):
+    def for_a_thread(self, each: Partition | Part) -> Partition | Part | None:
+        """A task's input as a thread is to have it, if the task can run without the interpreter."""
+
+
 class Output(NamedTuple):
     blocks: Iterator[bytes]
     """What the reduce tasks wrote, in key order."""
@@ -89,6 +108,10 @@ class Parcel:
     """
 
     has_functions = False
+    compiled: CompiledSteps | None = None
+    """The steps as they stand in this process, if threads may run some of their tasks."""
+    receive: Callable[[Run], None] | None = None
+    """An executor may give this the first of the output as it comes, and then leaves that out."""
 
     def __init__(self, steps: Steps) -> None:
         self._steps, self._decimals = steps, decimal.getcontext().copy()
@@ -100,6 +123,9 @@ class Parcel:
         """The steps, ready to run, and the pickler for their values."""
         with decimal.localcontext(self._decimals, prec=DECIMAL128.prec):
             yield self._steps, self.pickler
+
+    def check(self, will_interpret: bool = False) -> None:
+        """Nothing stops a task here, but any call lets the interpreter act on Ctrl-C."""
 
     def first_document_hook(self) -> Callable[[], None] | None:
         """What to call once the functions have had their one chance to set anything up."""
@@ -121,7 +147,7 @@ class Parcel:
 def map_task(parcel: Parcel, scratch: Scratch, number: int, partition: Partition) -> Done:
     with parcel.open() as (steps, pickler):
         for _ in range(TRIES):
-            task = Task(scratch, pickler, number, parcel.first_document_hook())
+            task = Task(scratch, pickler, number, parcel.first_document_hook(), check=parcel.check)
             try:
                 with counting(task.tally):
                     runs = steps.map(partition, task)
@@ -136,7 +162,7 @@ def map_task(parcel: Parcel, scratch: Scratch, number: int, partition: Partition
 
 def reduce_task(parcel: Parcel, scratch: Scratch, number: int, part: Part) -> Done:
     with parcel.open() as (steps, pickler):
-        task = Task(scratch, pickler, number)
+        task = Task(scratch, pickler, number, check=parcel.check)
         with counting(task.tally):
             run = scratch.store(steps.reduce(task.groups(part), task))
         parcel.after_task(task, part)

@@ -9,17 +9,18 @@ from bson.errors import InvalidBSON
 from docstore.backends.files.contents import File
 from docstore.backends.files.native import after_last_bson
 from docstore.backends.files.stretches import StretchPartition, skimmed
-from mapreduce.data.partitions import BATCH_BYTES, BsonPartition
+from mapreduce.data.partitions import BsonPartition, Piece, pieces_of
 from mapreduce.errors import BadInput
-from mapreduce.native import read_bson, split_bson
+from mapreduce.native import read_bson
+from mapreduce.native.fields import Fields
 
 _SKIMMED_BYTES = 256 * 1024  # This much stays in a core's cache.
 
 
 @dataclass(frozen=True)
 class BsonStretch(StretchPartition, BsonPartition):
-    def pieces(self) -> Iterator[bytes]:
-        yield from split_bson(self.stretch.read(), BATCH_BYTES)
+    def pieces(self, fields: Fields) -> Iterator[Piece]:
+        return pieces_of(self.stretch.read())
 
     def located(self, error: InvalidBSON) -> Exception:
         data, offset = self.stretch.read(), 0

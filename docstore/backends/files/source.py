@@ -14,9 +14,10 @@ from docstore.backends.files.names import files_named
 from docstore.backends.files.snapshots import Snapshot, snapshots_of
 from docstore.backends.files.stretches import in_bundles
 from docstore.backends.open_databases import identity_of
-from docstore.backends.seams import Place, Reading, Selection
+from docstore.backends.seams import Access, Place, Reading, Selection
 from mapreduce.data.partitions import FEWEST_PARTITIONS, Partition, Stream
 from mapreduce.errors import BadInput, refusal, suggestion
+from mapreduce.native.fields import Fields
 
 _TRIES = 3
 
@@ -51,6 +52,10 @@ class FileSource:
 
     def snapshot(self, selection: Selection) -> Reading:
         return nullcontext(self.walk(selection))
+
+    def access(self, selection: Selection, fields: Fields) -> Access:
+        kinds = set(map(self._format, files_named(self._patterns, self._folder)))
+        return Access("files", is_bson=kinds == {"bson"})
 
     def walk(self, selection: Selection) -> Iterable[Partition]:
         files = self._files()

@@ -16,14 +16,15 @@ from docstore.backends.mongodb.failures import is_interruption, retried
 from docstore.backends.mongodb.identity import Identity
 from docstore.language.values import Doc
 from mapreduce.data.partitions import (
-    BATCH_BYTES,
     FEWEST_PARTITIONS,
     BsonPartition,
     Interrupted,
     Partition,
+    Piece,
     partition_count,
+    pieces_of,
 )
-from mapreduce.native import split_bson
+from mapreduce.native.fields import Fields
 
 _USUAL_DOCUMENT_BYTES = 400
 _SAMPLES_PER_RANGE = 10
@@ -47,7 +48,7 @@ class IdRange(BsonPartition):
     def __getstate__(self) -> Doc:
         return vars(replace(self, client=None))
 
-    def pieces(self) -> Iterator[bytes]:
+    def pieces(self, fields: Fields) -> Iterator[Piece]:
         client = self.client or _workers_client(self.address)
         collection = client[self.database].get_collection(self.name, **self.options)
         try:
@@ -56,11 +57,14 @@ class IdRange(BsonPartition):
             # An open cursor fails if its collection goes, but a new one reads whatever is there.
             self.identity.check(collection)
             for batch in chain([first], batches):
-                yield from split_bson(batch, BATCH_BYTES)
+                yield from pieces_of(batch)
         except PyMongoError as error:
             if is_interruption(error):
                 raise Interrupted from error
             raise
+
+    def for_a_thread(self) -> None:
+        """A thread could not be stopped while it waited for the server."""
 
     def portable(self) -> Self:
         return self

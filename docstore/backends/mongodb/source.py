@@ -9,7 +9,7 @@ from docstore.backends.mongodb.dialects import MongoCollection, ask, dialect_of
 from docstore.backends.mongodb.failures import explained, retried
 from docstore.backends.mongodb.identity import Identity
 from docstore.backends.mongodb.ranges import id_ranges
-from docstore.backends.seams import EXAMPLES, Place, Selection
+from docstore.backends.seams import EXAMPLES, Access, Place, Selection
 from docstore.language.values import Doc
 from mapreduce.data.partitions import BATCH_BYTES, Partition, partition_bson
 from mapreduce.data.spool import Spool
@@ -56,6 +56,11 @@ class ServerSource:
             else:
                 yield partition_bson(self._one_cursor(identity, selection, projection))
             identity.check(self.collection)
+
+    def access(self, selection: Selection, fields: Fields) -> Access:
+        return Access(
+            "server", fields=fields, filter="on the server" if selection.query.spec else None
+        )
 
     def examples(self) -> list[Document]:
         return read_bson(dialect_of(self.collection).read_all(self.collection, limit=EXAMPLES))

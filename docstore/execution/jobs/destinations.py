@@ -4,7 +4,16 @@ from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from typing import NamedTuple, Self
 
-from docstore.backends.seams import Commit, JobId, MergeRule, Place, Reading, Selection, Target
+from docstore.backends.seams import (
+    Access,
+    Commit,
+    JobId,
+    MergeRule,
+    Place,
+    Reading,
+    Selection,
+    Target,
+)
 from docstore.execution.arguments import Spec
 from docstore.execution.pipelines.outputs import check_id, encode_result
 from mapreduce.data.partitions import Partition, partition_results
@@ -13,6 +22,8 @@ from mapreduce.data.spool import Spool
 from mapreduce.errors import Unstorable, brief, codes, refusal
 from mapreduce.job.steps import Job, Results
 from mapreduce.native import key_bytes, read_bson
+from mapreduce.native.fields import Fields
+from mapreduce.native.machine import Form
 
 INLINE = {"inline": 1}
 _MODES = ("replace", "merge", "reduce")
@@ -38,6 +49,8 @@ def result_document(key: object, value: object) -> bytes:
 
 class AnyResults:
     """Encodes results for a step, where a key may be an array, and may repeat."""
+
+    form = Form.BSON
 
     def __init__(self, pickler: ValuePickler) -> None:
         self._block = bytearray()
@@ -111,6 +124,9 @@ class StepResults:
 
     def snapshot(self, selection: Selection) -> Reading:
         return nullcontext(self.glimpse())
+
+    def access(self, selection: Selection, fields: Fields) -> Access:
+        return Access("step")
 
     def walk(self, selection: Selection) -> Iterable[Partition]:
         return self.glimpse()

@@ -24,7 +24,7 @@ from mapreduce.native import InlineResults
 from mapreduce.shuffle.tally import Tally, counting
 from mapreduce.shuffle.tasks import Output
 
-_ENGINE = ("finalize", "combine", "scope", "on_error", *SETTINGS)
+_ENGINE = ("finalize", "combine", "scope", "on_error", "compile", *SETTINGS)
 
 
 def run_job(
@@ -32,14 +32,7 @@ def run_job(
 ) -> Doc:
     """Run a job and return its response. With no `out`, the response holds the results."""
     started = time.monotonic()
-    if reduce is None and out is not None and out.mode == "reduce":
-        raise refusal("a job with no reduce cannot reduce into its output; use merge")
-    job = MapReduce(
-        [feed.map for feed in feeds],
-        reduce,
-        results=InlineResults if out is None else out.results,
-        **{name: options[name] for name in _ENGINE if name in options},
-    )
+    job = checked_job(feeds, reduce, out, options)
     job_id = _job_id(options.get("job_id"), feeds, out)
     mode: Final = "replace" if out is None or out.mode == "replace" else "merge"
     commit = Commit(mode, job_id=job_id, bypass_validation=bypasses_validation(options))
@@ -52,11 +45,16 @@ def run_job(
         else:
             output = _run(job, feeds, finished)
             _diagnose(job, output.tally, feeds, out)
-            if out is None:
-                response["results"] = job.inline(output)
-            else:
-                _commit(job, output, out, commit)
+            with output.tally.timing("output"):
+                if out is None:
+                    response["results"] = job.inline(output)
+                else:
+                    _commit(job, output, out, commit)
     counts = output.tally.counts
+    if options.get("verbose"):
+        response["timing"] = {name: round(x * 1000) for name, x in output.tally.seconds.items()}
+        response["handedBack"] = counts["handed back"]
+        response["keysHandedBack"] = counts["keys handed back"]
     if options.get("on_error") == "skip":
         response["skipped"] = {"count": counts["skipped"], "first": output.tally.faults}
     return response | {
@@ -65,6 +63,19 @@ def run_job(
         "timeMillis": round((time.monotonic() - started) * 1000),
         "ok": 1.0,
     }
+
+
+def checked_job(
+    feeds: Sequence[Feed], reduce: Reduce | None, out: Destination | None, options: Spec
+) -> MapReduce:
+    if reduce is None and out is not None and out.mode == "reduce":
+        raise refusal("a job with no reduce cannot reduce into its output; use merge")
+    return MapReduce(
+        [feed.map for feed in feeds],
+        reduce,
+        results=InlineResults if out is None else out.results,
+        **{name: options[name] for name in _ENGINE if name in options},
+    )
 
 
 def run_step(feed: Feed, reduce: Reduce | None, options: Spec) -> tuple[StepResults, Doc]:
@@ -85,7 +96,7 @@ def _run(job: MapReduce, feeds: Sequence[Feed], finished: ExitStack) -> Output:
             reading.enter_context(
                 feed.source.read(replace(feed.selection, moment=moment), own.fields, job.settings)
             )
-            for feed, own in zip(feeds, job.mappers, strict=True)
+            for feed, own in zip(feeds, job.steps.mappers, strict=True)
         ]
         sizes = list(map(total_size, inputs))
         marked = (FromInput(each, number) for number, own in enumerate(inputs) for each in own)
@@ -109,7 +120,7 @@ def _diagnose(job: MapReduce, tally: Tally, feeds: Sequence[Feed], out: Destinat
 
 def _warn_of_absent_fields(job: MapReduce, number: int, tally: Tally, source: Source) -> None:
     present = {path for owner, path in tally.present if owner == number}
-    paths = absent(job.mappers[number].fields, present)
+    paths = absent(job.steps.mappers[number].fields, present)
     examples = source.examples() if paths else []
     for path in paths:
         guess = nearest(path, examples)

@@ -2,13 +2,15 @@
 
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from mapreduce.errors import JobError, refusal
+from mapreduce.functions.compiled.building import Builder, Uncompilable
 from mapreduce.functions.javascript.runtime import Runtime, Source, runtime_for
 from mapreduce.functions.kinds import Failure, Pair
 from mapreduce.native import Collector, Document
 from mapreduce.native.fields import Fields, along, union
+from mapreduce.native.machine.tree import Node
 from mapreduce.shuffle.spooled_values import SpooledValues
 
 _VALUES_AT_A_TIME = 2048
@@ -31,6 +33,9 @@ class Script:
         if role == "map" and _ARROW_FUNCTION.match(text):
             raise refusal("an arrow function has no `this`; write map as function () { ... }")
         self.fields = fields_read(text)
+
+    def translated(self, builder: Builder, arguments: Sequence[Node]) -> Node:
+        raise Uncompilable("is JavaScript")
 
     def map(self, documents: list[Document], pairs: Collector) -> Iterator[Failure]:
         for emitted, position, failure, is_fatal in self._runtime.calls(self._number, documents):

@@ -56,7 +56,7 @@ class Copies(Parcel):
     ) -> None:
         super().__init__(steps)
         # A scope needs globals of its own, even for a function from an installed package.
-        scoped = {each.__module__ for each in _python_functions(functions)} if scope else set()
+        scoped = {each.__module__ for each in python_functions(functions)} if scope else set()
         try:
             with _MODULES_LOCK:
                 self._data, copied = copying.dumps((steps, functions, scope), scoped)
@@ -73,7 +73,7 @@ class Copies(Parcel):
 
     def _new_copy(self) -> Copy:
         (steps, functions, scope), copied = copying.loads(self._data)
-        for function in _python_functions(functions):
+        for function in python_functions(functions):
             function.__globals__.update(scope)
         runtimes = [each.start() for each in functions if isinstance(each, Runtime)]
         return Copy(steps, [each for each in functions if callable(each)], runtimes, copied)
@@ -123,19 +123,19 @@ class Copies(Parcel):
             error.__cause__ = self.pickler.loads(error.pickled_cause)
 
 
-def _python_functions(callables: Iterable[object]) -> Iterator[FunctionType]:
+def python_functions(callables: Iterable[object]) -> Iterator[FunctionType]:
     """The plain functions behind partials, methods, decorators and callable objects."""
     for outer in callables:
         if isinstance(outer, partial):
-            yield from _python_functions([outer.func])
+            yield from python_functions([outer.func])
         elif isinstance(outer, MethodType):
-            yield from _python_functions([outer.__func__])
+            yield from python_functions([outer.__func__])
         elif isinstance(outer, FunctionType):
             yield outer
         elif callable(outer) and isinstance(call := type(outer).__call__, FunctionType):
             yield call
         if hasattr(outer, "__wrapped__"):
-            yield from _python_functions([outer.__wrapped__])
+            yield from python_functions([outer.__wrapped__])
 
 
 @contextmanager
@@ -145,7 +145,7 @@ def _lent(scope: Mapping[str, object], callables: Iterable[object]) -> Iterator[
         yield
         return
     with _MODULES_LOCK:
-        namespaces = [function.__globals__ for function in _python_functions(callables)]
+        namespaces = [function.__globals__ for function in python_functions(callables)]
         hidden = [{name: names[name] for name in scope if name in names} for names in namespaces]
         try:
             for names in namespaces:

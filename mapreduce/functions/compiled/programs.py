@@ -1,0 +1,90 @@
+"""Run a compiled function over a task's input, and hand back what it gives up on."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from typing import Any, Final, NamedTuple
+
+from mapreduce.data.partitions import PIECE_BYTES, Piece
+from mapreduce.native import Collector, Groups
+from mapreduce.native.fields import Fields
+from mapreduce.native.machine import Form, Machine, Program
+from mapreduce.native.machine.tree import Node
+from mapreduce.shuffle.tasks import Task
+
+Group = tuple[Any, Any]
+
+# Handing one input back costs about as much as interpreting ten, so a task stops trying when it has
+# handed back more than a few, and more than this share.
+_FEW: Final = 16
+_SHARE: Final = 1 / 16
+
+
+class Reduced(NamedTuple):
+    """Keys with their reduced values, as a program has encoded them."""
+
+    block: bytes
+    keys: int
+
+
+@dataclass(frozen=True)
+class Compiled:
+    tree: Node
+    fields: Fields = None
+    """Those that a map reads."""
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Compiled, (self.tree, self.fields)
+
+    @cached_property
+    def _program(self) -> Program:
+        return Program(self.tree)
+
+    def map(self, pieces: Iterable[Piece], pairs: Collector, task: Task) -> Iterator[Piece]:
+        """Emit into `pairs`, and yield in their turn the documents that the interpreter gets."""
+        machine, mapped, handed_back = self._machine(task), 0, 0
+        for piece in pieces:
+            task.check()
+            offset = index = 0
+            while offset < len(piece.data) and _is_worth_trying(mapped, handed_back):
+                count, offset = machine.map(piece.data, offset, pairs)
+                mapped, index = mapped + count, index + count
+                if offset < len(piece.data):
+                    size = max(5, int.from_bytes(piece.data[offset : offset + 4], "little"))
+                    yield piece.part(piece.data[offset : offset + size], index)
+                    handed_back, index, offset = handed_back + 1, index + 1, offset + size
+            if offset < len(piece.data):
+                yield piece.part(piece.data[offset:], index)
+        task.tally.counts["input"] += mapped
+        task.tally.counters.update(machine.counted())
+
+    def reduce(self, groups: Groups, form: Form, task: Task) -> Iterator[Reduced | Iterable[Group]]:
+        """Yield results in key order, and between them the groups that are for the interpreter."""
+        machine, reduced, handed_back = self._machine(task), 0, 0
+        while _is_worth_trying(reduced, handed_back):
+            task.check()
+            block, count, has_given_up = machine.reduce(groups, form, PIECE_BYTES)
+            reduced, handed_back = reduced + count, handed_back + has_given_up
+            if count:
+                yield Reduced(block, count)
+            if has_given_up:
+                yield _counted(islice(groups, 1), task)
+            elif not count:
+                break
+        else:
+            yield _counted(groups, task)
+        task.tally.counters.update(machine.counted())
+
+    def _machine(self, task: Task) -> Machine:
+        return Machine(self._program, task.scratch.memory // 2, task.check)
+
+
+def _counted(groups: Iterable[Group], task: Task) -> Iterator[Group]:
+    for group in groups:
+        task.tally.counts["keys handed back"] += 1
+        yield group
+
+
+def _is_worth_trying(done: int, handed_back: int) -> bool:
+    return handed_back <= _FEW + done * _SHARE
