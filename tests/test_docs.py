@@ -36,7 +36,8 @@ def clone(tmp_path):
 
 @pytest.mark.parametrize("page", [x for x in PAGES if blocks(x, "python")], ids=lambda x: x.name)
 def test_python_examples_print_what_the_page_says(page, clone):
-    assert run("-c", "\n".join(blocks(page, "python")), cwd=clone) == "".join(blocks(page, "text"))
+    (clone / "page.py").write_text("\n".join(blocks(page, "python")))
+    assert run("page.py", cwd=clone) == "".join(blocks(page, "text"))
 
 
 @pytest.mark.parametrize("page", [x for x in PAGES if blocks(x, "sh")], ids=lambda x: x.name)

@@ -1,6 +1,7 @@
 """Run a shuffle on this machine: in this process if it is small, and otherwise in parallel."""
 
 import multiprocessing
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -72,7 +73,8 @@ class _Shuffle:
             return self._phases(runner, partitions, self.parcel.receive)
 
     def _threads(self) -> Threads | None:
-        if self.parcel.compiled is None:
+        # A program waits for these threads as it exits, which it should not for a daemon's job.
+        if self.parcel.compiled is None or threading.current_thread().daemon:
             return None
         count, memory = self.settings.processes, self.scratch.memory
         whole = memory * count if self.settings.memory is None else memory  # It is one process's.
