@@ -1,6 +1,7 @@
 """Time docstore and print Markdown. The exit status is 1 if an answer is wrong."""
 
 import argparse
+import shutil
 import sys
 from pathlib import Path
 
@@ -24,6 +25,13 @@ def engine_names(text: str) -> list[str]:
     return names
 
 
+def interpreter(text: str) -> Path:
+    found = shutil.which(text)
+    if not found:
+        raise argparse.ArgumentTypeError(f"cannot run {text!r}; name an environment's bin/python")
+    return Path(found).absolute()  # Following its link would leave the environment.
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
@@ -32,9 +40,12 @@ def main() -> None:
     add("--repeat", type=positive, metavar="N", help="best of N; default: 3; growth: 2; memory: 1")
     add("--only", type=engine_names, metavar="ENGINE,...", help=f"of {', '.join(ENGINES)}")
     add("--data", type=Path, default="build/bench", metavar="DIR", help="default: %(default)s")
+    add("--release", type=interpreter, metavar="PYTHON", help="one with an earlier docstore")
     arguments = parser.parse_args()
     if arguments.only and arguments.suite != "peers":
         parser.error("--only applies to the peers suite")
+    if arguments.release and arguments.suite != "styles":
+        parser.error("--release applies to the styles suite")
 
     suite = SUITES[arguments.suite]
     settings = Settings(
@@ -42,6 +53,7 @@ def main() -> None:
         repeat=arguments.repeat or suite.repeat,
         engines=arguments.only or USUAL_ENGINES,
         cache=arguments.data.resolve(),
+        release=arguments.release,
     )
     try:
         suite.run(settings)

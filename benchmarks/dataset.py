@@ -40,17 +40,20 @@ class Dataset:
 
     def store(self, size: int | None = None) -> Path:
         """Return a docstore file whose `orders` holds these orders, repeated or cut to `size`."""
+        from docstore.store.format import FORMAT_VERSION  # The peers run without docstore.
+
         size = size or self.size
+        # Each format has its own file, since opening an older one would upgrade it in place.
+        name = f"orders-{size}-format-{FORMAT_VERSION}.db"
+        return self._cached(name, lambda path: self.write_store(path, size))
 
-        def write(path: Path) -> None:
-            import docstore  # Here, so that the peers run without a compiled docstore.
+    def write_store(self, path: Path, size: int) -> None:
+        import docstore
 
-            documents = islice(self._endlessly(), size)
-            with docstore.connect(path) as db:
-                for _ in range(0, size, INSERT_BATCH):
-                    db.orders.insert_many(islice(documents, INSERT_BATCH))
-
-        return self._cached(f"orders-{size}.db", write)
+        documents = islice(self._endlessly(), size)
+        with docstore.connect(path) as db:
+            for _ in range(0, size, INSERT_BATCH):
+                db.orders.insert_many(islice(documents, INSERT_BATCH))
 
     def read(self) -> Iterator[Order]:
         with self.dump().open("rb") as file:

@@ -10,13 +10,14 @@ from docstore import emit
 
 @dataclass(frozen=True)
 class Job:
-    map: Callable[[Any], None]
+    map: Callable[[Any], Any]
     reduce: Callable[[Any, Any], Any]
     query: dict[str, Any] | None = None
+    finalize: Callable[[Any, Any], Any] | None = None
+    scope: dict[str, Any] | None = None
 
     def run(self, collection: Any, **options: Any) -> Any:
-        if self.query:
-            options["query"] = self.query
+        options |= {"query": self.query, "finalize": self.finalize, "scope": self.scope}
         return collection.map_reduce(self.map, self.reduce, **options)
 
 
@@ -43,7 +44,7 @@ def worth(order: Any) -> float:
 
 
 def worth_by_country(this: Any) -> None:
-    """Passing `this` on means that every field is decoded."""
+    """In the interpreter, passing `this` on means that every field is decoded."""
     emit(this.ship.country, worth(this))
 
 

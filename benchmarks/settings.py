@@ -17,3 +17,4 @@ class Settings:
     repeat: int
     engines: list[str]
     cache: Path
+    release: Path | None

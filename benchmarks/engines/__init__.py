@@ -57,6 +57,13 @@ def named(value: Any) -> Any:
 
 ENGINES = {
     "docstore": Engine("docstore", "its own file", "embedded:start", "docstore", from_results),
+    "interpreted": Engine(
+        "docstore, compile=False",
+        "its own file",
+        "embedded:start_interpreted",
+        "docstore",
+        from_results,
+    ),
     "pipeline": Engine(
         "docstore, aggregate", "its own file", "embedded:start_pipelines", "docstore", from_groups
     ),

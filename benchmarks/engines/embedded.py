@@ -1,4 +1,4 @@
-"""docstore on its own file and on exported ones, with default options and inline results."""
+"""docstore on its own file and on exported ones, with inline results."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +13,12 @@ from benchmarks.jobs import JAVASCRIPT, JOBS, JOBS_ON_JSON, PIPELINES
 def start(dataset: Dataset) -> Iterator[Runner]:
     with docstore.connect(dataset.store()) as db:
         yield lambda job: JOBS[job].run(db.orders)
+
+
+@contextmanager
+def start_interpreted(dataset: Dataset) -> Iterator[Runner]:
+    with docstore.connect(dataset.store()) as db:
+        yield lambda job: JOBS[job].run(db.orders, compile=False)
 
 
 @contextmanager

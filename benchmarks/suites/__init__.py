@@ -18,6 +18,7 @@ class Suite:
 
 SUITES = {
     "peers": Suite("peers:run"),
+    "styles": Suite("styles:run"),
     "engine": Suite("engine:run"),
     "store": Suite("store:run"),
     "growth": Suite("growth:run", repeat=2),

@@ -41,13 +41,16 @@ def churn(this: Any) -> None:
 def scaling(dataset: Dataset, repeat: int) -> list[Row]:
     size = min(dataset.size, HEAVY_ORDERS)
     with docstore.connect(dataset.store(size)) as db:
-        job = partial(Job(churn, total).run, db.orders)
+        job = partial(Job(churn, total).run, db.orders, compile=False)
         one, expected = best_of(repeat, partial(job, workers=1))
         two, actual = best_of(repeat, partial(job, workers=2))
+        compiled, result = best_of(repeat, partial(job, workers=2, compile=True))
     check("two workers against one", map(as_pair, actual), map(as_pair, expected))
+    check("compiled against interpreted", map(as_pair, result), map(as_pair, expected))
     return [
-        (f"A CPU-heavy map on {size:,} orders, one worker", f"{one:.2f} s"),
+        (f"A CPU-heavy map on {size:,} orders, interpreted, one worker", f"{one:.2f} s"),
         ("The same, two workers", f"{two:.2f} s ({one / two:.2f}x)"),
+        ("The same, two workers, compiled", f"{compiled:.2f} s ({one / compiled:.1f}x)"),
     ]
 
 
@@ -85,29 +88,33 @@ def whole_documents(dataset: Dataset, repeat: int) -> list[Row]:
 
     plain, expected = best_of(repeat, loop)
     with docstore.connect(dataset.store()) as db:
-        ours, actual = best_of(repeat, partial(Job(worth_by_country, total).run, db.orders))
+        job = partial(Job(worth_by_country, total).run, db.orders, compile=False)
+        ours, actual = best_of(repeat, job)
     check("docstore against a loop", map(as_pair, actual), sorted(expected.items()))
     return [
         ("A loop over `bson.decode_all` of orders in memory", f"{plain:.2f} s"),
-        ("The same job, with a map that passes `this` on", f"{ours:.2f} s ({plain / ours:.1f}x)"),
+        (
+            "The same job, interpreted, with a map that passes `this` on",
+            f"{ours:.2f} s ({plain / ours:.1f}x)",
+        ),
     ]
 
 
 def serial_share(dataset: Dataset, repeat: int) -> list[Row]:
-    """What the calling process spends, more cores could not share."""
+    """What the calling process spends on an interpreted job, more cores could not share."""
 
     def share(job: Job) -> float:
         parent, workers = time.process_time(), workers_seconds()
-        job.run(db.orders)
+        job.run(db.orders, compile=False)
         parent, workers = time.process_time() - parent, workers_seconds() - workers
         return parent / (parent + workers)
 
     with docstore.connect(dataset.store()) as db:
-        JOBS["totals"].run(db.orders)
+        JOBS["totals"].run(db.orders, compile=False)
         shares = {name: median(share(job) for _ in range(repeat)) for name, job in JOBS.items()}
     return [
         (
-            f"The parent's share of the CPU time: {', '.join(shares)}",
+            f"The parent's share of the CPU time, interpreted: {', '.join(shares)}",
             ", ".join(f"{each:.0%}" for each in shares.values()),
         )
     ]
