@@ -22,7 +22,9 @@ _FUTURE_FLAGS: Final = __future__.annotations.compiler_flag
 def definition_of(function: FunctionType) -> Definition:
     code = function.__code__
     for _ in "as it was last read", "as it is now":
-        source = "".join(linecache.getlines(code.co_filename, function.__globals__))
+        source = ""
+        with suppress(Exception):  # Tools such as doctest put a reader of their own in its place.
+            source = "".join(linecache.getlines(code.co_filename, function.__globals__))
         if source and (definition := _definition(code, source)):
             return definition
         linecache.checkcache(code.co_filename)
