@@ -8,6 +8,9 @@ import random
 import sys
 import time
 from contextlib import suppress
+from datetime import date
+from functools import cache
+from itertools import count, product
 from pathlib import Path
 
 import bson
@@ -16,13 +19,19 @@ from bson.errors import InvalidBSON
 from pymongo.errors import OperationFailure
 
 import docstore
+from docstore import counter, emit
 from docstore.backends.files.native import after_last_bson, after_last_json
 from docstore.language.clauses import parse_filter
 from docstore.language.sieve import Sieve
+from docstore.store.column_bytes import IN_ITS_ROW, ColumnWriter, assembled
 from docstore.syntax import loose_json
+from mapreduce.functions.compiled.building import Builder
+from mapreduce.functions.compiled.python.statements import translated
 from mapreduce.native import (
     Collector,
     Groups,
+    chosen_bson,
+    has_path,
     key_bytes,
     nests_deeper,
     read_bson,
@@ -32,10 +41,15 @@ from mapreduce.native import (
     write_values,
 )
 from mapreduce.native.fields import EACH
+from mapreduce.native.machine import Form, Machine, Program
+from mapreduce.native.machine.tree import DOCUMENT, KEY, VALUES
 from tests.conformance import CASES, load
+from tests.support import listed
 
 FIELDS = [None, {}, {"a": None, "_id": None}, {"a": {"b": None}, "v": {EACH: {"x": None}}}]
-SIEVE = Sieve(parse_filter({"a.b": {"$gt": 1}, "_id": {"$in": ["a", 2]}}))
+CLAUSES = [{"a.b": {"$gt": 1}}, {"a.0.b": "x"}, {"_id": {"$in": ["a", 2]}}, {"v": {"$size": 2}}]
+SIEVE = Sieve(parse_filter({"$nor": [{"a": {"$elemMatch": {"b": {"$lt": "b"}}}}, *CLAUSES]}))
+CUT = b"<cut>"
 ODD_BYTES = [b"\0", b"\xff", b"\x80", b"\x7f", b"\xff\xff\xff\x7f", b"\xff" * 9, b"\5\0\0\0\0"]
 ODD_TEXT = "{ } [ ] ( ) , : ' \" \\ / /* // $ new -1e999 \\u \\ud800 $date $oid $binary $regex 9"
 
@@ -65,7 +79,12 @@ def bson_seeds():
 def read_as_bson(data):
     after_last_bson(data)
     after_last_json(data)
-    for read in split_bson, SIEVE.judge, lambda data: nests_deeper(data, 3):
+    for read in (
+        split_bson,
+        lambda data: nests_deeper(data, 3),
+        lambda data: chosen_bson(data, b"\1\0\1"),
+        lambda data: has_path(data, ("a", "b", "c")),
+    ):
         with suppress(InvalidBSON):
             read(data)
     for fields in FIELDS:
@@ -73,10 +92,14 @@ def read_as_bson(data):
             key_bytes(read_bson(data, fields))
 
 
+def collector():
+    return Collector(lambda blocks: b"".join(block for _, block in blocks), 10**9, NoPickle())
+
+
 def run_seeds():
     seeds = []
     for documents in map(read_bson, bson_seeds()):
-        pairs = Collector(lambda blocks: b"".join(block for _, block in blocks), 10**9, NoPickle())
+        pairs = collector()
         for document in documents:
             for name, value in document.items():
                 pairs.add(value, name)
@@ -93,6 +116,82 @@ def read_as_run(data):
         lambda: read_results(data, NoPickle()),
     ):
         with suppress(ValueError, TypeError, ArithmeticError):
+            read()
+
+
+def described(value):
+    """Use a value of any type in the ways that read its bytes."""
+    if isinstance(value, str):
+        counter(value[:2])
+        return value.lower().split(), value.strip()[1:-1], value.partition("a"), sorted(set(value))
+    if isinstance(value, date):
+        return value.isoformat(), value.isocalendar().week, value.strftime("%a %b %j")
+    if isinstance(value, dict):
+        return value.get("b"), dict(value), value == value.copy(), list(value.items())
+    if isinstance(value, list):
+        return value[::-1], value.count(1), sorted(value)
+    return f"{value}"
+
+
+def map_each_field(this):
+    for name, value in this.items():
+        emit(name, described(value))
+        emit(value, name)
+
+
+def map_some_fields(this):
+    emit(this._id, [this.a, this.get("v")])
+
+
+def reduce_each_value(key, values):
+    return described(key), [described(each) for each in values]
+
+
+@cache
+def program_of(function, is_map):
+    return Program(translated(Builder(is_map), function, [DOCUMENT] if is_map else [KEY, VALUES]))
+
+
+def run_maps(data):
+    with suppress(InvalidBSON):
+        SIEVE.judge(data)
+    for function in map_each_field, map_some_fields:
+        Machine(program_of(function, is_map=True)).map(data, 0, pairs := collector())
+        for run in pairs.finish():  # Whatever a program has emitted can be read.
+            list(Groups([[run]], b"", None, 10**9, NoPickle(), None))
+
+
+def run_reduces(data):
+    for function, form in product([reduce_each_value, listed], Form):
+        machine = Machine(program_of(function, is_map=False))
+        with suppress(ValueError, TypeError, ArithmeticError):
+            groups = Groups([[data], [data]], b"", None, 10**9, NoPickle(), None)
+            while machine.reduce(groups, form, 10**9)[-1]:
+                next(groups, None)  # It gave up on this one.
+
+
+def columns_of(data):
+    writer = ColumnWriter(len(data))
+    writer.add(data, count(1, 2))
+    return writer.take(), bytes(writer.states[:8])
+
+
+def column_seeds():
+    """The states, the rows and then the columns, with `CUT` between them."""
+    seeds = []
+    for data in bson_seeds():
+        columns, states = columns_of(data)
+        seeds.append(CUT.join([states + bytes([IN_ITS_ROW]), data, *columns.values()]))
+    return seeds
+
+
+def read_as_columns(data):
+    states, rows, *columns = [*data.split(CUT), b""]
+    for read in (
+        lambda: assembled({"n" * n: x for n, x in enumerate(columns)}, states, len(data) % 3, rows),
+        lambda: assembled(*columns_of(rows), 0, rows),
+    ):
+        with suppress(ValueError):
             read()
 
 
@@ -115,6 +214,9 @@ def read_as_query(data):
 TARGETS = {
     "bson": (bson_seeds, ODD_BYTES, read_as_bson),
     "runs": (run_seeds, ODD_BYTES, read_as_run),
+    "maps": (bson_seeds, ODD_BYTES, run_maps),
+    "reduces": (run_seeds, ODD_BYTES, run_reduces),
+    "columns": (column_seeds, ODD_BYTES, read_as_columns),
     "query": (query_seeds, ODD_TEXT.encode().split(), read_as_query),
 }
 
@@ -147,9 +249,9 @@ def inputs(target, seed):
 def main(target, seconds, seed="0"):
     end, findings = time.monotonic() + float(seconds), {}
     with Path(f"last-{target}").open("wb", buffering=0) as last:
-        for count, data in enumerate(inputs(target, seed)):
+        for done, data in enumerate(inputs(target, seed)):
             if time.monotonic() > end:
-                print(f"{target}: {count:,} inputs", *findings.values(), sep="\n")
+                print(f"{target}: {done:,} inputs", *findings.values(), sep="\n")
                 sys.exit(bool(findings))
             last.seek(0)
             last.truncate(last.write(data))  # A crash leaves its input here.

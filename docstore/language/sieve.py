@@ -12,7 +12,7 @@ from docstore.language.clauses import Clause, Condition, ElementMatch, Logic, le
 from docstore.language.operators import type_names
 from docstore.language.paths import Path, index_in
 from docstore.language.values import is_nan, whole
-from mapreduce.functions.compiled.building import Uncompilable
+from mapreduce.functions.compiled.building import Uncompilable, checked_constant
 from mapreduce.native.machine import Kind, Machine, Program, Verdict
 from mapreduce.native.machine.tree import DOCUMENT, Node, constant, is_kind, node, variable
 
@@ -116,7 +116,7 @@ def _among(value: Node, members: list[object]) -> Node:
     truths = {each for each in members if type(each) is bool}
     others = {_scalar(each) for each in members if type(each) is not bool}
     tests = (_comparison(_EQUAL, value, each) for each in truths)
-    return node("or", node("is_among", value, constant(others)), *tests)
+    return node("or", node("is_among", value, checked_constant("$in", others)), *tests)
 
 
 def _of_type(value: Node, operand: object) -> Node:

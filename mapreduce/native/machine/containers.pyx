@@ -222,11 +222,14 @@ cdef Items* entries_of(Frame* frame, Value mapping) except NULL nogil:
     cdef Cursor body = bson.body_of(span_of(mapping))
     cdef bson.Element element
     cdef Value name, value
+    cdef uint32_t count = 0
     entries.is_frozen = entries.has_attributes = True
     while bson.next_element(&body, &element):
         checked_text(element.name, &name)
         load(frame, element.kind, element.value, 0, &value)
         insert(frame, entries, name, value)
+        count += 2
+    require(entries.count == count)  # Of two fields with one name, `look_up` finds the other.
     return entries
 
 

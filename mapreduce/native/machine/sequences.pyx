@@ -171,6 +171,8 @@ cdef int extreme(Value* given, int direction, Frame* frame, Value* out) except -
     cdef Value* keys = items.at if given[1].kind == UNSET else given[1].items.at
     cdef uint32_t index, best = 0
     for index in range(1, items.count):
+        # Whether two tuples that do not compare ever meet depends on the set's order.
+        require(given[0].kind != SET or keys[index].kind != TUPLE)
         if comes_first(frame, keys[index], keys[best], direction):
             best = index
     out[0] = items.at[best] if items.count else given[2]

@@ -27,6 +27,8 @@ class Translator(Protocol):
 
     builder: Builder
     names: Names
+    out_of_turn: set[ast.expr]
+    """Arguments that may not be evaluated when Python would, and so must change nothing."""
 
     def expression(self, syntax: ast.expr) -> Node: ...
 
@@ -52,6 +54,7 @@ def by_rule(rule: Rule, translator: Translator, call: ast.Call, *first: ast.expr
         inspect.signature(rule).bind(translator, *first, *call.args, **named)
     except TypeError:
         raise Uncompilable(f"calls {ast.unparse(call.func)} with such arguments") from None
+    translator.out_of_turn.update(named.values())
     return rule(translator, *first, *call.args, **named)
 
 
@@ -62,7 +65,10 @@ def _plain(operation: str, translator: Translator, /, *arguments: ast.expr) -> N
 
 
 def _optional(translator: Translator, argument: ast.expr | None) -> Node:
-    return UNSET if argument is None else translator.expression(argument)
+    if argument is None:
+        return UNSET
+    translator.out_of_turn.add(argument)
+    return translator.expression(argument)
 
 
 def _text(argument: ast.expr) -> str:
@@ -152,10 +158,14 @@ def _sort(
     reverse: ast.expr | None = None,
 ) -> Node:
     translator.note_effect(items)
-    backwards = _optional(translator, reverse)
-    return translator.builder.once(
-        translator.expression(items),
-        lambda held: node("refill", held, _by_key("sorted", translator, held, key, backwards)),
+    held, copy, backwards = (translator.builder.variable() for _ in range(3))
+    return node(
+        "block",
+        assign(held, translator.expression(items)),
+        assign(backwards, constant(False) if reverse is None else translator.expression(reverse)),
+        assign(copy, node("list", held)),
+        node("refill", held, node("[]")),  # A key function sees the list empty, as in CPython.
+        node("refill", held, _by_key("sorted", translator, copy, key, backwards)),
     )
 
 
@@ -175,7 +185,7 @@ def _next(translator: Translator, items: ast.expr, default: ast.expr | None = No
     first = translator.each(items, partial(node, "return"))
     if default is None:
         return node("body", first, node("give_up"))
-    otherwise = translator.expression(default)
+    otherwise = _optional(translator, default)
     return translator.builder.once(
         otherwise, lambda held: node("body", first, node("return", held))
     )
@@ -201,7 +211,7 @@ def _is_instance(translator: Translator, value: ast.expr, types: ast.expr, /) ->
         match syntax:
             case ast.Tuple(parts):
                 return [kind for part in parts for kind in kinds(part)]
-            case ast.BinOp(left, ast.BitOr(), right):
+            case ast.BinOp(left, ast.BitOr(), right) if ast.Tuple not in (type(left), type(right)):
                 return kinds(left) + kinds(right)
         if type(named := translator.names.fixed(syntax)) is not type or named not in _KINDS:
             raise Uncompilable(f"tests for the type {ast.unparse(syntax)}")
@@ -266,7 +276,8 @@ def _split(
     sep: ast.expr | None = None,
     maxsplit: ast.expr | None = None,
 ) -> Node:
-    return node(".split", *(_optional(translator, each) for each in (text, sep, maxsplit)))
+    options = (_optional(translator, each) for each in (sep, maxsplit))
+    return node(".split", translator.expression(text), *options)
 
 
 def _join(translator: Translator, between: ast.expr, parts: ast.expr, /) -> Node:

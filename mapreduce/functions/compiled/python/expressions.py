@@ -3,7 +3,7 @@
 import ast
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from types import FunctionType
 from typing import Final
 
@@ -34,6 +34,7 @@ class Expressions(ABC):
     def __init__(self, builder: Builder, names: Names, is_called_lazily: bool) -> None:
         self.builder, self.names = builder, names
         self._is_called_lazily, self._is_lazy = is_called_lazily, False
+        self.out_of_turn: set[ast.expr] = set()
 
     @abstractmethod
     def store(self, target: ast.expr, value: Node) -> Node: ...
@@ -46,7 +47,8 @@ class Expressions(ABC):
         return self._is_lazy or self._is_called_lazily
 
     def expression(self, syntax: ast.expr) -> Node:
-        with self.builder.within(syntax.lineno):
+        manner = self._lazily() if syntax in self.out_of_turn else nullcontext()
+        with self.builder.within(syntax.lineno), manner:
             translated = self._expression(syntax)
         if translated is DOCUMENT:
             self.builder.note_field(None)
@@ -217,11 +219,15 @@ class Expressions(ABC):
             case ast.Call(ast.Attribute(owner, "items" | "values" as view), [], []) if (
                 function is NOT_FIXED
             ):
-                return node(view, source(owner))
+                whole = self.expression(owner)
+                return node(view, node("frozen", whole) if is_looped_over else whole)
             case ast.Call(_, [items, *start], []) if function is enumerate and len(start) < 2:
+                self.out_of_turn.update(start)
                 return node("enumerate", source(items), *self._all(start))
-            case ast.Call(_, [_, *_] as sources, []) if function is zip:
-                return node("zip", node("()", *map(source, sources)))
+            case ast.Call(_, [first, *others], []) if function is zip:
+                leading = source(first)
+                with self._lazily():  # What they changed would be missing from the first's copy.
+                    return node("zip", node("()", leading, *map(source, others)))
             case ast.Call(_, [ast.Name() | ast.Attribute() as items], []) if function is reversed:
                 return node("slice", source(items), NONE, NONE, constant(-1))
             case ast.Call() if function is range:
@@ -293,7 +299,7 @@ class Expressions(ABC):
 
     @contextmanager
     def _lazily(self) -> Iterator[None]:
-        """Python runs this bit by bit, and we run it at once. So it must change nothing."""
+        """We run this at another time than Python does, so it must change nothing."""
         outer, self._is_lazy = self._is_lazy, True
         yield
         self._is_lazy = outer
@@ -301,7 +307,7 @@ class Expressions(ABC):
     def note_effect(self, changed: ast.expr | None) -> None:
         is_private = changed is not None and self.names.is_own_container(changed)
         if self._is_lazy or (self._is_called_lazily and not is_private):
-            raise Uncompilable("emits, counts or changes something within a generator or a key")
+            raise Uncompilable("emits, counts or changes something within a generator or an option")
         if isinstance(changed, ast.Name) and changed.id not in self.names.variables:
             raise Uncompilable(f"changes {changed.id}, which it shares with other calls")
 

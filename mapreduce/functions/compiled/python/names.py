@@ -52,6 +52,8 @@ class Names:
         return len(made) == self.assigned.count(expression.id) and expression.id not in parameters
 
     def _outside(self, name: str) -> object:
+        if name.startswith("__") and not name.endswith("__"):
+            raise Uncompilable(f"uses {name}, which within a class stands for another name")
         function = self._function
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
         try:
@@ -64,7 +66,7 @@ class Names:
     def _in_globals(self, namespace: dict[str, object], name: str) -> object:
         if name in self._builder.scope and any(each is namespace for each in self._builder.scoped):
             return self._builder.scope[name]
-        built_in = self._function.__builtins__  # type: ignore[attr-defined]
+        built_in = self._function.__builtins__
         return namespace[name] if name in namespace else built_in[name]
 
 
