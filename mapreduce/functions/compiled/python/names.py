@@ -66,7 +66,8 @@ class Names:
     def _in_globals(self, namespace: dict[str, object], name: str) -> object:
         if name in self._builder.scope and any(each is namespace for each in self._builder.scoped):
             return self._builder.scope[name]
-        built_in = self._function.__builtins__
+        # Whether mypy knows this attribute depends on the state of its cache.
+        built_in = getattr(self._function, "__builtins__")  # noqa: B009
         return namespace[name] if name in namespace else built_in[name]
 
 
