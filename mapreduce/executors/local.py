@@ -11,7 +11,7 @@ from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 
-from mapreduce.data.partitions import Partition, Stream, total_size
+from mapreduce.data.partitions import Bundle, Partition, Stream, total_size
 from mapreduce.executors import worker
 from mapreduce.executors.pool import Pool, borrowed_pool
 from mapreduce.executors.progress import Progress, shown
@@ -26,6 +26,7 @@ from mapreduce.shuffle.tasks import Done, Output, Parcel, map_task, reduce_task
 _SMALL_BYTES = 2 * 1024 * 1024
 _SMALL_SECONDS = 0.1
 _PARTS_PER_WORKER = 4
+_TRIFLING_BYTES = 16 * 1024
 _MOST_HELD = 64 * 1024 * 1024
 
 _Inputs = Iterable[Partition | Part]
@@ -104,7 +105,11 @@ class _Shuffle:
         runs = list(phase("map", map_task, partitions))
         if (cuts := self.cuts) is None:
             marks = (mark for run in runs for mark in run.marks)
-            cuts = even_cuts(marks, self.settings.processes * _PARTS_PER_WORKER)
+            whole = Part(runs)
+            is_trifling = whole.size < _TRIFLING_BYTES and self._is_compiled([whole])
+            cuts = even_cuts(
+                marks, 1 if is_trifling else self.settings.processes * _PARTS_PER_WORKER
+            )
         results: list[Run] = []
         with closing(phase("reduce", reduce_task, list(cut_parts(runs, cuts)))) as reduced:
             deque(map(receive or results.append, reduced), 0)
@@ -116,14 +121,26 @@ class _Shuffle:
         self, started: float | None, phase: str, task: Callable[..., Done], inputs: _Inputs
     ) -> Generator[tuple[int, Done]]:
         """Run tasks in this process. With `started`, give up if the job is slow for its size."""
+        memory = self.scratch.memory
+        scratch = SharedScratch(self.scratch.folder, memory, min(memory // 16, _SMALL_BYTES))
         for number, each in enumerate(inputs):
             before = time.monotonic()
-            yield each.size, task(self.parcel, self.scratch, number, each)
-            if started is not None and isinstance(inputs, list):
-                now = time.monotonic()
-                if _SMALL_SECONDS < now - started < (now - before) * (len(inputs) - number - 1):
-                    raise _Outgrown
+            yield each.size, task(self.parcel, scratch, number, each)
+            if started is None or not isinstance(inputs, list):
+                continue
+            now, rest = time.monotonic(), inputs[number + 1 :]
+            expected = (now - before) * len(rest)
+            if _SMALL_SECONDS < now - started < expected:
+                raise _Outgrown
+            if rest and phase == "map" and expected < _SMALL_SECONDS and self._is_compiled(rest):
+                each = Bundle(tuple(rest))  # Most of the cost would be that of starting each task.
+                yield each.size, task(self.parcel, scratch, number + 1, each)
+                break
         yield 0, self.parcel.end_phase()
+
+    def _is_compiled(self, inputs: _Inputs) -> bool:
+        steps = self.parcel.compiled
+        return steps is not None and all(map(steps.is_compiled, inputs))
 
 
 def _sized_up(partitions: Iterable[Partition]) -> tuple[Iterable[Partition], bool]:

@@ -62,7 +62,9 @@ class Threads(Parcel):
     def _submit(
         self, threads: ThreadPoolExecutor, task: Callable[..., Done], some: list[Numbered]
     ) -> Future[Done] | None:
-        if None in (own := tuple(self._compiled.for_a_thread(each) for _, each in some)):
+        steps = self._compiled
+        own = tuple(steps.for_a_thread(x) if steps.is_compiled(x) else None for _, x in some)
+        if None in own:
             return None
         return threads.submit(self._timed, task, some[0][0], Bundle(own) if own[1:] else own[0])
 

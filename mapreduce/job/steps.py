@@ -69,14 +69,19 @@ class Job:
         fields, compiled = self.mappers[number].fields, self.plan.maps[number]
         return compiled.fields if compiled and fields is None else fields
 
-    def for_a_thread(self, each: Partition | Part) -> Partition | Part | None:
-        plan = self.plan
+    def is_compiled(self, each: Partition | Part) -> bool:
         if isinstance(each, Part):
-            return each if plan.reduce and plan.is_finalized and not self.rereduces else None
+            return bool(self.plan.reduce) and self.plan.is_finalized and not self.rereduces
         number, partition = _unmarked(each)
-        if not plan.maps[number] or self.combiner or not isinstance(partition, BsonPartition):
-            return None
-        return (own := partition.for_a_thread()) and FromInput(own, number)
+        is_encoded = isinstance(partition, BsonPartition)
+        return is_encoded and bool(self.plan.maps[number]) and not self.combiner
+
+    def for_a_thread(self, each: Partition | Part) -> Partition | Part | None:
+        if isinstance(each, Part):
+            return each
+        number, partition = _unmarked(each)
+        own = partition.for_a_thread() if isinstance(partition, BsonPartition) else None
+        return own and FromInput(own, number)
 
     def map(self, partition: Partition, task: Task) -> list[Run]:
         pairs, tally = task.collector(), task.tally

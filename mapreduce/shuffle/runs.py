@@ -143,7 +143,7 @@ class Scratch:
 
 @dataclass(frozen=True)
 class SharedScratch(Scratch):
-    """For the threads of one process, whose runs stay in memory until they fill `room`."""
+    """For tasks in one process, whose runs stay in memory until they fill `room`."""
 
     room: int
     _held: Counter[str] = field(default_factory=Counter)

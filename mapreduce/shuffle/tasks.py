@@ -88,8 +88,11 @@ class Steps(Protocol):
 
 
 class CompiledSteps(Steps, Protocol):
+    def is_compiled(self, each: Partition | Part) -> bool:
+        """Whether the task for this input may need no interpreter. Such partitions can be bundled."""
+
     def for_a_thread(self, each: Partition | Part) -> Partition | Part | None:
-        """A task's input as a thread is to have it, if the task can run without the interpreter."""
+        """Such an input as a thread is to have it, if a thread can."""
 
 
 class Output(NamedTuple):
