@@ -77,6 +77,10 @@ def field(document, name):
 def first_of(document):
     return document.i
 
+def inner_of(document):
+    document = document.o
+    return document.x
+
 def tallied(words):
     counts = {}
     for word in words:
@@ -91,7 +95,7 @@ def pushed(items, item):
 
 FIELDS = {
     "int": "this.i; this.j; this['i']; this.o.x; this.get('j', 0); field(this, 'i')"
-    "; first_of(this)",
+    "; first_of(this); inner_of(this)",
     "real": "this.x; this.y; this.o['y']",
     "text": "this.s; this.t; this.o.name",
     "digits": "this.n",
@@ -135,7 +139,7 @@ FORMS = {
         (<int> + <int>); (<int> - <int>); (<int> * <int>); (<int> // <step>); (<int> % <step>)
         (<int> // (<int> or 1)); (<step> ** <small>); (<int> & <int>); (<int> | <int>); (-<int>)
         (<int> ^ <int>); (<int> >> <small>); (+<int>); abs(<int>); floor(<number>); len(<sized>)
-        math.ceil(<number>); math.trunc(<number>); round(<number>); round(<int>, <small>)
+        math.ceil(<number>); math.trunc(<number>); round(<number>); round(<int>, 1)
         int(<number>); int(<digits>); int(<bool>); sum(<ints>); sum(<ints>, <int>); len(this)
         sum(<table>.values()); sum(<bool> for n in <ints>); min(<int>, <int>); doubled(<int>)
         max(<ints>, default=<int>); max(<int>, <int>, <int>, key=abs); <text>.find(<text>)
@@ -145,7 +149,7 @@ FORMS = {
         <time>.isocalendar()[0]; <time>.isocalendar()[2]; <span>.days; <span>.seconds
         <table>.get(<text>, <int>); (<ints> + [4])[0]; ([4] + <ints>)[-1]; clamped(<int>)
         clamped(high=<int>, number=<int>); next((n for n in <ints> if n > <int>), <int>)
-        (<int> if <bool> else <int>); (<int> or <int>); (<int> and <int>); ((held := <int>) + held)
+        (<int> if <bool> else <int>); (<int> or <int>); (<int> and <int>)
         sum(a * b for a, b in zip(<ints>, <ints>)); sum(range(<small>, 9, <step>))""",
     "real": """
         (<real> + <number>); (<number> - <real>); (<real> * <number>); (<number> / <step>)
@@ -168,8 +172,8 @@ FORMS = {
         <text>.join(<texts>); '-'.join(str(n) for n in <ints>); ''.join(reversed(this.s))
         <time>.isoformat(); <time>.strftime('%Y-%m-%d %j %u %V %G %y'); format(<number>, '.1f')
         <moment>.strftime('%H:%M:%S.%f'); <time>.strftime('%a %A %w %b %B'); max(<text>, <text>)
-        f\"""{<plain>}:{<int>:03d}\"""; f\"""{<number>:.2f}{<int>:4}\"""; format(<real>, '08.3f')
-        f\"""{<time>:%Y/%m}\"""; format(<text>, '*>6'); format(<int>, '<4'); format(<text>, '3s')
+        f"{ <plain>}:{ <int>:03d}"; f"{ <number>:.2f}{ <int>:4}"; format(<real>, '08.3f')
+        f"{ <time>:%Y/%m}"; format(<text>, '*>6'); format(<int>, '<4'); format(<text>, '3s')
         format(<number>, 'f'); format(<real>, '.0f'); format(<real>, '>9.12f')
         ('%s=%d%%' % (<plain>, <int>)); ('%.2f' % <number>); ('%03d %f' % (<int>, <real>))
         '{} {:>5}{{}}'.format(<plain>, <text>); min(<set>, default=''); (<text> or <text>)
@@ -235,6 +239,7 @@ STATEMENTS = [
     "<new:text> = <new:text> = <text>",
     "<new:int>, (<new:text>, <new:any>) = <int>, [<text>, <any>]",
     "<new:text>, _, <new:text> = <text>.partition(<mark>)",
+    "count = count + (count := <int>) + count",
     "count += <int>",
     "count //= <step>",
     "amount += <number>",
@@ -256,6 +261,7 @@ STATEMENTS = [
     "counter('n', <int> % 100)",
     "assert <bool> or <bool> or <int> != 1, 'no'",
     "if <int> == 7:\n    raise ValueError(<text>)",
+    "if <int> == 12:\n    raise KeyError",
     "if <bool>:\n<a block>",
     "if <value>:\n<a block>\nelif <bool>:\n    pass\nelse:\n<a block>",
     "for <new:int> in <ints>[:4]:\n<a block>\n    if <bool>:\n        break",
@@ -311,6 +317,9 @@ def listed(forms):
 
 
 class Jobs(random.Random):
+    misfits = 0
+    """The share of holes that get a form of any type, so that Python may well raise."""
+
     def value(self, kind):
         if self.random() < 0.004:
             return self.choice(STRANGERS)
@@ -338,7 +347,7 @@ class Jobs(random.Random):
         return {"_id": number} | {name: x for name, x in fields.items() if self.random() > 0.004}
 
     def expression(self, kind, names, depth):
-        if self.random() < 0.003:
+        if self.random() < self.misfits:
             kind = "value"
         while kind in UNIONS:
             kind = self.choice(UNIONS[kind].split())
@@ -348,7 +357,7 @@ class Jobs(random.Random):
         if is_leaf and kind in CONSTANTS and (depth < 0 or kind in names or kind not in FORMS):
             return f"({self.choice(listed(CONSTANTS[kind]))})"
         # Only a map has `this`. Before 3.12 an f-string cannot be within another.
-        barred = ["this"] * ("this._id" not in names["any"]) + ['f"', ":="] * (depth < 2)
+        barred = ["this"] * ("this._id" not in names["any"]) + ['f"'] * (depth != 2)
         forms = [each for each in listed(FORMS[kind]) if not any(x in each for x in barred)]
         return self.filled(self.choice(forms), names, depth - 1)
 
@@ -391,7 +400,8 @@ class Jobs(random.Random):
 
     def job(self):
         """The source of a module with a `map`, and perhaps a `reduce`, `combine` or `finalize`."""
-        if self.random() < 0.6:
+        self.misfits = 0.2 if self.random() < 0.1 else 0
+        if self.misfits or self.random() < 0.55:
             return self.computing_map()
         record = "{'i': this.i, 'x': this.x, 's': this.s, 'd': this.d, 'v': this.v, 'm': this.m}"
         key = self.choice(["this._id % 7", "this.j", "this.t", "(this.z, 1)", "this.e.date()"])

@@ -104,6 +104,7 @@ def test_generated_jobs_give_the_interpreters_answers(db, tmp_path):
         pytest.param("for n in this.keys().values(): emit(1, n)", id="a view is not a dict"),
         pytest.param("emit(1, max({(0, 0), (2, 0), (0, ())}))", id="a set has its own order"),
         pytest.param("emit(1, isinstance(1, int | (str, float)))", id="a tuple is not a union"),
+        pytest.param("emit(1, sorted(a, reverse=2**40))", id="reverse may have to fit a C int"),
         pytest.param("emit(1, __x)", id="a class renames private names"),
     ],
 )

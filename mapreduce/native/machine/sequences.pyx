@@ -183,7 +183,9 @@ cdef int in_order(Value* given, int _, Frame* frame, Value* out) except -1 nogil
     """`sorted`, by a stable merge sort. The operands are the items, their keys, and `reverse`."""
     cdef Items* items = in_any_order(frame, given[0])
     cdef Value* keys = items.at if given[1].kind == UNSET else given[1].items.at
-    cdef int direction = -1 if given[2].kind != UNSET and whole_of(given[2]) else 1
+    cdef int64_t reverse = 0 if given[2].kind == UNSET else whole_of(given[2])
+    require(reverse == <int>reverse)  # Python 3.11 refuses a larger one.
+    cdef int direction = -1 if reverse else 1
     cdef size_t index, count = items.count
     cdef uint32_t* places = <uint32_t*>allocate(frame, 8 * count)
     for index in range(count):
