@@ -10,7 +10,7 @@ import docstore
 from docstore import emit
 
 BATCH = 50
-KINDS = 11
+KINDS = 13
 
 
 def by_batch(this):
@@ -78,6 +78,12 @@ def write(db, step):
                 transfer(db, step)
         case 10:
             asyncio.run(transfer_in_a_task(db, step))
+        case 11:  # `wide` has a column copy, which every few of these steps make anew.
+            db.wide.update_many({"_id": {"$mod": [40, step % 40]}}, {"$inc": {"v": step}})
+        case 12:
+            with db.transaction():
+                db.wide.delete_many({"_id": {"$mod": [100, step % 100]}})
+                db.wide.insert_many({"_id": step * 10_000 + n, "v": n} for n in range(BATCH))
 
 
 def in_a_child(action):

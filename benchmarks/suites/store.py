@@ -1,25 +1,29 @@
-"""The embedded store with indexes: single reads and writes, and a job that picks few documents."""
+"""The embedded store: single reads and writes, indexes, and what the column copy costs."""
 
 import random
 import shutil
+import sqlite3
 import time
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 from pathlib import Path
-from statistics import median
+from statistics import geometric_mean, median
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import docstore
 from benchmarks.answers import as_pair, check
 from benchmarks.dataset import Dataset
-from benchmarks.jobs import Job, price_by_customer, total
+from benchmarks.jobs import JOBS, Job, price_by_customer, total
 from benchmarks.orders import order_id
+from benchmarks.orders import orders as new_orders
 from benchmarks.report import print_machine, print_table
 from benchmarks.settings import Settings
 from benchmarks.timing import best_of, timed
 
 CALLS = 2000
+INSERTED = 100_000
 
 
 def typical(call: Callable[[Any], Any], arguments: list[Any]) -> str:
@@ -54,12 +58,45 @@ def measures(orders: docstore.Collection, settings: Settings) -> list[tuple[str,
     ]
 
 
+def column_measures(db: docstore.Database, settings: Settings) -> list[tuple[str, str]]:
+    def jobs() -> float:
+        runs = (partial(job.run, db.orders) for job in JOBS.values())
+        return geometric_mean(best_of(settings.repeat, each)[0] for each in runs)
+
+    def update_at_random() -> None:
+        for number in numbers:
+            db.orders.update_one({"_id": order_id(number)}, {"$inc": {"price": 1}})
+
+    numbers = random.Random(1).choices(range(settings.orders), k=settings.orders // 100 + 1)
+    fresh = jobs()
+    updating, _ = timed(update_at_random)
+    changed = jobs()
+    storing, _ = best_of(settings.repeat, partial(JOBS["pairs"].run, db.orders, out="pairs"))
+    documents = list(new_orders(min(INSERTED, settings.orders)))
+    inserting, _ = timed(partial(db.inserted.insert_many, documents))
+    return [
+        (f"`insert_many` of {len(documents):,} orders", f"{inserting:.2f} s"),
+        ("`update_one` of 1% of the orders, the mean", f"{updating / len(numbers) * 1e6:,.0f} µs"),
+        ("The four jobs after that, against before", f"{changed / fresh:.2f}x"),
+        (f"`pairs`, storing {db.pairs.count_documents({}):,} results", f"{storing:.2f} s"),
+    ]
+
+
+def growth(path: Path) -> tuple[str, str]:
+    with closing(sqlite3.connect(path)) as file:
+        [(copied,)] = file.execute("SELECT total(length(data)) FROM columns")
+    size = path.stat().st_size
+    return "The file, against one without columns", f"{size / (size - copied):.2f}x"
+
+
 def run(settings: Settings) -> None:
     dataset = Dataset(settings.cache, settings.orders)
     with TemporaryDirectory(dir=dataset.cache) as folder:
-        copy = shutil.copy(dataset.store(), Path(folder))
+        copy = Path(shutil.copy(dataset.store(), folder))
+        docstore.connect(copy).close()  # A store of an earlier format gains its columns.
+        rows = [growth(copy)]
         with docstore.connect(copy) as db:
-            rows = measures(db.orders, settings)
+            rows += column_measures(db, settings) + measures(db.orders, settings)
     title = f"{settings.orders:,} orders. Calls are the median of {CALLS:,}; jobs the best"
     print_table(f"{title} of {settings.repeat}.", ["Measure", "Result"], rows)
     print_machine(["docstore"])

@@ -15,8 +15,8 @@ from mapreduce.native.elements cimport (
     Element, body_of, next_document, next_element, set_uint32, skip_value,
 )
 from mapreduce.native.memory cimport (
-    Buffer, Cursor, copy_of, drain, over, put_byte, put_span, put_varint, release, same, set_span,
-    take, take_varint,
+    Buffer, Cursor, copy_of, drain, hash_of, over, put_byte, put_span, put_varint, release, same,
+    set_span, take, take_varint,
 )
 
 cdef extern from "Python.h":  # Filling bytes in place, and then shortening them, spares a copy.
@@ -31,6 +31,8 @@ cdef enum:
     PLACE = 0x80
     MOST_COLUMNS = 128  # Some collections keep data in their fields' names.
     LONGEST_NAME = 128
+    HALF_A_PAGE = 8192  # The end of a longer column can leave this much of a page unused.
+    SLOTS = 8 * MOST_COLUMNS  # In the hash table of names, which is thus never near full.
 
 
 cdef struct Column:
@@ -44,6 +46,7 @@ cdef struct Column:
 @cython.final
 cdef class ColumnWriter:
     cdef Column[MOST_COLUMNS] columns
+    cdef Column* by_name[SLOTS]
     cdef Py_ssize_t count
     cdef readonly bytearray states
     cdef readonly bint has_every_name
@@ -66,9 +69,10 @@ cdef class ColumnWriter:
             self.states[offset] = self.add_fields(body_of(document), offset)
 
     def shrink(self, Py_ssize_t size):
-        """Leave the largest columns out, until the others take at most `size` bytes."""
+        """Leave the largest columns out, until the others take at most `size` bytes of the file."""
         cdef Py_ssize_t index
         sizes = [self.columns[index].values.size for index in range(self.count)]
+        sizes = [each + HALF_A_PAGE if each > HALF_A_PAGE else each for each in sizes]
         while sum(sizes) > size:
             index = sizes.index(max(sizes))
             release(&self.columns[index].values)
@@ -88,7 +92,7 @@ cdef class ColumnWriter:
         cdef uint64_t place = 0
         cdef int state = IN_COLUMNS
         while next_element(&body, &element):
-            column = self.named(element.name, place)
+            column = self.named(element.name)
             place += 1
             if column == NULL or column.is_left_out:
                 continue
@@ -106,21 +110,21 @@ cdef class ColumnWriter:
             put_span(&column.values, element.value)
         return state
 
-    cdef Column* named(self, Cursor name, Py_ssize_t likeliest) noexcept:
-        cdef Py_ssize_t index, size = name.end - name.at
-        if likeliest < self.count and same(name_of(self.columns + likeliest), name):
-            return self.columns + likeliest
-        for index in range(self.count):
-            if same(name_of(self.columns + index), name):
-                return self.columns + index
+    cdef Column* named(self, Cursor name) noexcept:
+        cdef Py_ssize_t index, size = name.end - name.at, slot = hash_of(name) % SLOTS
+        while self.by_name[slot] != NULL:
+            if same(name_of(self.by_name[slot]), name):
+                return self.by_name[slot]
+            slot = (slot + 1) % SLOTS
         if self.count == MOST_COLUMNS or size > LONGEST_NAME:
             self.has_every_name = False
             return NULL
         for index in range(size):
             self.columns[self.count].name[index] = name.at[index]
         self.columns[self.count].name_size = size
+        self.by_name[slot] = self.columns + self.count
         self.count += 1
-        return self.columns + self.count - 1
+        return self.by_name[slot]
 
 
 cdef inline Cursor name_of(Column* column) noexcept:

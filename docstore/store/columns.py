@@ -3,22 +3,27 @@
 Rows stay the truth. Whatever the copy lacks, has out of date or has damaged is read from them.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import islice, pairwise, starmap
 from typing import Final, Self
+from zlib import crc32
 
 import bson
 from xxhash import xxh3_64_digest
 
-from docstore.store.column_bytes import DELETED, IN_ITS_ROW, ColumnWriter, assembled
-from docstore.store.table import CHUNK_BITS, RowChange, Table
+from docstore.store.column_bytes import DELETED, IN_COLUMNS, IN_ITS_ROW, ColumnWriter, assembled
+from docstore.store.table import CHUNK_BITS, RowChange, Table, joined
+from mapreduce.native import split_bson
+from mapreduce.native.fields import EACH, Fields
 
 CHUNK_POSITIONS: Final = 4096
-_CHANGES_TO_A_NEW_COPY: Final = 192
+_CHANGES_TO_A_NEW_COPY: Final = 255
+# Fetching a row costs a page, which is out of proportion only for a document smaller than this.
+_LARGEST_LOGGED: Final = 4096
 _MOST_BYTES: Final = 16 * 1024 * 1024
 # The copy adds at most this share to the file. SQLite spends some 50 bytes on a row and its key.
-_SHARE_OF_THE_ROWS: Final = 0.76
+_SHARE_OF_THE_ROWS: Final = 0.8
 _ROW_BYTES: Final = 50
 # With larger documents, making a chunk anew would hold one small write up for seconds.
 _LARGEST_MEAN_DOCUMENT: Final = 64 * 1024
@@ -26,7 +31,11 @@ _LARGEST_MEAN_DOCUMENT: Final = 64 * 1024
 
 @dataclass
 class Chunk:
-    """A row of `chunks`. It says which columns there are, and which documents they have."""
+    """A row of `chunks`. It says which columns there are, and which documents they have.
+
+    The rows just before it are its log, which has the new versions of changed documents. A reader
+    finds those on a few pages, and a writer mostly changes one page for both the log and this row.
+    """
 
     table: Table
     number: int
@@ -36,12 +45,15 @@ class Chunk:
     """Of each field's column. It is empty for a field whose column was left out."""
     has_every_name: bool
     changes: int = 0
+    logged: list[int | None] = field(default_factory=list)
+    """The offset of each document in the log, or None if it has changed again."""
+    log_checksum: int = 0
 
     @classmethod
     def find(cls, table: Table, number: int) -> Self | None:
         if number >= table.chunks:
             return None
-        key = table.id << CHUNK_BITS | number
+        key = _ids_of(table, number)[-1]
         query = "SELECT CAST(contents AS BLOB) FROM chunks WHERE id = ?"
         [stored] = table.connection.execute(query, [key]).fetchone() or [None]
         if not stored or stored[:8] != xxh3_64_digest(stored[8:], key):
@@ -50,27 +62,76 @@ class Chunk:
 
     @property
     def id(self) -> int:
-        return self.table.id << CHUNK_BITS | self.number
+        return _ids_of(self.table, self.number)[-1]
+
+    @property
+    def is_worth_keeping(self) -> bool:
+        has_documents = IN_COLUMNS in self.states or IN_ITS_ROW in self.states
+        return has_documents and self.changes < _CHANGES_TO_A_NEW_COPY
 
     def save(self) -> None:
-        names = "states", "checksums", "has_every_name", "changes"
+        names = "states", "checksums", "has_every_name", "changes", "logged", "log_checksum"
         contents = bson.encode({name: getattr(self, name) for name in names})
-        row = self.id, xxh3_64_digest(contents, self.id) + contents
-        self.table.connection.execute("REPLACE INTO chunks VALUES (?, ?)", row)
+        self._put(self.id, xxh3_64_digest(contents, self.id) + contents)
 
-    def read(self, positions: range, names: Collection[str]) -> bytes | None:
+    def note(self, offset: int, new: bytes) -> None:
+        """Only a document's first change is logged, so that a busy one cannot fill the log."""
+        if self.changes >= _CHANGES_TO_A_NEW_COPY:
+            return
+        is_first = self.states[offset] == IN_COLUMNS
+        if is_first and 0 < len(new) <= _LARGEST_LOGGED:
+            self._put(_ids_of(self.table, self.number)[len(self.logged)], new)
+            self.logged.append(offset)
+            self.log_checksum = crc32(new, self.log_checksum)
+        elif offset in self.logged:
+            self.logged[self.logged.index(offset)] = None
+        self.changes += is_first
+        state = bytes([IN_ITS_ROW if new else DELETED])
+        self.states = self.states[:offset] + state + self.states[offset + 1 :]
+
+    def has(self, fields: Fields) -> bool:
+        """Whether each field either has a column, or is known to be in no document."""
+        if fields is None or EACH in fields:
+            return False
+        return all(self.checksums.get(name, self.has_every_name) for name in fields)
+
+    def read(self, positions: range, fields: Fields) -> bytes | None:
         """The documents at some of the chunk's positions with at least these fields, if it can."""
+        if not self.has(fields):
+            return None
         columns = {}
-        for name in names:
-            if name in self.checksums or not self.has_every_name:
-                if (column := self._column(name)) is None:
-                    return None
-                columns[name] = column
+        for name in self.checksums.keys() & (fields or ()):
+            if (column := self._column(name)) is None:
+                return None
+            columns[name] = column
         first = positions_in(self.number).start
         start, states = positions.start - first, self.states[: positions.stop - first]
-        changed = [first + offset for offset in _offsets_of(IN_ITS_ROW, states, start)]
-        rows = list(islice(self.table.read(changed), 2)) if changed else [b""]
-        return assembled(columns, states, start, rows[0]) if len(rows) == 1 else None
+        rows = self._changed_documents(list(_offsets_of(IN_ITS_ROW, states, start)))
+        return None if rows is None else assembled(columns, states, start, rows)
+
+    def _changed_documents(self, offsets: list[int]) -> bytes | None:
+        """The documents end to end, unless they are too large to hold at once."""
+        found, first = self._log(), positions_in(self.number).start
+        if others := [each for each in offsets if each not in found]:
+            pieces = list(islice(self.table.read([first + each for each in others]), 2))
+            bodies = split_bson(pieces[0]) if pieces else []
+            if len(bodies) != len(others):
+                return None
+            found.update(zip(others, bodies, strict=True))
+        return b"".join(map(found.__getitem__, offsets))
+
+    def _log(self) -> dict[int | None, bytes]:
+        """The logged documents by offset, or none of them if the log is damaged."""
+        if not self.logged:
+            return {}
+        bounds = _ids_of(self.table, self.number).start, self.id
+        log = joined(self.table.connection, "contents", "chunks WHERE id >= ? AND id < ?", bounds)
+        if not log or crc32(log) != self.log_checksum:
+            return {}
+        return dict(zip(self.logged, split_bson(log), strict=True))
+
+    def _put(self, key: int, contents: bytes) -> None:
+        self.table.connection.execute("REPLACE INTO chunks VALUES (?, ?)", (key, contents))
 
     def _column(self, name: str) -> bytes | None:
         connection = self.table.connection
@@ -82,12 +143,16 @@ class Chunk:
         return data if xxh3_64_digest(data) == self.checksums.get(name) else None
 
 
-def has_columns(table: Table, names: Collection[str] | None) -> bool:
+def has_columns(table: Table, fields: Fields) -> bool:
     """Whether a scan of these fields would read the copy, to judge by the latest chunk."""
     chunk = Chunk.find(table, table.chunks - 1) if table.chunks else None
-    if chunk is None or names is None:
-        return False
-    return all(chunk.checksums.get(name, chunk.has_every_name) for name in names)
+    return chunk is not None and chunk.has(fields)
+
+
+def _ids_of(table: Table, number: int) -> range:
+    """The ids in `chunks` of a chunk's log, and last its own."""
+    first = (table.id << CHUNK_BITS) + number * (_CHANGES_TO_A_NEW_COPY + 1)
+    return range(first, first + _CHANGES_TO_A_NEW_COPY + 1)
 
 
 def _offsets_of(state: int, states: bytes, start: int) -> Iterator[int]:
@@ -132,13 +197,15 @@ def copy_chunk(table: Table, number: int) -> None:
         writer.shrink(int(_SHARE_OF_THE_ROWS * (size + _ROW_BYTES * len(offsets))))
         columns = writer.take()
     except (ValueError, StopIteration):  # A row is damaged, which whoever reads it will be told.
-        columns, is_worthwhile = {}, False
+        columns = {}
     checksums = {name: data and xxh3_64_digest(data) for name, data in columns.items()}
     chunk = Chunk(table, number, bytes(writer.states), checksums, writer.has_every_name)
+    log = _ids_of(table, number).start, chunk.id
+    table.connection.execute("DELETE FROM chunks WHERE id BETWEEN ? AND ?", log)
     table.connection.execute("DELETE FROM columns WHERE chunk = ?", [chunk.id])
     rows = [(chunk.id, name, data) for name, data in columns.items() if data]
     table.connection.executemany("INSERT INTO columns VALUES (?, ?, ?)", rows)
-    if is_worthwhile:
+    if columns:
         chunk.save()
 
 
@@ -160,10 +227,7 @@ class ColumnUpkeep:
         def note() -> None:
             for position, old, new in changes:
                 if old and (chunk := self._taken_out(number_of(position))):
-                    offset, states = (position - 1) % CHUNK_POSITIONS, bytearray(chunk.states)
-                    chunk.changes += states[offset] != IN_ITS_ROW or not new
-                    states[offset] = IN_ITS_ROW if new else DELETED
-                    chunk.states = bytes(states)
+                    chunk.note((position - 1) % CHUNK_POSITIONS, new)
 
         return note
 
@@ -171,13 +235,13 @@ class ColumnUpkeep:
         """Until `finish` puts the chunk back, a read within this transaction gets the rows."""
         if number < self._table.chunks and number not in self._changed:
             self._changed[number] = Chunk.find(self._table, number)
-            key = self._table.id << CHUNK_BITS | number
+            key = _ids_of(self._table, number)[-1]
             self._table.connection.execute("DELETE FROM chunks WHERE id = ?", [key])
         return self._changed.get(number)
 
     def finish(self) -> None:
         for number, chunk in self._changed.items():
-            if chunk and chunk.changes < _CHANGES_TO_A_NEW_COPY:
+            if chunk and chunk.is_worth_keeping:
                 chunk.save()
             else:
                 copy_chunk(self._table, number)

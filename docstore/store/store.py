@@ -48,22 +48,27 @@ class Store:
         self.close = weakref.finalize(self, _close, self._pool, self._turns, folder)
         is_writable = os.access(self.path, os.W_OK) and not self._is_frozen
         if not version or is_writable:  # A read-only file is read in its old format.
-            self._bring_up_to_date()
+            self._bring_up_to_date(is_new=not version)
 
-    def _bring_up_to_date(self) -> None:
+    def _bring_up_to_date(self, is_new: bool) -> None:
         try:
-            if self._was_outdated:
-                with self.writing():
-                    pass
-                self._was_outdated = False
+            if is_new:
+                self._migrate(self._wait())
             with self._borrowed() as connection:
                 self._wait().execute(connection, "PRAGMA journal_mode = WAL")
-            # The copy can wait, if the disk is full or someone else is writing.
+            # If the disk is full or someone else is writing, a later write does this instead.
             with suppress(PyMongoError):
+                self._migrate(Wait(self.path, 0))
                 self._copy_missing_columns()
         except BaseException:
             self.close()
             raise
+
+    def _migrate(self, wait: Wait) -> None:
+        if self._was_outdated:
+            with self.writing(wait=wait):
+                pass
+            self._was_outdated = False
 
     def _copy_missing_columns(self) -> None:
         lagging = f"SELECT name FROM collections WHERE chunks < last_position / {CHUNK_POSITIONS}"
@@ -124,7 +129,7 @@ class Store:
         with explained(self.path):
             try:
                 level.begin()
-                if self._was_outdated:  # A file that was read-only when opened is migrated here.
+                if self._was_outdated:  # It may have been read-only or busy when it was opened.
                     migrate(level.connection, self.path)
                 level.is_joinable = is_joinable
                 yield level

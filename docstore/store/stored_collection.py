@@ -11,6 +11,7 @@ from docstore.backends.seams import Access, Commit, JobId, MergeRule, Place, Sel
 from docstore.language.paths import value_at
 from docstore.language.values import is_null
 from docstore.store.columns import has_columns
+from docstore.store.id_keys import id_keys
 from docstore.store.indexes import ID_INDEX, Index
 from docstore.store.interrupts import contextmanager
 from docstore.store.plans import plan
@@ -195,13 +196,12 @@ def _index_to_merge_on(table: Table | None, rule: MergeRule) -> Index:
 
 
 def _merge(writer: Writer, block: bytes, commit: Commit) -> None:
-    table = writer.table
-    index = _index_to_merge_on(table, commit.rule)
-    bodies, documents = split_bson(block), read_bson(block, index.fields)
+    table, bodies = writer.table, split_bson(block)
     if commit.mode == "replace":
-        writer.insert([key_bytes(each["_id"]) for each in documents], bodies)
+        writer.insert(id_keys(block), bodies)
         return
-    for body, found in zip(bodies, documents, strict=True):
+    index = _index_to_merge_on(table, commit.rule)
+    for body, found in zip(bodies, read_bson(block, index.fields), strict=True):
         values = [value_at(found, path) for path in index.paths.values()]
         if index is not ID_INDEX and any(is_null(each) or type(each) is list for each in values):
             raise refusal(

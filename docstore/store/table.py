@@ -18,8 +18,8 @@ Positions = range | Sequence[int]
 RowChange = tuple[int, bytes, bytes]
 """A position, the document that was there, and the one that is to be. b'' means no document."""
 
-CHUNK_BITS: Final = 32
-"""A chunk's id is its collection's id, and below that its own number in this many bits."""
+CHUNK_BITS: Final = 34
+"""The ids of a collection's chunks have its own id above this many bits."""
 
 _MOST_PARAMETERS: Final = 999  # SQLite's limit before 3.32.
 _JOINS_BLOBS: Final = sqlite3.sqlite_version_info >= (3, 37)  # Earlier ones stop at a NUL.
@@ -99,11 +99,11 @@ class Table:
         """Yield the documents end to end, in as few pieces as the size of one allows."""
         if len(positions) == 1:
             return iter([body] if (body := self.body(positions[0])) else [])
-        joined = self._joined(positions)
-        if joined is None:
+        data = self._joined(positions)
+        if data is None:
             halves = positions[: len(positions) // 2], positions[len(positions) // 2 :]
             return (piece for half in halves for piece in self.read(half))
-        return iter([joined] if joined else [])
+        return iter([data] if data else [])
 
     def _joined(self, positions: Positions) -> bytes | None:
         """The documents end to end, or None if they are too many or too large to take at once."""
@@ -114,21 +114,7 @@ class Table:
             where, values = f"position IN ({','.join('?' * len(positions))})", positions
         else:
             return None
-        rows = f"FROM documents_{self.id} WHERE {where}"
-        if not _JOINS_BLOBS:
-            run = self.connection.execute
-            if run(f"SELECT total(length(body)) {rows}", values).fetchone()[0] > MAX_DOCUMENT_BYTES:
-                return None
-            return b"".join([body for (body,) in run(f"SELECT body {rows}", values)])
-        # Joining in SQLite spares a Python call for each row.
-        usual = self.connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_DOCUMENT_BYTES + 1024)
-        try:
-            query = f"SELECT CAST(group_concat(body, '') AS BLOB) {rows}"
-            return self.connection.execute(query, values).fetchone()[0] or b""
-        except sqlite3.DataError:
-            return None
-        finally:
-            self.connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, usual)
+        return joined(self.connection, "body", f"documents_{self.id} WHERE {where}", values)
 
     def body(self, position: int) -> bytes:
         row = self.connection.execute(
@@ -157,6 +143,28 @@ class Table:
     def entries(self, index: Index) -> "Entries":
         name = f"documents_{self.id}" if index is ID_INDEX else f"entries_{self.id}_{index.number}"
         return Entries(self.connection, name)
+
+
+def joined(
+    connection: sqlite3.Connection, column: str, rows: str, values: Sequence[int]
+) -> bytes | None:
+    """A column of some rows end to end, or None if that is too large to take at once."""
+    run = connection.execute
+    if not _JOINS_BLOBS:
+        [size] = run(f"SELECT total(length({column})) FROM {rows}", values).fetchone()
+        query = f"SELECT CAST({column} AS BLOB) FROM {rows}"
+        if size > MAX_DOCUMENT_BYTES:
+            return None
+        return b"".join([blob or b"" for (blob,) in run(query, values)])
+    # Joining in SQLite spares a Python call for each row.
+    usual = connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_DOCUMENT_BYTES + 1024)
+    try:
+        query = f"SELECT CAST(group_concat({column}, '') AS BLOB) FROM {rows}"
+        return run(query, values).fetchone()[0] or b""
+    except sqlite3.DataError:
+        return None
+    finally:
+        connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, usual)
 
 
 class Entries(NamedTuple):

@@ -1,7 +1,6 @@
 """Kills, rival writers, backups, old formats and files that cannot be written."""
 
 import asyncio
-import ctypes
 import multiprocessing
 import os
 import random
@@ -22,10 +21,10 @@ from pymongo.errors import InvalidOperation, OperationFailure
 import docstore
 from docstore import emit
 from tests import crashing_writer
+from tests.store.copies import CHUNK, FORMATS, check_columns, obey_permissions, source_of
 from tests.support import as_dict, by_key, numbers, output_of, total
 
 KILLS = int(os.environ.get("KILLS", "20"))
-FORMATS = Path(__file__).parents[2] / "fixtures" / "formats"
 
 
 def contents(db):
@@ -74,6 +73,7 @@ def test_a_kill_at_any_moment_loses_and_tears_nothing(db, tmp_path, script):
     with docstore.connect(path) as victim:
         for each in db, victim:
             each.c.create_index("tags")
+            each.wide.insert_many(numbers(CHUNK))
     visitor, starter = script(VISITOR), multiprocessing.get_context("forkserver")
     starter.set_forkserver_preload([crashing_writer.__name__, "docstore.client"])
     for _ in range(KILLS):
@@ -99,6 +99,8 @@ def test_a_kill_at_any_moment_loses_and_tears_nothing(db, tmp_path, script):
                 done += 1
             assert contents(victim) == contents(db)
             check_indexes(victim, tmp_path)
+            check_columns(victim.wide, ["k", "v"])
+            assert source_of(victim.wide) == "columns"
     assert visitor.poll() is None
 
 
@@ -196,6 +198,12 @@ def test_positions_and_revisions_say_what_has_changed_since(file, tmp_path):
         assert sql.execute(query).fetchall() == [(number, since + 3)]
 
 
+def test_a_stored_column_copy_is_still_read(tmp_path):
+    with docstore.connect(shutil.copy(FORMATS / "4.db", tmp_path)) as db:
+        assert source_of(db.copied) == "columns"
+        assert as_dict(db.copied.map_reduce(by_key, total)) == {0: 9, 1: 111, 2: 13}
+
+
 def test_many_processes_may_create_one_file_at_once(script, tmp_path):
     source = """
         for number in range(20):
@@ -208,13 +216,7 @@ def test_many_processes_may_create_one_file_at_once(script, tmp_path):
             assert db.c.count_documents({}) == 4
 
 
-def obey_permissions():
-    drop_from_bounding_set, override_permissions = 24, 1
-    if os.geteuid() == 0:
-        ctypes.CDLL(None).prctl(drop_from_bounding_set, override_permissions)
-
-
-@pytest.mark.parametrize("version", ["1", "2", "3"])
+@pytest.mark.parametrize("version", ["1", "2", "3", "4"])
 @pytest.mark.parametrize(("file_mode", "folder_mode"), [(0o444, 0o755), (0o644, 0o555)])
 def test_a_read_only_file_can_be_read(tmp_path, version, file_mode, folder_mode):
     path = Path(shutil.copy(FORMATS / f"{version}.db", tmp_path))

@@ -10,6 +10,7 @@ from docstore import emit
 from docstore.backends.mongodb.dialects import EXACT
 from tests.conformance import same
 from tests.generator import PATHS, Generator
+from tests.store.copies import CHUNK, check_columns, source_of
 from tests.support import listed, numbers
 
 ROUNDS = int(os.environ.get("ROUNDS", "4"))
@@ -107,6 +108,19 @@ def test_an_index_never_changes_an_answer(db, seed):
             db.indexed.create_index(keys, name=repr((keys, options)), **options)
 
     run_both(seed, db.plain, db.indexed, lambda name: True, change_indexes)
+
+
+@pytest.mark.parametrize("seed", range(ROUNDS // 2))
+def test_columns_never_change_an_answer(db, seed):
+    # With these positions used up, the documents lie on both sides of a chunk's end.
+    db.copied.insert_many(numbers(CHUNK - 30))
+    db.copied.delete_many({})
+
+    def compare(machine):
+        check_columns(db.copied, {path.split(".")[0] for path in machine.sample(PATHS, 3)})
+
+    run_both(seed, db.plain, db.copied, lambda name: True, compare)
+    assert source_of(db.copied) == "columns"
 
 
 @pytest.mark.parametrize("seed", range(ROUNDS // 2))
