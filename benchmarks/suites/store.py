@@ -91,8 +91,9 @@ def growth(path: Path) -> tuple[str, str]:
 
 def run(settings: Settings) -> None:
     dataset = Dataset(settings.cache, settings.orders)
+    store = dataset.store()
     with TemporaryDirectory(dir=dataset.cache) as folder:
-        copy = Path(shutil.copy(dataset.store(), folder))
+        copy = Path(shutil.copy(store, folder))
         docstore.connect(copy).close()  # A store of an earlier format gains its columns.
         rows = [growth(copy)]
         with docstore.connect(copy) as db:
