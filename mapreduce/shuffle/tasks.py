@@ -89,7 +89,7 @@ class Steps(Protocol):
 
 class CompiledSteps(Steps, Protocol):
     def is_compiled(self, each: Partition | Part) -> bool:
-        """Whether the task for this input may need no interpreter. Such partitions can be bundled."""
+        """Whether this input's task may need no interpreter. Such partitions can be bundled."""
 
     def for_a_thread(self, each: Partition | Part) -> Partition | Part | None:
         """Such an input as a thread is to have it, if a thread can."""

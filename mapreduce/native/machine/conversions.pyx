@@ -131,6 +131,21 @@ cdef int to_fixed(Value* given, int _, Frame* frame, Value* out) except -1 nogil
     return give_text(at, put_fixed(at, units, given[1].integer), out)
 
 
+cdef int with_commas(Value* given, int _, Frame* frame, Value* out) except -1 nogil:
+    """Part the thousands in what `digits` or `fixed` has written."""
+    cdef Cursor text = span_of(given[0])
+    cdef uint8_t* start = <uint8_t*>allocate(frame, 2 * ROOM)
+    cdef uint8_t* at = start
+    cdef const uint8_t* point = text.at
+    while point < text.end and point[0] != c".":
+        point += 1
+    while text.at < text.end:
+        at[0], at, text.at = text.at[0], at + 1, text.at + 1
+        if text.at < point and (point - text.at) % 3 == 0 and at[-1] != c"-":
+            at[0], at = c",", at + 1
+    return give_text(start, at, out)
+
+
 cdef int to_iso(Value* given, int _, Frame* frame, Value* out) except -1 nogil:
     cdef uint8_t* at = <uint8_t*>allocate(frame, ROOM)
     require(given[0].kind == DATETIME or given[0].kind == DATE)
@@ -201,6 +216,7 @@ OPERATIONS = {
     "str": function(to_text, 1, 1),
     "digits": function(to_digits, 1, 1),
     "fixed": function(to_fixed, 2, 2),
+    "with_commas": function(with_commas, 1, 1),
     ".isoformat": function(to_iso, 1, 1),
     "int": function(to_int, 1, 1),
     "float": function(to_float, 1, 1),

@@ -1,11 +1,10 @@
 """Python's arithmetic, to the last bit. An integer near 64 bits gives up, and so does a NaN."""
 
-from cpython.version cimport PY_VERSION_HEX
 from libc.math cimport (
     ceil, copysign, exp, fabs, floor, fma, fmod, isfinite, isnan, log, log10, nearbyint, pow, sqrt,
     trunc,
 )
-from libc.stdint cimport int64_t, uint32_t
+from libc.stdint cimport int64_t
 
 from ..dates cimport MILLIS_IN_DAY, fits_datetime
 from .containers cimport extend_by, iterated
@@ -20,17 +19,6 @@ cdef enum:
     SQUARE_ROOT, LOGARITHM, LOGARITHM_10, EXPONENTIAL
 
 cdef double LARGEST_WHOLE = 2.0 ** 62
-
-
-cdef inline int converted(Value value, double* number) except -1 nogil:
-    """A number as the nearest double."""
-    number[0] = value.number if value.kind == FLOAT else <double>value.integer
-    return require(is_number(value))
-
-
-cdef inline int give_real(double number, Value* out) except -1 nogil:
-    out[0] = real(number)
-    return require(number == number)  # A NaN's bits depend on how the C compiler orders operands.
 
 
 cdef inline int give_whole(double number, Value* out) except -1 nogil:
@@ -199,11 +187,22 @@ cdef int rounded(Value* given, int _, Frame* frame, Value* out) except -1 nogil:
     cdef bint has_places = given[1].kind != UNSET and given[1].kind != NONE
     cdef int64_t places = whole_of(given[1]) if has_places else 0
     cdef double number
+    if places < 0:
+        return rounded_to_tens(given[0], -places, out)
     if given[0].kind != FLOAT:
-        require(places >= 0)
         return signed(given, POSITIVE, frame, out)
     scaled(given[0], places, &number)
     return give_real(number / power_of_ten(places), out) if has_places else give_whole(number, out)
+
+
+cdef int rounded_to_tens(Value value, int64_t zeros, Value* out) except -1 nogil:
+    cdef double number, unit = power_of_ten(zeros)
+    exactly(value, &number)
+    require(fabs(number) < 1e15 and zeros <= 15)
+    cdef double rest = fmod(fabs(number), unit), below = fabs(number) - rest
+    cdef bint goes_up = 2 * rest > unit or 2 * rest == unit and fmod(below, 2 * unit) != 0
+    number = copysign(below + unit if goes_up else below, number)
+    return give_real(number, out) if value.kind == FLOAT else give_whole(number, out)
 
 
 cdef int elementary(Value* given, int how, Frame* frame, Value* out) except -1 nogil:
@@ -223,49 +222,6 @@ cdef int is_nan(Value* given, int _, Frame* frame, Value* out) except -1 nogil:
     converted(given[0], &number)
     out[0] = boolean(isnan(number))
     return 0
-
-
-cdef int total(Value* given, int _, Frame* frame, Value* out) except -1 nogil:
-    """`sum`. It adds integers up to the first float, and from there on floats."""
-    cdef Items* items = iterated(frame, given[0])
-    cdef Value start = made(INTEGER, 0) if given[1].kind == UNSET else given[1]
-    if start.kind == FLOAT:
-        return total_of_reals(items, 0, start.number, out)
-    require(start.kind == INTEGER)
-    cdef int64_t whole = whole_of(start)
-    cdef uint32_t index = 0
-    cdef bint is_plain = whole == <long>whole
-    while index < items.count and is_whole(items.at[index]):
-        whole = whole_of(made(INTEGER, whole + whole_of(items.at[index])))
-        is_plain &= items.at[index].kind != LONG and whole == <long>whole
-        is_plain &= items.at[index].integer == <long>items.at[index].integer
-        index += 1
-    if index == items.count:
-        out[0] = made(INTEGER, whole)
-        return 0
-    # After an integer that is not a plain C long, Python's sum does not compensate.
-    require(items.at[index].kind == FLOAT and (is_plain or PY_VERSION_HEX < 0x030C0000))
-    return total_of_reals(items, index + 1, <double>whole + items.at[index].number, out)
-
-
-cdef int total_of_reals(Items* items, uint32_t first, double so_far, Value* out) except -1 nogil:
-    """From 3.12 Python keeps what each float's addition loses, and from 3.14 each integer's too."""
-    cdef double number, rounded_sum, lost = 0
-    cdef uint32_t index
-    cdef Value item
-    for index in range(first, items.count):
-        item = items.at[index]
-        converted(item, &number)
-        rounded_sum = so_far + number
-        if PY_VERSION_HEX >= (0x030C0000 if item.kind == FLOAT else 0x030E0000):
-            if fabs(so_far) >= fabs(number):
-                lost += (so_far - rounded_sum) + number
-            else:
-                lost += (number - rounded_sum) + so_far
-        elif item.kind != FLOAT:
-            require(item.integer == <long>item.integer)
-        so_far = rounded_sum
-    return give_real(so_far + lost if lost != 0 and isfinite(lost) else so_far, out)
 
 
 OPERATIONS = {
@@ -293,5 +249,4 @@ OPERATIONS = {
     "log10": function(elementary, 1, 1, LOGARITHM_10),
     "exp": function(elementary, 1, 1, EXPONENTIAL),
     "isnan": function(is_nan, 1, 1),
-    "sum": function(total, 1, 2),
 }

@@ -14,16 +14,13 @@ cdef extern from "Python.h" nogil:  # These read constant tables.
     bint Py_UNICODE_ISALPHA(uint32_t character)
     bint Py_UNICODE_ISALNUM(uint32_t character)
     uint32_t Py_UNICODE_TOLOWER(uint32_t character)
+    uint32_t Py_UNICODE_TOUPPER(uint32_t character)
 
 cdef enum:
     LEFT = 1
     RIGHT = 2
-    LOWER, UPPER, TITLE, CAPITALIZED
+    LOWER, UPPER, TITLE, CAPITALIZED, FOLDED
     SPACE, DIGIT, LETTER, LETTER_OR_DIGIT
-
-cdef enum:  # The only two whose lower case is longer, or depends on their neighbours.
-    DOTTED_I = 0x130
-    SIGMA = 0x3A3
 
 
 cdef inline int require_text(Value* given, int count) except -1 nogil:
@@ -129,6 +126,38 @@ cdef Items* parts_of(Frame* frame, Value text, Value between, int64_t most) exce
     return parts
 
 
+cdef int split_from_the_right(Value* given, int _, Frame* frame, Value* out) except -1 nogil:
+    """Only at one byte, since a longer separator may overlap itself."""
+    require_text(given, 2)
+    require(given[1].size == 1)
+    cdef Items* parts = parts_of(frame, given[0], given[1], -1)
+    cdef int64_t most = -1 if given[2].kind == UNSET else whole_of(given[2])
+    cdef int64_t joined = parts.count - 1 - most
+    if most >= 0 and joined > 0:
+        parts.at, parts.count = parts.at + joined, parts.count - joined
+        parts.capacity -= joined
+        parts.at[0] = part_of(given[0], given[0].data, span_of(parts.at[0]).end)
+    out[0] = holding(LIST, parts)
+    return 0
+
+
+cdef int split_lines(Value* given, int _, Frame* frame, Value* out) except -1 nogil:
+    require_text(given, 1)
+    cdef Cursor rest = span_of(given[0])
+    cdef const uint8_t* start = rest.at
+    cdef uint32_t character
+    out[0] = holding(LIST, new_items(frame, 8))
+    spend(frame, given[0].size)
+    while rest.at < rest.end:
+        character = character_at(rest.at)
+        if 10 <= character <= 13 or 28 <= character <= 30 or character in (0x85, 0x2028, 0x2029):
+            append(frame, out.items, part_of(given[0], start, rest.at))
+            rest.at += character == 13 and rest.at + 1 < rest.end and rest.at[1] == 10
+            start = rest.at + width_of(rest.at[0])
+        rest.at += width_of(rest.at[0])
+    return append(frame, out.items, part_of(given[0], start, rest.end)) if start < rest.end else 0
+
+
 cdef int replace(Value* given, int _, Frame* frame, Value* out) except -1 nogil:
     require_text(given, 3)
     cdef int64_t most = -1 if given[3].kind == UNSET else whole_of(given[3])
@@ -217,11 +246,11 @@ cdef int recased(Value* given, int how, Frame* frame, Value* out) except -1 nogi
     cdef bint is_upper
     require_text(given, 1)
     if not text.is_ascii:
-        require(how == LOWER)
-        return lowered(frame, text, out)
+        require(how == LOWER or how == UPPER)
+        return recased_widely(frame, text, how, out)
     cdef uint8_t* at = <uint8_t*>allocate(frame, text.size)
     for index in range(text.size):
-        is_upper = how == UPPER or how != LOWER and (
+        is_upper = how == UPPER or (how == TITLE or how == CAPITALIZED) and (
             not index or how == TITLE and not is_letter(text.data[index - 1])
         )
         at[index] = text.data[index]
@@ -231,15 +260,25 @@ cdef int recased(Value* given, int how, Frame* frame, Value* out) except -1 nogi
     return 0
 
 
-cdef int lowered(Frame* frame, Value text, Value* out) except -1 nogil:
+cdef inline bint has_subtle_case(uint32_t character, int how) noexcept nogil:
+    """Whether its other case may be several characters, or may depend on its neighbours."""
+    if how == LOWER:
+        return character in (0x130, 0x3A3)
+    return character in (0xDF, 0x149, 0x1F0, 0x390, 0x3B0, 0x587) or (
+        0x1E96 <= character <= 0x1FFF or 0xFB00 <= character <= 0xFB17
+    )
+
+
+cdef int recased_widely(Frame* frame, Value text, int how, Value* out) except -1 nogil:
     cdef uint8_t* start = <uint8_t*>allocate(frame, 2 * <size_t>text.size)
     cdef uint8_t* at = start
     cdef Cursor rest = span_of(text)
     cdef uint32_t character
     while rest.at < rest.end:
         character = character_at(rest.at)
-        require(character != DOTTED_I and character != SIGMA)
-        at = put_character(at, Py_UNICODE_TOLOWER(character))
+        require(not has_subtle_case(character, how))
+        character = Py_UNICODE_TOLOWER(character) if how == LOWER else Py_UNICODE_TOUPPER(character)
+        at = put_character(at, character)
         rest.at += width_of(rest.at[0])
     out[0] = part_of(text, start, at)
     return 0
@@ -299,6 +338,8 @@ cdef int zero_filled(Value* given, int _, Frame* frame, Value* out) except -1 no
 OPERATIONS = {
     ".join": function(join, 2, 2),
     ".split": function(split, 1, 3),
+    ".rsplit": function(split_from_the_right, 2, 3),
+    ".splitlines": function(split_lines, 1, 1),
     ".replace": function(replace, 3, 4),
     ".partition": function(partition, 2, 2),
     ".find": function(find, 2, 2),
@@ -310,6 +351,7 @@ OPERATIONS = {
     ".removeprefix": function(remove_affix, 2, 2, LEFT),
     ".removesuffix": function(remove_affix, 2, 2, RIGHT),
     ".lower": function(recased, 1, 1, LOWER),
+    ".casefold": function(recased, 1, 1, FOLDED),
     ".upper": function(recased, 1, 1, UPPER),
     ".title": function(recased, 1, 1, TITLE),
     ".capitalize": function(recased, 1, 1, CAPITALIZED),

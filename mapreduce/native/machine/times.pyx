@@ -6,8 +6,8 @@ from ..dates cimport MILLIS_IN_DAY, Civil, civil_at, days_since_1970, fits_datet
 from .model cimport *
 
 cdef enum:
-    YEAR, MONTH, DAY, WEEKDAY, ISO_WEEKDAY, DAY_OF_YEAR, ISO_YEAR, ISO_WEEK, HOUR, MINUTE, SECOND
-    MICROSECOND
+    YEAR, MONTH, DAY, WEEKDAY, ISO_WEEKDAY, DAY_OF_YEAR, ISO_YEAR, ISO_WEEK
+    HOUR, MINUTE, SECOND, MICROSECOND
     DAYS, SECONDS, TOTAL_SECONDS
 
 

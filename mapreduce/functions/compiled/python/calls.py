@@ -3,6 +3,7 @@
 import ast
 import inspect
 import math
+import statistics
 import string
 from collections.abc import Callable, Sequence
 from datetime import date, datetime, timedelta
@@ -104,6 +105,28 @@ def _dict(translator: Translator, source: ast.expr | None = None, /, **named: as
 
 def _sum(translator: Translator, items: ast.expr, /, start: ast.expr | None = None) -> Node:
     return node("sum", translator.iterable(items), _optional(translator, start))
+
+
+def _of_items(operation: str, translator: Translator, items: ast.expr, /) -> Node:
+    return node(operation, translator.iterable(items))
+
+
+def _float_mean(translator: Translator, items: ast.expr, /) -> Node:
+    listed = node("list", translator.iterable(items))
+    return translator.builder.once(listed, lambda x: node("/", node("fsum", x), node("len", x)))
+
+
+def _float(translator: Translator, value: ast.expr, /) -> Node:
+    match value:
+        case ast.Constant("inf" | "+inf" | "-inf" | "Infinity" | "-Infinity" as text):
+            return constant(float(text))
+    return node("float", translator.expression(value))
+
+
+def _quotient_and_remainder(translator: Translator, left: ast.expr, right: ast.expr, /) -> Node:
+    both = [translator.builder.variable() for _ in range(2)]
+    given = map(assign, both, map(translator.expression, (left, right)))
+    return node("block", *given, node("()", node("//", *both), node("%", *both)))
 
 
 def _by_key(
@@ -238,7 +261,7 @@ def _format(translator: Translator, value: ast.expr, specification: ast.expr, /)
 
 
 _PLAIN: Final[Sequence[Callable[..., object]]] = (
-    *(len, int, float, str, bool, abs, round, date, datetime),
+    *(len, int, str, bool, abs, round, date, datetime),
     *(math.floor, math.ceil, math.trunc, math.isnan, math.sqrt, math.log, math.log10, math.exp),
 )
 """Those that are the machine's operation of the same name."""
@@ -249,7 +272,12 @@ FUNCTIONS: Final[dict[object, Rule]] = {
     dict: _dict,
     emit: _emit,
     counter: _counter,
+    float: _float,
+    divmod: _quotient_and_remainder,
     sum: _sum,
+    math.fsum: partial(_of_items, "fsum"),
+    statistics.fmean: _float_mean,
+    statistics.mean: partial(_of_items, "mean"),
     min: partial(_extreme, "min"),
     max: partial(_extreme, "max"),
     sorted: _sorted,
@@ -282,6 +310,32 @@ def _split(
 
 def _join(translator: Translator, between: ast.expr, parts: ast.expr, /) -> Node:
     return node(".join", translator.expression(between), translator.iterable(parts))
+
+
+_PARTS_OF_A_DATETIME: Final = ("year", "month", "day", "hour", "minute", "second")
+
+
+def _replace(translator: Translator, owner: ast.expr, /, *texts: ast.expr, **new: ast.expr) -> Node:
+    """That of a text or, with keywords, that of a date."""
+    if not new:
+        return _plain(".replace", translator, owner, *texts)
+    is_whole = "microsecond" in new and ast.unparse(new["microsecond"]) == "0"
+    if texts or not new.keys() - ({"microsecond"} if is_whole else set()) <= {
+        *_PARTS_OF_A_DATETIME
+    }:
+        raise Uncompilable("calls replace with such arguments")
+    held = translator.builder.variable()
+    parts = [
+        translator.expression(new[name]) if name in new else node(name, held)
+        for name in _PARTS_OF_A_DATETIME
+    ]
+    millis = constant(0) if is_whole else node("//", node("microsecond", held), constant(1000))
+    moment = node("+", node("datetime", *parts), node("duration", millis, constant(1)))
+    is_a_day = new.keys() <= {*_PARTS_OF_A_DATETIME[:3]}
+    day = node("date", *parts[:3]) if is_a_day else node("give_up")
+    otherwise = node("if", is_kind(held, Kind.DATE), day, node("give_up"))
+    replaced = node("if", is_kind(held, Kind.DATETIME), moment, otherwise)
+    return node("block", assign(held, translator.expression(owner)), replaced)
 
 
 def _strftime(translator: Translator, moment: ast.expr, template: ast.expr, /) -> Node:
@@ -321,6 +375,7 @@ _METHODS: Final[dict[str, Rule]] = {
     "get": _get,
     "split": _split,
     "join": _join,
+    "replace": _replace,
     "strftime": _strftime,
     "format": _format_method,
 }

@@ -224,6 +224,10 @@ class Expressions(ABC):
             case ast.Call(_, [items, *start], []) if function is enumerate and len(start) < 2:
                 self.out_of_turn.update(start)
                 return node("enumerate", source(items), *self._all(start))
+            case ast.Call(_, [ast.Starred(rows)], []) if function is zip and not is_looped_over:
+                return node("zip", node("tuple", self.iterable(rows)))
+            case ast.Call(_, [mapping, items], []) if function is map and not is_looped_over:
+                return self._mapped(mapping, self.iterable(items))
             case ast.Call(_, [first, *others], []) if function is zip:
                 leading = source(first)
                 with self._lazily():  # What they changed would be missing from the first's copy.
@@ -236,6 +240,12 @@ class Expressions(ABC):
             case _ if is_looped_over and (function is set or isinstance(syntax, ast.SetComp)):
                 raise Uncompilable("loops over a set, whose order only the interpreter knows")
         return self.expression(syntax)
+
+    def _mapped(self, function: ast.expr, items: Node) -> Node:
+        results, item = self.builder.variable(), self.builder.variable()
+        filling = node(".append", results, self.called(function, item))
+        loop = node("for", items, filling, value=item.value)
+        return node("block", assign(results, node("[]")), loop, results)
 
     def loop(self, target: ast.expr, source: ast.expr, body: Callable[[], Node]) -> Node:
         return self._loop(self._source(source), target, body)

@@ -9,7 +9,7 @@ from mapreduce.native.machine import Kind
 from mapreduce.native.machine.tree import Node, constant, is_kind, node
 
 _SPECIFICATION: Final = re.compile(
-    r"(?:(?P<fill>[ -~])?(?P<side>[<>])|(?P<zero>0))?(?P<width>[1-9][0-9]?)?"
+    r"(?:(?P<fill>[ -~])?(?P<side>[<>])|(?P<zero>0))?(?P<width>[1-9][0-9]?)?(?P<commas>,)?"
     r"(?:(?P<whole>d)|(?P<text>s)|(?:\.(?P<places>1[0-5]|[0-9]))?(?P<fixed>f))?"
 )
 _PERCENT_FIELD: Final = re.compile(r"%(%|s|0?[1-9]?d|\.[0-9]f|f)")
@@ -36,16 +36,18 @@ def formatted(builder: Builder, value: Node, specification: str) -> Node:
         return node("str", value)
     if specification.startswith("%") and len(specification) > 1:
         return strftime(builder, value, specification)
-    if not (given := _SPECIFICATION.fullmatch(specification)) or (given["zero"] and given["text"]):
+    given = _SPECIFICATION.fullmatch(specification)
+    if not given or sum(map(bool, given.group("zero", "commas", "text"))) > 1:
         raise Uncompilable(f"uses the format {specification!r}")
     side = given["side"] or ("<" if given["text"] else ">")
     if given["fixed"]:
         text = node("fixed", value, constant(int(given["places"] or 6)))
-    elif given["whole"] or not (given["side"] or given["text"]):
+    elif given["whole"] or given["commas"] or not (given["side"] or given["text"]):
         text = node("digits", value)
     else:
         kinds = [Kind.TEXT] if given["text"] else [Kind.TEXT, Kind.INTEGER]
         text = builder.once(value, lambda held: node("str", _only(is_kind(held, *kinds), held)))
+    text = node("with_commas", text) if given["commas"] else text
     width, fill = constant(int(given["width"] or 0)), constant(given["fill"] or " ")
     if given["zero"]:
         return node(".zfill", text, width)
@@ -94,6 +96,11 @@ def _date_field(moment: Node, letter: str) -> Node:
         digits = node("digits", _only(node(">=", year, constant(1000)), year))
         start, end = constant(2 if letter == "y" else 0), constant(None)
         return node("slice", digits, start, end, end)
+    if letter in "UW":  # A year's first week begins on its first Sunday, or its first Monday.
+        weekday = node(".isoweekday" if letter == "U" else ".weekday", moment)
+        start = node("-", node("day_of_year", moment), node("%", weekday, constant(7)))
+        week = node("//", node("+", start, constant(6)), constant(7))
+        return node(".zfill", node("digits", week), constant(2))
     # The names are those of this process's locale, which workers take too.
     if letter in "aAw":
         days = [date(2001, 1, 1 + weekday).strftime(f"%{letter}") for weekday in range(7)]

@@ -104,6 +104,8 @@ class _Function(Expressions):
                 return self._return_pairs(pairs)
             case ast.Expr(value):
                 return self.expression(value)
+            case ast.Assign([ast.Tuple() as target], value):
+                return self.store(target, self.iterable(value))
             case ast.Assign([target], value) | ast.AnnAssign(
                 ast.Name() as target, _, ast.expr() as value
             ):
@@ -173,6 +175,12 @@ class _Function(Expressions):
         match target:
             case ast.Name(name):
                 return assign(self.names.variables[name], value)
+            case ast.Tuple([*parts, ast.Starred(rest)]):
+                items, count = self.builder.variable(), constant(len(parts))
+                first = node("slice", items, NONE, count, NONE)
+                others = node("slice", items, count, NONE, NONE)
+                stores = self.store(ast.Tuple(parts), first), self.store(rest, others)
+                return node("block", assign(items, node("list", value)), *stores)
             case ast.Tuple(parts) | ast.List(parts):
                 items = self.builder.variable()
                 unpacking = assign(items, node("unpacked", value, constant(len(parts))))
