@@ -50,6 +50,7 @@ PRELUDE = """\
 import math
 from datetime import date, datetime, timedelta
 from math import floor
+from statistics import fmean, mean
 
 from bson import Int64, ObjectId
 
@@ -150,7 +151,8 @@ FORMS = {
         <table>.get(<text>, <int>); (<ints> + [4])[0]; ([4] + <ints>)[-1]; clamped(<int>)
         clamped(high=<int>, number=<int>); next((n for n in <ints> if n > <int>), <int>)
         (<int> if <bool> else <int>); (<int> or <int>); (<int> and <int>)
-        sum(a * b for a, b in zip(<ints>, <ints>)); sum(range(<small>, 9, <step>))""",
+        sum(a * b for a, b in zip(<ints>, <ints>)); sum(range(<small>, 9, <step>))
+        round(<int>, -<small>); divmod(<int>, <step>)[<small> % 2]; sum(map(len, <texts>))""",
     "real": """
         (<real> + <number>); (<number> - <real>); (<real> * <number>); (<number> / <step>)
         (<number> / (<number> or 0.3)); (<real> // (<number> or 2)); (<number> % (<real> or 0.7))
@@ -160,7 +162,9 @@ FORMS = {
         math.log(abs(<number>) + 1); math.log10(abs(<number>) + 0.5); math.exp(<number> % 9)
         sum(<reals>); sum(<numbers>, <real>); sum(<ints> + <reals>); sum(<reals> + <ints> + <reals>)
         sum(n * <real> for n in <numbers>); <span>.total_seconds(); max(<number>, <real>)
-        min(<reals>, default=0.0); clamped(<real>, -1.5); (<real> * <real> + <real>)""",
+        min(<reals>, default=0.0); clamped(<real>, -1.5); (<real> * <real> + <real>)
+        round(<real> * 100, -<small>); math.fsum(<numbers>); fmean(n for n in <numbers> + [1])
+        mean(<numbers> + [<number>]); mean(<reals> + <reals> + [0.1]); min(<real>, float('inf'))""",
     "text": """
         (<text> + <text>); <text>.lower(); <text>.upper(); <text>.title(); <text>.capitalize()
         <text>.strip(); <text>.lstrip(); <text>.rstrip(); <text>.strip(<text>); str(<plain>)
@@ -177,7 +181,8 @@ FORMS = {
         format(<number>, 'f'); format(<real>, '.0f'); format(<real>, '>9.12f')
         ('%s=%d%%' % (<plain>, <int>)); ('%.2f' % <number>); ('%03d %f' % (<int>, <real>))
         '{} {:>5}{{}}'.format(<plain>, <text>); min(<set>, default=''); (<text> or <text>)
-        max(<texts>, key=len, default=''); next((w for w in <texts> + ['z'] if w))""",
+        max(<texts>, key=len, default=''); next((w for w in <texts> + ['z'] if w))
+        <text>.casefold(); <time>.strftime('%U %W'); f"{ <int>:,}"; format(<real>, '12,.2f')""",
     "bool": """
         (<number> < <number>); (<number> <= <number>); (<number> == <number>); (<text> > <text>)
         (<value> == <value>); (<value> != <value>); (<moment> >= <moment>); (<day> < <day>)
@@ -194,10 +199,11 @@ FORMS = {
         isinstance(<value>, (datetime, tuple, ObjectId))""",
     "moment": """
         (<moment> + <span>); (<moment> - <span>); datetime(<time>.year, <time>.month, 28)
-        datetime(1999, 12, 31, <small>, <int> % 60, 59); max(<moment>, <moment>)""",
+        datetime(1999, 12, 31, <small>, <int> % 60, 59); max(<moment>, <moment>)
+        <moment>.replace(day=<step>); <moment>.replace(hour=0, second=<small>, microsecond=0)""",
     "day": """
         <moment>.date(); date(<time>.year, <time>.month, 1); (<day> + timedelta(days=<step>))
-        date(2023, 2, <time>.day)""",
+        date(2023, 2, <time>.day); <day>.replace(month=2); <day>.replace(day=1)""",
     "span": """
         (<moment> - <moment>); (<day> - <day>); timedelta(hours=<step>, seconds=<int>)
         timedelta(weeks=<step>, minutes=<int>); (<span> + <span>)""",
@@ -217,7 +223,9 @@ FORMS = {
         <text>.split(<mark>, maxsplit=<int>); sorted(<texts>); sorted(<set>); list(<table>)
         sorted(<table>.keys()); [w.lower() for w in <texts> if w not in STOP]; [<text>, <text>]
         [k for k, n in <table>.items() if n > <int>]; sorted(<texts>, reverse=True, key=len)
-        [k for k, _ in sorted(<table>.items(), key=lambda pair: (-pair[1], pair[0]))]""",
+        [k for k, _ in sorted(<table>.items(), key=lambda pair: (-pair[1], pair[0]))]
+        <text>.rsplit(<mark>, <int>); <text>.rsplit(' '); (<text> + '\\r\\n' + <text>).splitlines()
+        list(map(str, <ints>)); list(map(lambda w: w + <text>, <texts>))""",
     "table": """
         {'a': <int>, 'b': <int>}; {<text>: <int>, <text>: <int>}; dict(a=<int>, count=<int>)
         {w: len(w) for w in <texts>}; dict(zip(<texts>, <ints>)); dict(<table>); <table>.copy()
@@ -240,6 +248,8 @@ STATEMENTS = [
     "<new:int>, (<new:text>, <new:any>) = <int>, [<text>, <any>]",
     "<new:text>, _, <new:text> = <text>.partition(<mark>)",
     "count = count + (count := <int>) + count",
+    "<new:int>, *<new:ints> = [<int>] + <ints>",
+    "<new:any>, <new:any> = zip(*[(n, <text>) for n in <ints> + [1]])",
     "count += <int>",
     "count //= <step>",
     "amount += <number>",

@@ -1,10 +1,9 @@
-"""Partitions of the documents that match a query."""
+"""Partitions of the documents that match a query, and are within a limit."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Final
 
-from bson.errors import InvalidBSON
 from pymongo.errors import OperationFailure
 
 from docstore.language.query import Query
@@ -14,10 +13,12 @@ from mapreduce.data.partitions import (
     BsonPartition,
     Partition,
     Piece,
+    Selecting,
     Stream,
-    Wrapper,
+    encoded,
     total_size,
 )
+from mapreduce.native import split_bson
 from mapreduce.native.fields import Fields, union
 from mapreduce.native.machine import Verdict
 
@@ -26,18 +27,35 @@ _ONLY_THE_UNSURE: Final = bytes(each == _UNSURE for each in range(256))
 
 
 @dataclass(frozen=True)
-class Matching(Wrapper):
-    """If the query fails on a document, those before it still come, however the batches are cut."""
+class Matching(Selecting):
+    """If the query fails on a document, those before it still come, however the pieces are cut."""
 
     query: Query
     label: str
 
-    def batches(self, fields: Fields) -> Iterator[Batch]:
-        for batch in self.partition.batches(union(fields, self.query.compiled().fields)):
-            matches, failure = self._tested([batch])
-            yield batch.where(matches)
+    def pieces(self, fields: Fields) -> Iterator[Piece | Batch]:
+        needed = union(fields, self.query.compiled().fields)
+        for piece in encoded(self.partition).pieces(needed):
+            kept, failure = self._sieved(piece) if isinstance(piece, Piece) else self._kept(piece)
+            yield kept
             if failure:
                 raise failure
+
+    def for_a_thread(self) -> BsonPartition | None:
+        return None if self.query.sieve.why else super().for_a_thread()
+
+    def _sieved(self, piece: Piece) -> tuple[Piece, OperationFailure | None]:
+        """The machine judges the documents. Closures judge those that it is unsure of."""
+        verdicts, failure = self.query.sieve.judge(piece.data), None
+        if _UNSURE in verdicts:
+            unsure = piece.where(verdicts.translate(_ONLY_THE_UNSURE))
+            matches, failure = self._tested(unsure.batches(self.query.compiled().fields))
+            verdicts = _settled(verdicts, bytes(map(bool, matches)))
+        return piece.where(verdicts) if failure or Verdict.FAILS in verdicts else piece, failure
+
+    def _kept(self, batch: Batch) -> tuple[Batch, OperationFailure | None]:
+        matches, failure = self._tested([batch])
+        return batch.where(matches), failure
 
     def _tested(self, batches: Iterable[Batch]) -> tuple[list[object], OperationFailure | None]:
         """Whether each document matches, up to the first on which the query fails."""
@@ -54,29 +72,18 @@ class Matching(Wrapper):
 
 
 @dataclass(frozen=True)
-class MatchingBson(BsonPartition, Matching):
-    """The machine judges the documents. Closures judge those that it is unsure of."""
+class Head(Selecting):
+    """The first documents of a partition."""
 
-    partition: BsonPartition
+    count: int
 
-    def pieces(self, fields: Fields) -> Iterator[Piece]:
-        needed = self.query.compiled().fields
-        for piece in self.partition.pieces(union(fields, needed)):
-            verdicts, failure = self.query.sieve.judge(piece.data), None
-            if _UNSURE in verdicts:
-                unsure = piece.where(verdicts.translate(_ONLY_THE_UNSURE))
-                matches, failure = self._tested(unsure.batches(needed))
-                verdicts = _settled(verdicts, bytes(map(bool, matches)))
-            yield piece.where(verdicts) if failure or Verdict.FAILS in verdicts else piece
-            if failure:
-                raise failure
-
-    def for_a_thread(self) -> BsonPartition | None:
-        inner = None if self.query.sieve.why else self.partition.for_a_thread()
-        return inner and replace(self, partition=inner)
-
-    def located(self, error: InvalidBSON) -> Exception:
-        return self.partition.located(error)
+    def pieces(self, fields: Fields) -> Iterator[Piece | Batch]:
+        left = self.count
+        for piece in encoded(self.partition).pieces(fields):
+            count = len(split_bson(piece.data) if isinstance(piece, Piece) else piece.documents)
+            yield piece.where(b"\1" * left) if count > left else piece
+            if (left := left - count) <= 0:
+                return
 
 
 def _settled(verdicts: bytes, answers: bytes) -> bytes:
@@ -90,9 +97,19 @@ def _settled(verdicts: bytes, answers: bytes) -> bytes:
 
 
 def matching(partitions: Iterable[Partition], query: Query, label: str) -> Iterable[Partition]:
-    def wrapped(partition: Partition) -> Partition:
-        if isinstance(partition, BsonPartition):
-            return MatchingBson(partition, query, label)
-        return Matching(partition, query, label)
+    if not query.spec:
+        return partitions
+    return Stream((Matching(each, query, label) for each in partitions), total_size(partitions))
 
-    return Stream(map(wrapped, partitions), total_size(partitions)) if query.spec else partitions
+
+def limited(partitions: Iterable[Partition], limit: int) -> Iterator[Partition]:
+    """Yield the partitions that hold the first `limit` documents, the last one cut short."""
+    for partition in partitions:
+        count = 0
+        for batch in partition.batches({}):
+            count += len(batch.documents)
+            if count >= limit:
+                yield Head(partition, limit)
+                return
+        limit -= count
+        yield partition

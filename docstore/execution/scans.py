@@ -8,7 +8,7 @@ from itertools import islice
 
 from docstore.backends.seams import EXAMPLES, Access, Batches, Place, Scannable, Selection
 from docstore.execution.arguments import specification
-from docstore.execution.matching import matching
+from docstore.execution.matching import limited, matching
 from docstore.execution.pipelines.legs import Leg
 from docstore.execution.surveys import batches_of
 from docstore.language.expressions import new_scope
@@ -19,10 +19,8 @@ from docstore.language.stages.order import sort_step
 from mapreduce.data.encoding import encode_as_is
 from mapreduce.data.partitions import (
     BATCH_BYTES,
-    Batch,
     Partition,
     Stream,
-    Wrapper,
     documents_of,
     joined,
     partition_results,
@@ -36,34 +34,6 @@ from mapreduce.native.fields import Fields, union
 from mapreduce.shuffle.runs import Run
 from mapreduce.shuffle.tally import Tally, skipping
 from mapreduce.shuffle.tasks import Task
-
-
-@dataclass(frozen=True)
-class Head(Wrapper):
-    """The first documents of a partition."""
-
-    count: int
-
-    def batches(self, fields: Fields) -> Iterator[Batch]:
-        left = self.count
-        for batch in self.partition.batches(fields):
-            yield Batch(batch.documents[:left], batch.origin)
-            left -= len(batch.documents)
-            if left <= 0:
-                return
-
-
-def limited(partitions: Iterable[Partition], limit: int) -> Iterator[Partition]:
-    """Yield the partitions that hold the first `limit` documents, the last one cut short."""
-    for partition in partitions:
-        count = 0
-        for batch in partition.batches({}):
-            count += len(batch.documents)
-            if count >= limit:
-                yield Head(partition, limit)
-                return
-        limit -= count
-        yield partition
 
 
 @dataclass(frozen=True)

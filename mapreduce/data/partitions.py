@@ -39,6 +39,9 @@ class Batch(NamedTuple):
         rest = Batch(self.documents[at:], lambda index: self.origin(at + index))
         return Batch(self.documents[:at], self.origin), rest
 
+    def batches(self, fields: Fields) -> Iterator["Batch"]:
+        yield self
+
     def where(self, wanted: Sequence[object]) -> "Batch":
         return Batch(list(compress(self.documents, wanted)), _among(self.origin, wanted))
 
@@ -80,23 +83,6 @@ class Wrapper:
 
     def portable(self) -> Self:
         return replace(self, partition=self.partition.portable())
-
-
-@dataclass(frozen=True)
-class Bundle:
-    """Small partitions as one, since each task has a cost of its own."""
-
-    parts: tuple[Any, ...]
-
-    @property
-    def size(self) -> int:
-        return sum(part.size for part in self.parts)
-
-    def batches(self, fields: Fields) -> Iterator[Batch]:
-        return chain.from_iterable(part.batches(fields) for part in self.parts)
-
-    def portable(self) -> Self:
-        return replace(self, parts=tuple(part.portable() for part in self.parts))
 
 
 @dataclass(frozen=True)
@@ -148,7 +134,7 @@ def _among(origin: Callable[[int], Origin], wanted: Sequence[object]) -> Callabl
 
 
 class BsonPartition(ABC):
-    """A partition that is held as BSON."""
+    """A partition that gives its documents as BSON, but for any that it has only as objects."""
 
     if TYPE_CHECKING:  # Each subclass has these, as a field or as a property.
 
@@ -158,7 +144,7 @@ class BsonPartition(ABC):
         def portable(self) -> Any: ...
 
     @abstractmethod
-    def pieces(self, fields: Fields) -> Iterator[Piece]:
+    def pieces(self, fields: Fields) -> Iterator[Piece | Batch]:
         """Yield the documents in order, with at least `fields`, as often as asked."""
 
     def batches(self, fields: Fields) -> Iterator[Batch]:
@@ -178,8 +164,58 @@ class BsonPartition(ABC):
         return self
 
     def located(self, error: InvalidBSON) -> Exception:
-        """The error to raise for damage, saying where it is if that can be told."""
+        """The error to raise for damage, saying where it is. If that is not known, `error`."""
         return error
+
+
+def encoded(partition: Partition) -> BsonPartition:
+    return partition if isinstance(partition, BsonPartition) else _Objects(partition)
+
+
+@dataclass(frozen=True)
+class _Objects(BsonPartition, Wrapper):
+    def pieces(self, fields: Fields) -> Iterator[Batch]:
+        return self.partition.batches(fields)
+
+    def for_a_thread(self) -> None:
+        """Making the objects would hold the interpreter's lock."""
+
+
+@dataclass(frozen=True)
+class Selecting(BsonPartition, Wrapper):
+    """Some of another partition's documents. A subclass says which, in `pieces`."""
+
+    def for_a_thread(self) -> BsonPartition | None:
+        inner = encoded(self.partition).for_a_thread()
+        return inner and replace(self, partition=inner)
+
+    def located(self, error: InvalidBSON) -> Exception:
+        return encoded(self.partition).located(error)
+
+
+@dataclass(frozen=True)
+class Bundle(BsonPartition):
+    """Small partitions as one, since each task has a cost of its own."""
+
+    parts: tuple[Any, ...]
+
+    @property
+    def size(self) -> int:
+        return sum(part.size for part in self.parts)
+
+    def pieces(self, fields: Fields) -> Iterator[Piece | Batch]:
+        return chain.from_iterable(encoded(part).pieces(fields) for part in self.parts)
+
+    def portable(self) -> Self:
+        return replace(self, parts=tuple(part.portable() for part in self.parts))
+
+    def for_a_thread(self) -> Self | None:
+        parts = tuple(encoded(part).for_a_thread() for part in self.parts)
+        return None if None in parts else replace(self, parts=parts)
+
+    def located(self, error: InvalidBSON) -> Exception:
+        errors = (encoded(part).located(error) for part in self.parts)
+        return next((each for each in errors if each is not error), error)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable, Iterator, Mapping
 
+from mapreduce.data.partitions import Batch, Piece
+from mapreduce.native import has_path
 from mapreduce.native.fields import EACH, Fields
 
 Path = tuple[str, ...]
@@ -18,6 +20,12 @@ def paths_in(fields: Fields, above: Path = ()) -> Iterator[Path]:
         if name != EACH:
             yield path
         yield from paths_in(inner, path)
+
+
+def is_in(piece: Piece | Batch, path: Path) -> bool:
+    if isinstance(piece, Piece):
+        return has_path(piece.data, path)
+    return is_present(path, piece.documents)
 
 
 def is_present(path: Path, documents: Iterable[Mapping[str, object]]) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from mapreduce.functions.compiled.building import Builder, Uncompilable
 from mapreduce.functions.compiled.programs import Compiled
 from mapreduce.functions.kinds import Function
+from mapreduce.native.fields import Fields
 from mapreduce.native.machine.tree import DOCUMENT, KEY, VALUES, node
 
 
@@ -86,8 +87,10 @@ class Planner:
             tree = function.translated(builder, [DOCUMENT] if builder.is_map else [KEY, VALUES])
             if finalize:
                 tree = finalize.translated(builder, [KEY, node("as_documents", tree)])
+            program = builder.program(tree)
         except Uncompilable as refusal:
             place = f"{role}, line {refusal.line}" if refusal.line else role
             plan.why.append(f"{place}: {refusal}")
             return None
-        return Compiled(tree, None if builder.fields is None else dict.fromkeys(builder.fields))
+        fields: Fields = None if builder.fields is None else dict.fromkeys(builder.fields)
+        return Compiled(tree, fields, program)

@@ -2,27 +2,26 @@
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import chain
 from typing import Protocol
 
 from mapreduce.data.partitions import (
     BATCH_BYTES,
     Batch,
-    BsonPartition,
     Bundle,
     Partition,
     Piece,
     Wrapper,
+    encoded,
 )
 from mapreduce.data.pickling import ValuePickler
 from mapreduce.errors import JobError, Unstorable
 from mapreduce.functions.compiled.programs import Compiled, Reduced
 from mapreduce.functions.kinds import FAILURES, Mapper, Pair, Reducer
 from mapreduce.job.associativity import Rereduction
-from mapreduce.job.misspellings import Path, hints, is_present, paths_in
+from mapreduce.job.misspellings import hints, is_in, paths_in
 from mapreduce.job.plans import Plan
-from mapreduce.native import Collector, Groups, has_path, read_values, with_attributes
+from mapreduce.native import Collector, Groups, read_values, with_attributes
 from mapreduce.native.fields import Fields
 from mapreduce.native.machine import Form
 from mapreduce.shuffle.runs import Part, Run
@@ -72,15 +71,13 @@ class Job:
     def is_compiled(self, each: Partition | Part) -> bool:
         if isinstance(each, Part):
             return bool(self.plan.reduce) and self.plan.is_finalized and not self.rereduces
-        number, partition = _unmarked(each)
-        is_encoded = isinstance(partition, BsonPartition)
-        return is_encoded and bool(self.plan.maps[number]) and not self.combiner
+        return bool(self.plan.maps[_unmarked(each)[0]]) and not self.combiner
 
     def for_a_thread(self, each: Partition | Part) -> Partition | Part | None:
         if isinstance(each, Part):
             return each
         number, partition = _unmarked(each)
-        own = partition.for_a_thread() if isinstance(partition, BsonPartition) else None
+        own = encoded(partition).for_a_thread()
         return own and FromInput(own, number)
 
     def map(self, partition: Partition, task: Task) -> list[Run]:
@@ -118,27 +115,13 @@ class Job:
     ) -> Iterator[Batch]:
         """All of the documents, or those that a compiled map hands back as it goes through them."""
         fields, compiled = self.mappers[number].fields, self.plan.maps[number]
-        unseen = list(paths_in(fields))
-
-        def noted(is_present: Callable[[Path], bool]) -> None:
-            task.tally.present |= {(number, path) for path in unseen if is_present(path)}
-            unseen[:] = [path for path in unseen if (number, path) not in task.tally.present]
-
-        def pieces(source: BsonPartition) -> Iterator[Piece]:
-            for piece in source.pieces(self.fields_read(number)):
-                noted(partial(has_path, piece.data))
-                yield piece
-
-        if not isinstance(partition, BsonPartition):
-            for batch in partition.batches(fields):
-                noted(partial(is_present, documents=batch.documents))
-                yield batch
-            return
-        with partition.locating_damage():
-            left = compiled.map(pieces(partition), pairs, task) if compiled else pieces(partition)
-            for batch in chain.from_iterable(piece.batches(fields) for piece in left):
-                task.tally.counts["handed back"] += len(batch.documents) if compiled else 0
-                yield batch
+        source = encoded(partition)
+        with source.locating_damage():
+            pieces = _noting_paths(source.pieces(self.fields_read(number)), number, fields, task)
+            for piece in compiled.map(pieces, pairs, task) if compiled else pieces:
+                for batch in piece.batches(fields):
+                    task.tally.counts["handed back"] += len(batch.documents) if compiled else 0
+                    yield batch
 
     def _stretches(
         self, compiled: Compiled | None, groups: Groups, form: Form, task: Task, is_tried: bool
@@ -211,6 +194,17 @@ class Job:
         if self.finalizer is None:
             return pairs
         return self.finalizer.apply((key, with_attributes(value)) for key, value in pairs)
+
+
+def _noting_paths(
+    pieces: Iterable[Piece | Batch], number: int, fields: Fields, task: Task
+) -> Iterator[Piece | Batch]:
+    """Note in the tally which of the paths that an input's map reads its documents have."""
+    unseen = {(number, path) for path in paths_in(fields)}
+    for piece in pieces:
+        unseen -= task.tally.present
+        task.tally.present |= {each for each in unseen if is_in(piece, each[1])}
+        yield piece
 
 
 def _unmarked(partition: Partition) -> tuple[int, Partition]:

@@ -148,7 +148,10 @@ def test_a_source_that_has_been_edited_is_not_trusted(script, tmp_path):
         print(scan.map_reduce(lambda this: emit(0, this.v), job.double)[0]["value"])
         print(*scan.map_reduce(lambda this: emit(0, this.v), job.double, explain=True)["why"])
     """)
-    assert output_of(process) == "2\nreduce: the source of double has changed since it was loaded"
+    assert (
+        output_of(process)
+        == "2\nreduce: the source of double was edited or rewritten after it was read"
+    )
 
 
 def test_lambdas_on_one_line_are_told_apart():
@@ -177,6 +180,51 @@ def test_a_reduce_freezes_nothing_that_an_interpreted_map_may_load():
 
     plan = docstore.scan(numbers(3)).map_reduce(loading, scaled, explain=True)
     assert plan["why"][1].endswith("LOADED, which an interpreted function of the job may change")
+
+
+def test_a_reduce_keeps_no_helper_that_an_interpreted_map_may_replace(collection):
+    plan = collection.map_reduce(with_a_regex, lambda key, values: total(key, values), explain=True)
+    assert plan["why"][1].endswith("total, which an interpreted function of the job may change")
+
+
+def test_a_table_is_taken_as_the_job_starts(monkeypatch):
+    def documents():
+        monkeypatch.setitem(RATES, "a", 100)
+        yield {"text": "a"}
+
+    assert as_dict(docstore.scan(documents()).map_reduce(with_a_table, total, workers=2)) == {
+        "a": 2
+    }
+
+
+def test_a_table_with_more_than_plain_data_is_named(monkeypatch):
+    monkeypatch.setitem(RATES, "c", [range(3)])
+    [why] = docstore.scan([]).map_reduce(with_a_table, total, explain=True)["why"]
+    assert re.fullmatch(r"map, line \d+: uses RATES, a dict that is more than plain data", why)
+
+
+def test_a_limit_leaves_a_map_compiled(collection):
+    collection.insert_many({"_id": n, "k": 0, "v": n or Decimal128("1")} for n in range(3000))
+    response = run(collection, by_key, limit=90)
+    assert (response["counts"]["input"], response["handedBack"]) == (90, 1)
+
+
+def test_what_a_signal_handler_raises_is_not_taken_for_giving_up(script):
+    process = script("""
+        import signal
+
+        def late(*arguments):
+            raise ValueError("too late")
+
+        def endless(this):
+            while this.n:
+                pass
+
+        signal.signal(signal.SIGVTALRM, late)
+        signal.setitimer(signal.ITIMER_VIRTUAL, 1)
+        docstore.scan([{"n": 1}]).map_reduce(endless, None)
+    """)
+    assert "ValueError: too late" in process.communicate(timeout=60)[1]
 
 
 def test_what_is_handed_back_keeps_its_turn_and_is_counted(collection, copied):

@@ -30,8 +30,8 @@ class BsonStretch(StretchPartition, BsonPartition):
                 read_bson(data[offset : offset + size])
                 offset += size
         except InvalidBSON as found:
-            error = found
-        return BadInput(self.stretch.place(offset), f"{error}; dump the collection again")
+            return BadInput(self.stretch.place(offset), f"{found}; dump the collection again")
+        return error
 
 
 def _last_document_end(stream: IO[bytes], start: int, stop: int) -> int:

@@ -31,6 +31,8 @@ class Builder:
     """The top-level fields that a map reads, or None for all."""
     _slots: Iterator[int] = field(default_factory=lambda: count(2))
     _remembered: dict[Node, Node] = field(default_factory=dict)
+    _outsiders: list[tuple[str, object, int]] = field(default_factory=list)
+    _line: int = 0
     _depth: int = 0
     _parts: int = 0
 
@@ -58,16 +60,34 @@ class Builder:
         """None stands for a use of the whole document."""
         self.fields = None if self.fields is None or name is None else [*self.fields, name]
 
-    def outside(self, name: str, value: object) -> Node:
-        """A constant for a value that the function finds outside itself."""
+    def rely_on(self, name: str) -> None:
         if not self.may_read_outside:
             raise Uncompilable(f"reads {name}, which an interpreted function of the job may change")
-        return checked_constant(name, value)
+
+    def outside(self, name: str, value: object) -> Node:
+        """A constant for a value that the function finds outside itself."""
+        self.rely_on(name)
+        self._outsiders.append((name, value, self._line))
+        return (
+            constant(value)
+            if isinstance(value, dict | list | set)
+            else checked_constant(name, value)
+        )
+
+    def program(self, tree: Node) -> Program:
+        """Copy the constants as they stand now. To save time, tables are checked only here."""
+        try:
+            return Program(tree)
+        except NotImplementedError:
+            for name, value, line in self._outsiders:
+                with self.within(line):
+                    checked_constant(name, value)
+            raise Uncompilable("reads tables that are too large") from None
 
     @contextmanager
     def within(self, line: int) -> Iterator[None]:
         """Translate one part of the source. A refusal from within it names the line."""
-        self._depth, self._parts = self._depth + 1, self._parts + 1
+        self._line, self._depth, self._parts = line, self._depth + 1, self._parts + 1
         try:
             if self._depth > _DEEPEST or self._parts > _MOST_PARTS:
                 raise Uncompilable("is too large, or nests too deeply")

@@ -1,12 +1,10 @@
 """Run a compiled function over a task's input, and hand back what it gives up on."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice
 from typing import Any, Final, NamedTuple
 
-from mapreduce.data.partitions import PIECE_BYTES, Piece
+from mapreduce.data.partitions import PIECE_BYTES, Batch, Piece
 from mapreduce.native import Collector, Groups
 from mapreduce.native.fields import Fields
 from mapreduce.native.machine import Form, Machine, Program
@@ -28,23 +26,24 @@ class Reduced(NamedTuple):
     keys: int
 
 
-@dataclass(frozen=True)
 class Compiled:
-    tree: Node
-    fields: Fields = None
-    """Those that a map reads."""
+    def __init__(self, tree: Node, fields: Fields, program: Program | None = None) -> None:
+        self._tree, self._program = tree, program
+        self.fields = fields
+        """Those that a map reads."""
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Compiled, (self.tree, self.fields)
+        return Compiled, (self._tree, self.fields)
 
-    @cached_property
-    def _program(self) -> Program:
-        return Program(self.tree)
-
-    def map(self, pieces: Iterable[Piece], pairs: Collector, task: Task) -> Iterator[Piece]:
+    def map(
+        self, pieces: Iterable[Piece | Batch], pairs: Collector, task: Task
+    ) -> Iterator[Piece | Batch]:
         """Emit into `pairs`, and yield in their turn the documents that the interpreter gets."""
         machine, mapped, handed_back = self._machine(task), 0, 0
         for piece in pieces:
+            if isinstance(piece, Batch):
+                yield piece
+                continue
             task.check()
             offset = index = 0
             while offset < len(piece.data) and _is_worth_trying(mapped, handed_back):
@@ -77,6 +76,7 @@ class Compiled:
         task.tally.counters.update(machine.counted())
 
     def _machine(self, task: Task) -> Machine:
+        self._program = self._program or Program(self._tree)
         return Machine(self._program, task.scratch.memory // 2, task.check)
 
 

@@ -55,6 +55,7 @@ cdef struct Frame:
     size_t used, size, total, limit
     int64_t work
     void* check  # A Python function, which is called now and then and may raise.
+    bint is_paused  # Whether it is in that call. What that raises is not giving up.
     void* pairs  # The Collector.
     Items* counted  # Names and numbers, for the user's counters.
 

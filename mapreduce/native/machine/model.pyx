@@ -41,9 +41,10 @@ cdef int give_up() except -1 with gil:
 
 
 cdef int pause(Frame* frame) except -1 with gil:
-    frame.work = 0
+    frame.work, frame.is_paused = 0, True
     if frame.check:
         (<object>frame.check)()
+    frame.is_paused = False
     return 0
 
 

@@ -60,16 +60,17 @@ cdef class Program:
     cdef int variable_count
 
     def __cinit__(self, tree):
-        self.storage.limit, self.variable_count = MOST_BYTES // 4, 2
+        self.storage.limit, self.variable_count = MOST_BYTES, 2
         try:
-            self.load(tree, &self.root)
+            self.load(tree, &self.root, {})
         except (OverflowError, UnicodeError):
             raise NotImplementedError from None
 
     def __dealloc__(self):
         free_blocks(&self.storage, False)
 
-    cdef int load(self, tree, Node* node) except -1:
+    cdef int load(self, tree, Node* node, dict loaded) except -1:
+        """`loaded` has each constant's address by its id, so that a table is copied once."""
         name, operands, value = tree
         if not takes(name, len(operands)):
             raise TypeError(f"no operation {name!r} takes {len(operands)} operands")
@@ -79,10 +80,13 @@ cdef class Program:
         node.operands, node.count = <Node*>allocate(&self.storage, count * sizeof(Node)), count
         node.slot = value if name in control.WITH_A_VARIABLE else -1
         self.variable_count = max(self.variable_count, node.slot + 1)
-        read_object(&self.storage, value, 0, &node.value)
+        if id(value) not in loaded:
+            read_object(&self.storage, value, 0, &node.value)
+            loaded[id(value)] = <size_t>&node.value
+        node.value = (<Value*><size_t>loaded[id(value)])[0]
         for index in range(count):
             if index < len(operands):
-                self.load(operands[index], node.operands + index)
+                self.load(operands[index], node.operands + index, loaded)
             else:
                 node.operands[index] = Node(NULL, NULL, NULL, 0, 0, -1, made(UNSET, 0))
         return 0
@@ -131,6 +135,8 @@ cdef class Machine:
                     pairs.keep()
                     count, start = count + 1, rest.at - first
         except GIVING_UP:
+            if self.frame.is_paused:
+                raise
             pairs.undo()
             pairs.check()
         finally:
@@ -179,7 +185,7 @@ cdef class Machine:
                     groups.count, count, kept = 0, count + 1, self.output.size
                     is_reducing = False
         except GIVING_UP:
-            if not is_reducing:
+            if not is_reducing or self.frame.is_paused:
                 raise
             self.output.size = kept
         return drain(&self.output), count, is_reducing

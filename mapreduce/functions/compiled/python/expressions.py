@@ -185,6 +185,8 @@ class Expressions(ABC):
                 return by_rule(rule, self, call, call.func.value)
         for known, rule in FUNCTIONS.items():
             if function is known:
+                if not ast.unparse(call.func).endswith(getattr(known, "__name__", "")):
+                    self.builder.rely_on(ast.unparse(call.func))  # It is a variable of the user's.
                 return by_rule(rule, self, call)
         if isinstance(function, FunctionType):
             return self.helper(function, call)

@@ -16,6 +16,7 @@ from mapreduce.native.bytecode import with_inner
 
 Definition = ast.FunctionDef | ast.Lambda
 
+_FILE_NAME: Final = "<read by docstore>"
 _FUTURE_FLAGS: Final = __future__.annotations.compiler_flag
 
 
@@ -28,14 +29,16 @@ def definition_of(function: FunctionType) -> Definition:
         if source and (definition := _definition(code, source)):
             return definition
         linecache.checkcache(code.co_filename)
-    state = "has changed since it was loaded" if source else "cannot be found"
+    state = "was edited or rewritten after it was read" if source else "cannot be found"
     raise Uncompilable(f"the source of {function.__name__} {state}")
 
 
 @lru_cache(maxsize=256)
 def _definition(code: CodeType, source: str) -> Definition | None:
-    with warnings.catch_warnings(), suppress(SyntaxError, ValueError, RecursionError):
-        warnings.simplefilter("ignore")  # The user saw these when the source was first compiled.
+    # The user saw any warnings when the source was first compiled. This filter is for ours alone,
+    # since `catch_warnings` would lose track of the program's filters if threads shared them.
+    warnings.filterwarnings("ignore", module=_FILE_NAME)
+    with suppress(SyntaxError, ValueError, RecursionError):
         module = _parsed(source)
         near = [each for each in module.body if _spans(each, code.co_firstlineno)]
         # A notebook compiles each statement alone. In a file, its imports affect the code too.
@@ -46,7 +49,7 @@ def _definition(code: CodeType, source: str) -> Definition | None:
 
 @lru_cache(maxsize=4)
 def _parsed(source: str) -> ast.Module:
-    return ast.parse(source)
+    return ast.parse(source, _FILE_NAME)
 
 
 def _first_line(node: ast.stmt | ast.expr) -> int:
@@ -61,7 +64,7 @@ def _spans(statement: ast.stmt, line: int) -> bool:
 
 def _compiles_to(code: CodeType, statements: list[ast.stmt]) -> bool:
     flags = code.co_flags & _FUTURE_FLAGS | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-    compiled = compile(ast.Module(statements, []), "", "exec", flags, dont_inherit=True)
+    compiled = compile(ast.Module(statements, []), _FILE_NAME, "exec", flags, dont_inherit=True)
     return code in with_inner(compiled)
 
 

@@ -78,6 +78,7 @@ class _Function(Expressions):
             raise Uncompilable(f"calls {ast.unparse(call.func)}")
         if function in (callers := (*self._callers, self._function)):
             raise Uncompilable(f"calls {function.__name__} from within itself")
+        self.builder.rely_on(ast.unparse(call.func))
         positional = list(map(self._argument, call.args))
         named = {each.arg or "": self._argument(each.value) for each in call.keywords}
         return _Function(self.builder, function, callers, self.is_lazy).call(positional, named)
