@@ -135,9 +135,10 @@ UNIONS = {
     "sized": "text ints texts table set",
     "value": "int real text bool moment day ints reals texts table any",
 }
+# A plus sign before a factor keeps a text or a list from being repeated billions of times.
 FORMS = {
     "int": """
-        (<int> + <int>); (<int> - <int>); (<int> * <int>); (<int> // <step>); (<int> % <step>)
+        (<int> + <int>); (<int> - <int>); (+<int> * +<int>); (<int> // <step>); (<int> % <step>)
         (<int> // (<int> or 1)); (<step> ** <small>); (<int> & <int>); (<int> | <int>); (-<int>)
         (<int> ^ <int>); (<int> >> <small>); (+<int>); abs(<int>); floor(<number>); len(<sized>)
         math.ceil(<number>); math.trunc(<number>); round(<number>); round(<int>, 1)
@@ -151,18 +152,18 @@ FORMS = {
         <table>.get(<text>, <int>); (<ints> + [4])[0]; ([4] + <ints>)[-1]; clamped(<int>)
         clamped(high=<int>, number=<int>); next((n for n in <ints> if n > <int>), <int>)
         (<int> if <bool> else <int>); (<int> or <int>); (<int> and <int>)
-        sum(a * b for a, b in zip(<ints>, <ints>)); sum(range(<small>, 9, <step>))
+        sum(a - b for a, b in zip(<ints>, <ints>)); sum(range(<small>, 9, <step>))
         round(<int>, -<small>); divmod(<int>, <step>)[<small> % 2]; sum(map(len, <texts>))""",
     "real": """
-        (<real> + <number>); (<number> - <real>); (<real> * <number>); (<number> / <step>)
+        (<real> + <number>); (<number> - <real>); (+<real> * +<number>); (<number> / <step>)
         (<number> / (<number> or 0.3)); (<real> // (<number> or 2)); (<number> % (<real> or 0.7))
         (<real> ** <small>); (abs(<number>) ** 0.5); (<step> ** -2); (-<real>); abs(<real>)
         round(<real>, <small>); round(<real>, 2); round(<real>, 9); float(<number>)
         float(<digits>); float(<digits>.strip() + '.25'); math.sqrt(abs(<number>)); (+<real>)
         math.log(abs(<number>) + 1); math.log10(abs(<number>) + 0.5); math.exp(<number> % 9)
         sum(<reals>); sum(<numbers>, <real>); sum(<ints> + <reals>); sum(<reals> + <ints> + <reals>)
-        sum(n * <real> for n in <numbers>); <span>.total_seconds(); max(<number>, <real>)
-        min(<reals>, default=0.0); clamped(<real>, -1.5); (<real> * <real> + <real>)
+        sum(n / <step> for n in <numbers>); <span>.total_seconds(); max(<number>, <real>)
+        min(<reals>, default=0.0); clamped(<real>, -1.5); (0.1 * <real> + <real>)
         round(<real> * 100, -<small>); math.fsum(<numbers>); fmean(n for n in <numbers> + [1])
         mean(<numbers> + [<number>]); mean(<reals> + <reals> + [0.1]); min(<real>, float('inf'))""",
     "text": """
@@ -210,7 +211,7 @@ FORMS = {
     "ints": """
         [<int>, <int>]; (<ints> + <ints>); <ints>[<int>:<int>]; <ints>[::<step>]; sorted(<ints>)
         sorted(<ints>, reverse=<bool>); sorted(<ints>, key=lambda n: n % 2, reverse=True)
-        [n + <int> for n in <ints> if n if <bool>]; [a * b for a in <ints> for b in range(a % 3)]
+        [n + <int> for n in <ints> if n if <bool>]; [a + b for a in <ints> for b in range(a % 3)]
         list(range(<int> % 5)); list(<table>.values()); <ints>.copy(); sorted(set(<ints>))
         [n for n, _ in enumerate(<list>, <int>)]; [len(w) for w in <texts>]; list(tuple(<ints>))
         [row.x for row in this.r]; list(reversed(PRIMES)); sorted({n % 4 for n in <ints>})""",
@@ -278,7 +279,7 @@ STATEMENTS = [
     "for <new:text> in <texts>[:4]:\n    if <bool>:\n        continue\n<a block>",
     "for <new:int> in range(<small>, <small> + 2 * <step>, <step>):\n<a block>",
     "for <new:int>, <new:text> in enumerate(<text>[:3]):\n<a block>",
-    "for <new:text>, <new:int> in dict(<table>).items():\n<a block>",
+    "for <new:text>, <new:int> in dict(<table>).items():\n    count += <int>",
     "for <new:text> in <table>:\n    count += 1",
     "turns = <small>\nwhile turns > 0:\n    turns -= 1\n    amount += <real>",
     "try:\n    count = int(<digits>)\n<a block>\nexcept (ValueError, TypeError):\n    count = -1",
@@ -357,7 +358,7 @@ class Jobs(random.Random):
         return {"_id": number} | {name: x for name, x in fields.items() if self.random() > 0.004}
 
     def expression(self, kind, names, depth):
-        if self.random() < self.misfits:
+        if kind not in ("small", "step") and self.random() < self.misfits:
             kind = "value"
         while kind in UNIONS:
             kind = self.choice(UNIONS[kind].split())
