@@ -47,6 +47,7 @@ STRANGERS = [None, Decimal128("1.5"), b"ab", Binary(b"a", 5), Regex("a"), Dateti
 STRANGERS += [DBRef("c", 1), [], {}, [[1], {"x": [2]}], "a", 1, 1.0, False]
 
 PRELUDE = """\
+import builtins
 import math
 from datetime import date, datetime, timedelta
 from math import floor
@@ -153,7 +154,8 @@ FORMS = {
         clamped(high=<int>, number=<int>); next((n for n in <ints> if n > <int>), <int>)
         (<int> if <bool> else <int>); (<int> or <int>); (<int> and <int>)
         sum(a - b for a, b in zip(<ints>, <ints>)); sum(range(<small>, 9, <step>))
-        round(<int>, -<small>); divmod(<int>, <step>)[<small> % 2]; sum(map(len, <texts>))""",
+        round(<int>, -<small>); divmod(<int>, <step>)[<small> % 2]
+        sum(builtins.map(len, <texts>))""",
     "real": """
         (<real> + <number>); (<number> - <real>); (+<real> * +<number>); (<number> / <step>)
         (<number> / (<number> or 0.3)); (<real> // (<number> or 2)); (<number> % (<real> or 0.7))
@@ -226,7 +228,7 @@ FORMS = {
         [k for k, n in <table>.items() if n > <int>]; sorted(<texts>, reverse=True, key=len)
         [k for k, _ in sorted(<table>.items(), key=lambda pair: (-pair[1], pair[0]))]
         <text>.rsplit(<mark>, <int>); <text>.rsplit(' '); (<text> + '\\r\\n' + <text>).splitlines()
-        list(map(str, <ints>)); list(map(lambda w: w + <text>, <texts>))""",
+        list(builtins.map(str, <ints>)); list(builtins.map(lambda w: w + <text>, <texts>))""",
     "table": """
         {'a': <int>, 'b': <int>}; {<text>: <int>, <text>: <int>}; dict(a=<int>, count=<int>)
         {w: len(w) for w in <texts>}; dict(zip(<texts>, <ints>)); dict(<table>); <table>.copy()
