@@ -242,6 +242,7 @@ FORMS = {
         <plain>; <plain>; <plain>; <small>; (<plain>, <plain>); {'a': <plain>, 'b': <bool>}
         <value>""",
 }
+# What a statement adds to a variable is cut short, or a loop could double it at each turn.
 STATEMENTS = [
     "<effect>",
     "<effect>",
@@ -257,10 +258,10 @@ STATEMENTS = [
     "count //= <step>",
     "amount += <number>",
     "amount *= <real>",
-    "label += <text>",
+    "label += <text>[:9]",
     "found.append(<int>)",
-    "found.extend(<ints>)",
-    "found += <ints>",
+    "found.extend(<ints>[:9])",
+    "found += <ints>[:9]",
     "found.sort()",
     "found.sort(key=lambda n: (n % 2, <int>), reverse=<bool>)",
     "alias = found\nalias += [<int>]\nfound[-1] -= <int>",
