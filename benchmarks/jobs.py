@@ -10,10 +10,10 @@ from docstore import emit
 
 @dataclass(frozen=True)
 class Job:
-    map: Callable[[Any], Any]
-    reduce: Callable[[Any, Any], Any]
+    map: Callable[[Any], Any] | str
+    reduce: Callable[[Any, Any], Any] | str
     query: dict[str, Any] | None = None
-    finalize: Callable[[Any, Any], Any] | None = None
+    finalize: Callable[[Any, Any], Any] | str | None = None
     scope: dict[str, Any] | None = None
 
     def run(self, collection: Any, **options: Any) -> Any:

@@ -1,4 +1,4 @@
-"""A dozen jobs in other styles: by default, interpreted, and in an earlier release."""
+"""Jobs in other styles, in both languages: by default, interpreted, and in an earlier release."""
 
 import os
 import pickle
@@ -14,9 +14,11 @@ import benchmarks
 import docstore
 from benchmarks.answers import as_pair, check
 from benchmarks.dataset import Dataset
+from benchmarks.jobs import Job
 from benchmarks.report import note, print_machine, print_table
 from benchmarks.settings import Settings
 from benchmarks.styled_jobs import STYLED_JOBS
+from benchmarks.styled_scripts import STYLED_SCRIPTS
 from benchmarks.suites import styles_job
 from benchmarks.timing import best_of
 
@@ -36,7 +38,7 @@ def measure(
 ) -> dict[str, float]:
     """Return a job's seconds in each way of running it, having checked that all ways agree."""
     note(name)
-    job = partial(STYLED_JOBS[name].run, orders)
+    job = partial(styles_job.JOBS[name].run, orders)
     runs = {
         "Default": best_of(settings.repeat, job),
         "`compile=False`": best_of(settings.repeat, partial(job, compile=False)),
@@ -55,11 +57,11 @@ def figures(times: dict[str, float]) -> dict[str, str]:
     return cells
 
 
-def run(settings: Settings) -> None:
-    store = Dataset(settings.cache, settings.orders).store()
-    with docstore.connect(store) as db, TemporaryDirectory(dir=settings.cache) as folder:
-        plans = {name: job.run(db.orders, explain=True) for name, job in STYLED_JOBS.items()}
-        times = {name: measure(db.orders, name, settings, folder) for name in STYLED_JOBS}
+def print_language(
+    language: str, jobs: dict[str, Job], orders: Any, settings: Settings, folder: str
+) -> None:
+    plans = {name: job.run(orders, explain=True) for name, job in jobs.items()}
+    times = {name: measure(orders, name, settings, folder) for name in jobs}
     ways = next(iter(times.values()))
     means = figures({way: geometric_mean(each[way] for each in times.values()) for way in ways})
     rows = [
@@ -68,7 +70,14 @@ def run(settings: Settings) -> None:
     ]
     print_table(
         f"Seconds for {settings.orders:,} orders, warm, best of {settings.repeat}. All agree.",
-        ["Job", "Map", "Reduce", *means],
+        [f"{language} job", "Map", "Reduce", *means],
         [*rows, ["Geometric mean", "", "", *means.values()]],
     )
+
+
+def run(settings: Settings) -> None:
+    store = Dataset(settings.cache, settings.orders).store()
+    with docstore.connect(store) as db, TemporaryDirectory(dir=settings.cache) as folder:
+        print_language("Python", STYLED_JOBS, db.orders, settings, folder)
+        print_language("JavaScript", STYLED_SCRIPTS, db.orders, settings, folder)
     print_machine(["docstore"])

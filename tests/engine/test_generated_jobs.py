@@ -53,6 +53,24 @@ def outcome(collection, **job):
     }, response
 
 
+def count_compiled(tally, collection, job, response):
+    why = collection.map_reduce(**job, explain=True)["why"]
+    tally["functions"] += sum(bool(job.get(role)) for role in ROLES)
+    tally["functions interpreted"] += len(why)
+    if response and not why:
+        tally["documents"] += response["counts"]["input"]
+        tally["documents interpreted"] += response["handedBack"]
+        tally["keys"] += response["counts"]["reduce"]
+        tally["keys interpreted"] += response["keysHandedBack"]
+
+
+def assert_mostly_compiled(tally, **shares):
+    for name, least in shares.items():
+        share = 1 - tally[f"{name} interpreted"] / tally[name]
+        print(f"{share:.1%} of {tally[name]:,} {name} ran compiled")
+        assert share > least
+
+
 @pytest.mark.filterwarnings("ignore::SyntaxWarning")
 def test_generated_jobs_give_the_interpreters_answers(db, tmp_path):
     tally = Counter()
@@ -69,18 +87,8 @@ def test_generated_jobs_give_the_interpreters_answers(db, tmp_path):
             }
             compiled, response = outcome(collection, **job)
             assert compiled == outcome(collection, **job, workers=1)[0], f"seed {seed}:\n{source}"
-            why = collection.map_reduce(**job, explain=True)["why"]
-            tally["functions"] += sum(map(bool, functions.values()))
-            tally["functions interpreted"] += len(why)
-            if response and not why:
-                tally["documents"] += response["counts"]["input"]
-                tally["documents interpreted"] += response["handedBack"]
-                tally["keys"] += response["counts"]["reduce"]
-                tally["keys interpreted"] += response["keysHandedBack"]
-    for name, least in {"functions": 0.9, "documents": 0.75, "keys": 0.75}.items():
-        share = 1 - tally[f"{name} interpreted"] / tally[name]
-        print(f"{share:.1%} of {tally[name]:,} {name} ran compiled")
-        assert share > least
+            count_compiled(tally, collection, job, response)
+    assert_mostly_compiled(tally, functions=0.9, documents=0.75, keys=0.75)
 
 
 @pytest.mark.parametrize(

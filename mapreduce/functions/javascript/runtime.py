@@ -21,6 +21,9 @@ _LEAST_MEMORY, _MOST_MEMORY = 64 * 1024**2, 1024**3
 _STACK_BYTES: Final = 2 * 1024**2
 _SHOWN_FRAMES: Final = 10
 _HIDDEN: Final = "a variable of its JavaScript"
+_GLOBAL_NAMES: Final = (
+    "[globalThis, Object.prototype].flatMap(Object.getOwnPropertyNames).join(' ')"
+)
 _LAST_MATCH: Final = re.compile(r"RegExp\.(\$|lastMatch)")
 _FUNCTION: Final = re.compile(r"(?:\s|//.*|/\*(?s:.*?)\*/)*+(?:function\b|(?:\([^()]*\)|\w+)\s*=>)")
 
@@ -67,9 +70,12 @@ class Runtime:
         if self.remembers_matches:
             remember_matches()
         self._tool = self._context.eval((files(__package__) / "bridge.js").read_text())(wire.MARK)
-        has_other_code = any(source.file for _, source in sources) or any(_code_in(scope))
+        has_other_code = any(source.file for _, source in sources) or any(code_in(scope))
         self._hidden_state = _HIDDEN if has_other_code else ""
         """Set if code has run that may have made a `const` or a closure, which cannot be listed."""
+        self.built_ins = frozenset(self._context.eval(_GLOBAL_NAMES).split())
+        self.evaluated: dict[str, str] = {}
+        """For each text of a function, the whole text that was run to make it."""
         for name, value in scope.items():
             self._define(name, value)
         for file in {source.file for _, source in sources}:
@@ -155,8 +161,10 @@ class Runtime:
         if re.search(rf"\A\s*function\s*\(|^function {role}\b", text, re.MULTILINE):
             forms[1] = f"0, {text}"
         try:
+            self.evaluated[str(text)] = forms[0]
             return self._context.eval(forms[0])
         except (self._exception, ValueError):
+            self.evaluated[str(text)] = forms[1]
             self._hidden_state = _HIDDEN if forms[1].startswith("0,") else self._hidden_state
             return self._evaluate(role, forms[1])
 
@@ -180,7 +188,7 @@ def runtime_for(
         if isinstance(text, Code):
             scope = {**(text.scope or {}), **scope}
     sources = [(role, x if isinstance(x, Source) else Source(str(x))) for role, x in texts]
-    code = "\n".join([*(each for _, source in sources for each in source), *_code_in(dict(scope))])
+    code = "\n".join([*(each for _, source in sources for each in source), *code_in(dict(scope))])
     # Only the scope entries that the code names are sent, as others may not fit JavaScript.
     words = set(re.findall(r"[\w$]+", code))
     named = {name: scope[name] for name in scope if name in words}
@@ -188,12 +196,12 @@ def runtime_for(
     return Runtime(sources, named, limit, bool(_LAST_MATCH.search(code))).start()
 
 
-def _code_in(value: object) -> Iterator[Code]:
+def code_in(value: object) -> Iterator[Code]:
     if isinstance(value, Code):
         yield value
     elif isinstance(value, dict | list):
         for each in value.values() if isinstance(value, dict) else value:
-            yield from _code_in(each)
+            yield from code_in(each)
 
 
 def _without_our_frames(failure: str) -> str:

@@ -35,7 +35,11 @@ class Script:
         self.fields = fields_read(text)
 
     def translated(self, builder: Builder, arguments: Sequence[Node]) -> Node:
-        raise Uncompilable("is JavaScript")
+        try:
+            from mapreduce.functions.javascript.translating import translated
+        except ModuleNotFoundError as error:
+            raise Uncompilable(f"needs {error.name}: pip install 'docstore[js]'") from None
+        return translated(self._runtime, self._number, builder, arguments)
 
     def map(self, documents: list[Document], pairs: Collector) -> Iterator[Failure]:
         for emitted, position, failure, is_fatal in self._runtime.calls(self._number, documents):

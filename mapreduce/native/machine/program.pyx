@@ -15,15 +15,15 @@ from .model cimport *
 from bson.errors import InvalidBSON
 
 from mapreduce.native.machine import (
-    comparisons, conditions, control, conversions, effects, numeric, sequences, subscripts, sums,
-    texts, times,
+    comparisons, conditions, control, conversions, effects, javascript, numeric, sequences,
+    subscripts, sums, texts, times,
 )
 
 cdef dict OPERATIONS = {
     name: operation
     for module in (
-        comparisons, conditions, control, conversions, effects, numeric, sequences, subscripts,
-        sums, texts, times,
+        comparisons, conditions, control, conversions, effects, javascript, numeric, sequences,
+        subscripts, sums, texts, times,
     )
     for name, operation in module.OPERATIONS.items()
 }
