@@ -64,7 +64,8 @@ cdef inline Value number(double x) noexcept nogil:
     return real(x if x == x else NAN)
 
 
-cdef inline double double_of(Value value) except? -1 nogil:
+cdef inline double double_of(Value value) except? -1e300 nogil:
+    """The mark of failure is a rare number, since Cython takes the GIL to check each one."""
     if value.kind == FLOAT:
         return value.number
     if is_whole(value) or value.kind == DATETIME:
@@ -267,7 +268,7 @@ cdef int loosely_equal(Value* given, int wanted, Frame* frame, Value* out) excep
     return 0
 
 
-cdef inline int64_t index_of(Value value) except? -1 nogil:
+cdef inline int64_t index_of(Value value) except? -999999999 nogil:
     if value.kind == FLOAT:
         value = number(value.number)
     require(value.kind == INTEGER and is_double(value))
