@@ -1,8 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-BUILD_INPUTS := pyproject.toml setup.py $(wildcard $(addprefix mapreduce/native/*.,pyx pxd h)) \
-	$(shell find docstore -name '*.pyx')
+BUILD_INPUTS := pyproject.toml setup.py \
+	$(shell find docstore mapreduce -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
 
 .PHONY: demo test check bench fuzz installs oldest newest
 

@@ -11,7 +11,7 @@ from bson import Int64, ObjectId
 from docstore.language.clauses import Clause, Condition, ElementMatch, Logic, leaves
 from docstore.language.operators import type_names
 from docstore.language.paths import Path, index_in
-from docstore.language.values import is_nan, whole
+from docstore.language.values import INT32, is_nan, whole
 from mapreduce.functions.compiled.building import Uncompilable, checked_constant
 from mapreduce.native.machine import Kind, Machine, Program, Verdict
 from mapreduce.native.machine.tree import DOCUMENT, Node, constant, is_kind, node, variable
@@ -121,7 +121,20 @@ def _among(value: Node, members: list[object]) -> Node:
 
 def _of_type(value: Node, operand: object) -> Node:
     """The machine gives up on a value of any other type, so it need not know them all."""
-    return is_kind(value, *(_KINDS[name] for name in type_names(operand) if name in _KINDS))
+    names = type_names(operand)
+    test = is_kind(value, *(_KINDS[name] for name in names if name in _KINDS))
+    if ("int" in names) == ("long" in names):
+        return test
+    is_small = node(
+        "and", node(">=", value, constant(INT32[0])), node("<=", value, constant(INT32[-1]))
+    )
+    # An integer from a text file is a long if it is large.
+    return node(
+        "if",
+        is_kind(value, Kind.INTEGER),
+        is_small if "int" in names else node("not", is_small),
+        test,
+    )
 
 
 def _of_size(value: Node, operand: object) -> Node:

@@ -107,6 +107,7 @@ class Piece(NamedTuple):
 
     data: bytes
     origin: Callable[[int], Origin]
+    is_from_text: bool = False
 
     @classmethod
     def of(cls, data: bytes) -> Self:
@@ -115,16 +116,16 @@ class Piece(NamedTuple):
 
     def part(self, data: bytes, skipped: int) -> "Piece":
         """`data` is a stretch of this piece, which begins after `skipped` documents."""
-        return Piece(data, lambda index: self.origin(skipped + index))
+        return Piece(data, lambda index: self.origin(skipped + index), self.is_from_text)
 
     def where(self, wanted: bytes) -> "Piece":
         """The documents whose byte in `wanted` is not zero."""
-        return Piece(chosen_bson(self.data, wanted), _among(self.origin, wanted))
+        return Piece(chosen_bson(self.data, wanted), _among(self.origin, wanted), self.is_from_text)
 
     def batches(self, fields: Fields) -> Iterator[Batch]:
         skipped = 0
         for data in split_bson(self.data, BATCH_BYTES):
-            documents = read_bson(data, fields)
+            documents = read_bson(data, fields, self.is_from_text)
             origin, skipped = self.part(data, skipped).origin, skipped + len(documents)
             yield Batch(documents, origin)
 

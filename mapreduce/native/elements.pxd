@@ -7,6 +7,7 @@ from .memory cimport Buffer, Cursor, extend, put_byte, take
 cdef enum:
     DOUBLE = 1, STRING, DOCUMENT, ARRAY, BINARY, UNDEFINED, OBJECT_ID, BOOLEAN, DATE, NULL_, REGEX
     DB_POINTER, CODE, SYMBOL, CODE_WITH_SCOPE, INT32, TIMESTAMP, INT64, DECIMAL
+    PLAIN_INT64  # Not BSON's. In documents made from text, a large `int` that is no `Int64`.
     MAX_KEY = 0x7F
     MIN_KEY = 0xFF
 
@@ -24,9 +25,25 @@ cdef inline uint64_t uint64_at(const uint8_t* at) noexcept nogil:
     return uint32_at(at) | <uint64_t>uint32_at(at + 4) << 32
 
 
+cdef inline uint64_t zeros_in(uint64_t word) noexcept nogil:
+    """Flags the first byte that is zero by its top bit, and perhaps some later ones."""
+    return (word - 0x0101010101010101ULL) & ~word & 0x8080808080808080ULL
+
+
+cdef inline int first_flagged(uint64_t flags) noexcept nogil:
+    return ((flags & -flags) >> 7) * 0x0001020304050607ULL >> 56
+
+
 cdef inline void set_uint32(uint8_t* at, uint32_t number) noexcept nogil:
     at[0], at[1] = <uint8_t>number, <uint8_t>(number >> 8)
     at[2], at[3] = <uint8_t>(number >> 16), <uint8_t>(number >> 24)
+
+
+cdef inline int put_int64(Buffer* out, uint64_t number) except -1 nogil:
+    cdef uint8_t* at = extend(out, 8)
+    set_uint32(at, <uint32_t>number)
+    set_uint32(at + 4, <uint32_t>(number >> 32))
+    return 0
 
 
 cdef inline Py_ssize_t open_document(Buffer* out) except -1 nogil:
@@ -74,9 +91,9 @@ cdef inline int skip_name(Cursor* body) except -1 nogil:
     cdef const uint8_t* at = body.at
     cdef uint64_t zeros
     if body.end - at >= 8:  # Most names end within eight bytes, which are looked at together.
-        zeros = (uint64_at(at) - 0x0101010101010101ULL) & ~uint64_at(at) & 0x8080808080808080ULL
+        zeros = zeros_in(uint64_at(at))
         if zeros:
-            body.at += ((zeros & -zeros) >> 7) * 0x0102030405060708ULL >> 56
+            body.at += first_flagged(zeros) + 1
             return 0
     while at[0]:
         at += 1
@@ -120,7 +137,7 @@ cdef inline const uint8_t* end_of_rare(uint8_t kind, Cursor rest) except NULL no
     cdef Cursor scoped
     if kind == CODE or kind == SYMBOL:
         take(&rest, uint32_at(take(&rest, 4)))
-    elif kind == TIMESTAMP or kind == INT64:
+    elif kind == TIMESTAMP or kind == INT64 or kind == PLAIN_INT64:
         take(&rest, 8)
     elif kind == CODE_WITH_SCOPE:
         next_document(&rest, &scoped)

@@ -11,8 +11,8 @@ from libc.string cimport memcpy
 from .dates cimport datetime_at, fits_datetime
 from .document cimport Document, field_name, new_document
 from .elements cimport (
-    ARRAY, BOOLEAN, DATE, DECIMAL, DOCUMENT, DOUBLE, INT32, INT64, NULL_, OBJECT_ID, STRING,
-    UNDEFINED, Element, body_of, next_document, next_element, uint32_at, uint64_at,
+    ARRAY, BOOLEAN, DATE, DECIMAL, DOCUMENT, DOUBLE, INT32, INT64, NULL_, OBJECT_ID, PLAIN_INT64,
+    STRING, UNDEFINED, Element, body_of, next_document, next_element, uint32_at, uint64_at,
 )
 from .memory cimport Cursor, copy_of, over, same, set_span, text_of, utf8_of
 
@@ -42,26 +42,27 @@ cdef class Selection:
     cdef Cursor text
     cdef tuple fields  # Selections, or None for the whole document.
     cdef Selection elements  # For an array, where that differs from the selection itself.
+    cdef bint is_from_text
 
-    def __cinit__(self, fields, str name=""):
-        self.name = intern(name)
+    def __cinit__(self, fields, bint is_from_text, str name=""):
+        self.name, self.is_from_text = intern(name), is_from_text
         utf8_of(self.name, &self.text)
         if fields is None:
             return
         named = {name: fields[name] for name in fields if name != EACH}
         if EACH in fields:
-            self.elements = Selection(union(named, fields[EACH]))
+            self.elements = Selection(union(named, fields[EACH]), is_from_text)
         else:
-            self.fields = tuple([Selection(named[name], name) for name in named])
+            self.fields = tuple([Selection(named[name], is_from_text, name) for name in named])
 
 
-cdef Selection EVERYTHING = Selection(None)
+cdef Selection EVERYTHING = Selection(None, False), EVERYTHING_FROM_TEXT = Selection(None, True)
 
 
-def read_bson(bytes data not None, fields=None):
-    """Decode documents laid end to end, keeping `fields`."""
+def read_bson(bytes data not None, fields=None, bint is_from_text=False):
+    """Decode documents laid end to end, keeping `fields`. Only text may give `PLAIN_INT64`s."""
     cdef Cursor cursor = over(data), span
-    cdef Selection wanted = Selection(fields)
+    cdef Selection wanted = Selection(fields, is_from_text)
     cdef list documents = []
     try:
         while cursor.at < cursor.end:
@@ -179,8 +180,9 @@ cdef Document read_document(Cursor span, Selection wanted, int depth):
     cdef PyObject* field
     cdef Py_ssize_t index
     if wanted.fields is None:
+        wanted = EVERYTHING_FROM_TEXT if wanted.is_from_text else EVERYTHING
         while next_element(&body, &element):
-            value = read_value(&element, EVERYTHING, depth)
+            value = read_value(&element, wanted, depth)
             PyDict_SetItem(document, field_name(element.name), value)
         return document
     cdef Py_ssize_t count = len(wanted.fields), found = 0
@@ -238,6 +240,8 @@ cdef object read_value(Element* element, Selection wanted, int depth):
         return None
     if kind == INT64:
         return Int64(<int64_t>uint64_at(at))
+    if kind == PLAIN_INT64 and wanted.is_from_text:
+        return <int64_t>uint64_at(at)
     if kind == DECIMAL:
         return read_decimal(copy_of(element.value))
     return read_rare(kind, copy_of(element.value))

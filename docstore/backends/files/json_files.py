@@ -12,15 +12,17 @@ from typing import IO, Any, TypedDict
 import msgspec
 
 from docstore.backends.files.contents import File
+from docstore.backends.files.json_to_bson import json_to_bson
 from docstore.backends.files.native import after_last_json, revived
 from docstore.backends.files.stretches import StretchPartition, pieces, skimmed, stretches
 from docstore.syntax.extended_json import revive
-from mapreduce.data.partitions import BATCH_BYTES, Batch
+from mapreduce.data.partitions import BATCH_BYTES, Batch, BsonPartition, Piece
 from mapreduce.errors import BadInput, Origin, brief
 from mapreduce.native import Document, plain
 from mapreduce.native.fields import Fields
 from mapreduce.shuffle.tally import reject
 
+_TEXT_BYTES = 512 * 1024
 _SKIMMED_BYTES = 8 * 1024
 _SPACE = re.compile(r"[ \t\r\n]*")
 _SPACE_AND_COMMA = re.compile(r"[ \t\r\n]*(?:,[ \t\r\n]*)?")
@@ -59,16 +61,25 @@ def _decoder(names: tuple[str, ...] | None, in_array: bool) -> msgspec.json.Deco
 
 
 @dataclass(frozen=True)
-class JsonStretch(StretchPartition):
+class JsonStretch(StretchPartition, BsonPartition):
+    """It has three readers. Each takes what the one before it cannot, and is slower."""
+
     in_array: bool
 
-    def batches(self, fields: Fields) -> Iterator[Batch]:
+    def pieces(self, fields: Fields) -> Iterator[Piece | Batch]:
         cut = after_last_json if self.in_array else _after_last_document
-        for offset, piece in pieces(self.stretch.read(), cut, BATCH_BYTES):
-            documents = self._quickly(piece, fields)
-            if documents is None:
-                documents = [each for _, each in self._carefully(piece, offset, reject)]
-            yield Batch(documents, partial(self._origin, piece, offset))
+        for start, text in pieces(self.stretch.read(), cut, _TEXT_BYTES):
+            if (data := json_to_bson(text, fields, self.in_array)) is not None:
+                yield Piece(data, partial(self._origin, text, start), is_from_text=True)
+                continue
+            for offset, piece in pieces(text, cut, BATCH_BYTES):
+                yield self._batch(piece, start + offset, fields)
+
+    def _batch(self, piece: bytes, offset: int, fields: Fields) -> Batch:
+        documents = self._quickly(piece, fields)
+        if documents is None:
+            documents = [each for _, each in self._carefully(piece, offset, reject)]
+        return Batch(documents, partial(self._origin, piece, offset))
 
     def _quickly(self, piece: bytes, fields: Fields) -> list[Document] | None:
         # msgspec does not find a name outside ASCII where the file has it escaped.

@@ -193,6 +193,8 @@ cdef inline int load(
         out[0] = holding(LIST, array_items(frame, value, depth + 1))
     elif kind == bson.DATE and fits_datetime(<int64_t>bson.uint64_at(value.at)):
         out[0] = made(DATETIME, bson.uint64_at(value.at))
+    elif kind == bson.PLAIN_INT64:
+        out[0] = made(INTEGER, bson.uint64_at(value.at))
     elif kind == bson.BOOLEAN:
         require(value.at[0] < 2)
         out[0] = boolean(value.at[0])

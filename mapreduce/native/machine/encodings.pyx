@@ -191,8 +191,7 @@ cdef int write_bson(Frame* frame, Buffer* out, Value value, int depth) except -1
         bson.set_uint32(extend(out, 4), <uint32_t>value.integer)
         return bson.INT32
     if INTEGER <= value.kind <= DATE:
-        bson.set_uint32(extend(out, 4), <uint32_t>value.integer)
-        bson.set_uint32(extend(out, 4), <uint32_t>(value.integer >> 32))
+        bson.put_int64(out, value.integer)
         return bson.INT64 if is_whole(value) else bson.DOUBLE if value.kind == FLOAT else bson.DATE
     if value.kind == NONE:
         return bson.NULL_

@@ -1,0 +1,3 @@
+from collections.abc import Iterable
+
+def json_to_bson(text: bytes, names: Iterable[str] | None, in_array: bool) -> bytes | None: ...
