@@ -110,6 +110,10 @@ class Access:
     why: Sequence[str] = ()
     """Why the query is not compiled whole."""
 
+    def described(self) -> dict[str, object]:
+        fields = None if self.fields is None else sorted(self.fields)
+        return {"query": self.filter, "fields": fields, "source": self.source, "index": self.index}
+
 
 class Located(Protocol):
     @property

@@ -171,6 +171,8 @@ def aggregate(
     let: Annotated[Text, _text("Variables for the pipeline, such as '{rate: 2}'.", "JSON")] = None,
     output: Output = None,
     plot: Plot = False,
+    explain: Explain = False,
+    compile: Compile = True,
 ) -> None:
     """Run a pipeline over files or a collection."""
 

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 from docstore.backends.files.databases import checked
 from docstore.backends.mongodb.failures import explained
@@ -124,7 +125,8 @@ def aggregate(flags: Flags) -> None:
     is_text = flags.pipeline.lstrip().startswith(("[", "{"))
     text = flags.pipeline if is_text else checked(Path(flags.pipeline)).read_text("utf-8-sig")
     stages = loose_json.loads(text, "the pipeline")
-    options = given(flags, *SETTINGS)
+    options = given(flags, *SETTINGS) | ({"explain": True} if flags.explain else {})
+    options |= {} if flags.compile else {"compile": False}
     with ExitStack() as closing, explained():
         if flags.db and not re.search(r"\$out|\$merge\b", text):
             existing_database(flags.db).close()
@@ -133,6 +135,7 @@ def aggregate(flags: Flags) -> None:
             options["db"] = database
         elif options:
             raise refusal(f"a server runs its own pipelines; leave out --{next(iter(options))}")
-        show = closing.enter_context(showing(flags))
+        show = _show_plan if flags.explain else closing.enter_context(showing(flags))
         pipeline = stages if isinstance(stages, list) else [stages]
-        show(source.aggregate(pipeline, **parsed(flags, "let"), **options))
+        results: Any = source.aggregate(pipeline, **parsed(flags, "let"), **options)
+        show([results] if flags.explain else results)

@@ -30,7 +30,7 @@ from docstore.execution.jobs.destinations import INLINE, Destination, output_mod
 from docstore.execution.jobs.explanation import explanation
 from docstore.execution.jobs.feeds import SELECTING, Feed
 from docstore.execution.jobs.runner import checked_job, run_job, run_step
-from docstore.execution.pipelines.aggregation import aggregate
+from docstore.execution.pipelines import aggregation
 from docstore.execution.scans import LocalSource
 from docstore.language.values import Array, Doc
 from mapreduce.errors import brief, codes, refusal
@@ -282,6 +282,16 @@ class ReadableCollection(BaseCollection):
         """
         return queries.distinct(self._source, key, query_specification(filter))
 
+    # fmt: off
+    @overload
+    def aggregate(self, pipeline: Sequence[Spec], *, let: Spec | None = None,
+        db: BaseDatabase | None = None, explain: Literal[False] = False,
+        **options: Unpack[PipelineOptions]) -> CommandCursor: ...
+    @overload
+    def aggregate(self, pipeline: Sequence[Spec], *, let: Spec | None = None,
+        db: BaseDatabase | None = None, explain: Literal[True],
+        **options: Unpack[PipelineOptions]) -> Doc: ...
+    # fmt: on
     @checked
     def aggregate(
         self,
@@ -289,11 +299,13 @@ class ReadableCollection(BaseCollection):
         *,
         let: Spec | None = None,
         db: BaseDatabase | None = None,
+        explain: bool = False,
         **options: Unpack[PipelineOptions],
-    ) -> CommandCursor:
+    ) -> CommandCursor | Doc:
         """Run a pipeline on every core. `let` gives it variables.
 
-        A scan has no database, so `db` says where the collections of `$lookup` or `$out` are.
+        A scan has no database, so `db` says where the collections of `$lookup` or `$out` are. With
+        `explain`, read no document, and return the plan, which says which stages are compiled.
 
         >>> db.orders.aggregate([{"$sortByCount": "$status"}]).to_list()
         [{'_id': 'A', 'count': 2}, {'_id': 'B', 'count': 1}]
@@ -302,7 +314,9 @@ class ReadableCollection(BaseCollection):
         if not isinstance(database, BaseDatabase | None):
             raise refusal(f"db must be a database, not {brief(db)}")
         catalog = None if database is None else database._catalog()
-        return CommandCursor(aggregate(self._source, pipeline, catalog, let, options))
+        if explain:
+            return aggregation.explain(self._source, pipeline, catalog, let, options)
+        return CommandCursor(aggregation.aggregate(self._source, pipeline, catalog, let, options))
 
 
 class Step(ReadableCollection):

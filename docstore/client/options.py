@@ -35,6 +35,7 @@ class RunOptions(Hints, total=False):
     memory: int | str | None
     executor: object
     progress: bool | None
+    compile: bool | None
     bypassDocumentValidation: bool | None
 
 
@@ -49,7 +50,6 @@ class _EveryJobsOptions(RunOptions, total=False):
     scope: Spec | None
     on_error: Literal["raise", "skip"] | None
     job_id: str | None
-    compile: bool | None
     verbose: bool | None
     # A server accepts these two too, and they have no effect there either.
     nonAtomic: bool

@@ -50,8 +50,6 @@ class MapReduce:
         self.settings = Settings(**settings)
         if on_error not in ("raise", "skip"):
             raise refusal(f"on_error must be 'raise' or 'skip', not {on_error!r}")
-        if not isinstance(compile, bool):
-            raise refusal(f"compile must be True or False, not {brief(compile)}")
         if reduce is None and combine:
             raise refusal("a job with no reduce has nothing to combine; leave combine out")
         rereduces = combine is True

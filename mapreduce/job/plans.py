@@ -4,6 +4,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from mapreduce.errors import brief, refusal
 from mapreduce.functions.compiled.building import Builder, Uncompilable
 from mapreduce.functions.compiled.programs import Compiled
 from mapreduce.functions.kinds import Function
@@ -23,7 +24,9 @@ class Plan:
     why: list[str] = field(default_factory=list)
 
 
-def reason_not_to_compile(is_wanted: bool, workers: int | None) -> str | None:
+def reason_not_to_compile(is_wanted: object, workers: int | None) -> str | None:
+    if not isinstance(is_wanted, bool):
+        raise refusal(f"compile must be True or False, not {brief(is_wanted)}")
     if not is_wanted:
         return "compile=False"
     if workers == 1:
@@ -88,9 +91,9 @@ class Planner:
             if finalize:
                 tree = finalize.translated(builder, [KEY, node("as_documents", tree)])
             program = builder.program(tree)
-        except Uncompilable as refusal:
-            place = f"{role}, line {refusal.line}" if refusal.line else role
-            plan.why.append(f"{place}: {refusal}")
+        except Uncompilable as cause:
+            place = f"{role}, line {cause.line}" if cause.line else role
+            plan.why.append(f"{place}: {cause}")
             return None
         fields: Fields = None if builder.fields is None else dict.fromkeys(builder.fields)
         return Compiled(tree, fields, program)

@@ -59,7 +59,9 @@ def test_every_float_is_the_nearest():
     assert read_bson(data)[0]["a"] == list(map(float, texts))
 
 
-@pytest.mark.parametrize("options", [json_util.RELAXED_JSON_OPTIONS, json_util.CANONICAL_JSON_OPTIONS])
+@pytest.mark.parametrize(
+    "options", [json_util.RELAXED_JSON_OPTIONS, json_util.CANONICAL_JSON_OPTIONS]
+)
 def test_a_compiled_job_reads_an_export_and_hands_nothing_back(tmp_path, options):
     [document] = by_python(b'{"_id": {"$oid": "5f0000000000000000000001"}}')
     document = json_util.loads(json.dumps(document | {"d": {"$date": "2020-03-01T01:02:03.5Z"}}))
@@ -79,7 +81,10 @@ def test_a_large_integer_stays_plain_and_counts_as_a_long(tmp_path, how):
     scan = docstore.scan(path)
     results = scan.map_reduce(lambda this: emit(0, this.n), lambda key, values: values, **how)
     assert typed(results[0]["value"]) == typed([5000000000, 5])
-    assert [scan.find_one({"n": {"$type": each}})["n"] for each in ("long", "int")] == [5000000000, 5]
+    assert [scan.find_one({"n": {"$type": each}})["n"] for each in ("long", "int")] == [
+        5000000000,
+        5,
+    ]
 
 
 def test_a_bad_line_among_many_is_named_or_skipped(tmp_path, copied):

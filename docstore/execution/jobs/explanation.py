@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from docstore.backends.seams import Access
 from docstore.execution.jobs.feeds import Feed
 from docstore.language.values import Doc
 from mapreduce.job.steps import Job
@@ -16,22 +15,12 @@ def explanation(job: Job, feeds: Sequence[Feed]) -> Doc:
         if plan.maps[number] and not takes_bson:
             why.append("map: the source gives Python objects")
         why += (f"query: {each}" for each in access.why)
-        inputs.append({"map": _how(plan.maps[number] and takes_bson), **described(access)})
+        inputs.append({"map": _how(plan.maps[number] and takes_bson), **access.described()})
     explained: Doc = {"map": _how(all(each["map"] == "compiled" for each in inputs))}
     explained |= {"reduce": _how(plan.reduce) if job.reducer else None}
     explained |= {"combine": _how(plan.combine)} if job.combiner else {}
     explained |= {"finalize": _how(plan.is_finalized)} if job.finalizer else {}
     return explained | (inputs[0] if len(inputs) == 1 else {"inputs": inputs}) | {"why": why}
-
-
-def described(access: Access) -> Doc:
-    fields = None if access.fields is None else sorted(access.fields)
-    return {
-        "query": access.filter,
-        "fields": fields,
-        "source": access.source,
-        "index": access.index,
-    }
 
 
 def _how(is_compiled: object) -> str:

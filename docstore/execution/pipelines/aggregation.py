@@ -12,9 +12,10 @@ from docstore.backends.mongodb.dialects import is_real
 from docstore.backends.mongodb.source import ServerSource
 from docstore.backends.seams import Catalog, Moment, Source, Target, refuse_emptying
 from docstore.execution.arguments import bypasses_validation, outermost_scope, specification
-from docstore.execution.pipelines.flow import Flow
+from docstore.execution.pipelines.flow import Flow, leading_selection
 from docstore.execution.pipelines.legs import documents_in
 from docstore.execution.pipelines.outputs import Output, compile_output, stored_blocks
+from docstore.execution.pipelines.programs import Programs, programs_for
 from docstore.execution.surveys import (
     LEADING_MATCH,
     Mistake,
@@ -27,11 +28,13 @@ from docstore.language.expressions.scope import Scope
 from docstore.language.mentions import Mention
 from docstore.language.stages import OUTPUT_STAGES, compile_pipeline
 from docstore.language.stages.blame import Blaming
+from docstore.language.stages.kinds import InOrder, Keyed, Pipeline
 from docstore.language.stages.lineage import Lacking, Lineage, Read, Stored
 from docstore.language.values import Array, Doc
 from mapreduce.data.spool import Spool
 from mapreduce.errors import brief, codes, refusal
 from mapreduce.executors.settings import SETTINGS, Settings
+from mapreduce.job.plans import reason_not_to_compile
 from mapreduce.native import TooDeep
 from mapreduce.shuffle.tally import Tally
 
@@ -44,16 +47,14 @@ def aggregate(
     options: Mapping[str, Any],
 ) -> Iterator[Doc]:
     settings = Settings(**{name: options[name] for name in SETTINGS if name in options})
-    if not isinstance(stages, list | tuple):
-        raise TypeError(f"a pipeline must be a list of stages, not {brief(stages)}")
-    spec, scope = specification("pipeline", {"": stages})[""], outermost_scope(let)
-    output = _take_output(spec, scope, database)
-    pipeline = compile_pipeline(spec, scope)
+    compiles = not reason_not_to_compile(options.get("compile", True), settings.workers)
+    pipeline, output = _checked(stages, database, let)
+    spec = pipeline.spec
     diagnosis, tally = _Diagnosis(spec, source, database), Tally()
     replaced = output.target if output and output.commit.mode == "replace" else None
     try:
         with Moment() as moment:
-            flow = Flow(lambda name: _needed(database).source(name), settings, moment)
+            flow = Flow(lambda name: _needed(database).source(name), settings, moment, compiles)
             results = Spool(flow.blocks(pipeline, source, tally, diagnosis.surveys))
         diagnosis.report(bool(tally.counts["read"]), any(results), replaced)
         if output is None:
@@ -68,6 +69,42 @@ def aggregate(
             "the pipeline builds a value that nests too deeply; flatten it", codes.OVERFLOW
         ) from None
     return iter(())
+
+
+def explain(
+    source: Source,
+    stages: Sequence[Mapping[str, object]],
+    database: Catalog | None,
+    let: object,
+    options: Mapping[str, Any],
+) -> Doc:
+    """Say which stages would be compiled, and how the source would be read."""
+    pipeline, _ = _checked(stages, database, let)
+    start, selection = leading_selection(pipeline)
+    middle = pipeline.next_step((Keyed, InOrder), start)
+    access = source.access(selection, pipeline.fields_at(start))
+    reason = reason_not_to_compile(options.get("compile", True), options.get("workers"))
+    if not access.is_bson and not selection.sort:
+        reason = reason or "the source gives Python objects"
+    programs = Programs(why=[reason]) if reason else programs_for(pipeline, start, middle)
+    how = dict.fromkeys(pipeline.labels[start:middle] if programs.map else (), "compiled")
+    if programs.map:
+        how[pipeline.labels[middle]] = "compiled" if programs.reduce else "partly compiled"
+    if access.filter:
+        how[pipeline.labels[0]] = access.filter
+    labels = (f"stage {number} ({next(iter(each))})" for number, each in enumerate(stages, 1))
+    plan = {"stages": {each: how.get(each, "interpreted") for each in labels}, **access.described()}
+    return plan | {"why": [*(f"{LEADING_MATCH}: {each}" for each in access.why), *programs.why]}
+
+
+def _checked(
+    stages: object, database: Catalog | None, let: object
+) -> tuple[Pipeline, Output | None]:
+    if not isinstance(stages, list | tuple):
+        raise TypeError(f"a pipeline must be a list of stages, not {brief(stages)}")
+    spec, scope = specification("pipeline", {"": stages})[""], outermost_scope(let)
+    output = _take_output(spec, scope, database)
+    return compile_pipeline(spec, scope), output
 
 
 def _take_output(spec: Array, scope: Scope, database: Catalog | None) -> Output | None:

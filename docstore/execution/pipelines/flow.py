@@ -9,6 +9,7 @@ from functools import partial
 
 from docstore.backends.seams import Moment, Selection, Source
 from docstore.execution.pipelines.legs import Leg, Reader, blocks_of, documents_in, partition_blocks
+from docstore.execution.pipelines.programs import programs_for
 from docstore.execution.surveys import LEADING_MATCH, Survey
 from docstore.language.expressions import new_scope
 from docstore.language.query import Query
@@ -22,6 +23,7 @@ from mapreduce.executors.executor import shuffle
 from mapreduce.executors.settings import Settings
 from mapreduce.native import key_bytes, read_values
 from mapreduce.shuffle.tally import Tally
+from mapreduce.shuffle.tasks import Parcel
 
 _FIRST_PAGE, _LONGEST_PAGE = 4, 1024
 
@@ -74,13 +76,14 @@ class Flow:
     settings: Settings
     moment: Moment
     """All reads share it, and closing it closes the indexes too."""
+    compiles: bool = True
     _indexes: dict[object, JoinIndex] = field(default_factory=dict)
 
     def blocks(
         self, pipeline: Pipeline, source: Source, tally: Tally, surveys: tuple[Survey, ...] = ()
     ) -> Iterator[bytes]:
         """Yield the encoded results. The documents that pass a leading `$match` count as read."""
-        start, selection = _leading_selection(pipeline)
+        start, selection = leading_selection(pipeline)
         selection = replace(
             selection, moment=self.moment, surveys=surveys, query_label=LEADING_MATCH
         )
@@ -104,8 +107,10 @@ class Flow:
                     reader = Reader(partitions, pipeline.fields_at(start), tally)
                     blocks = blocks_of(pipeline.applied(start, stop, reader, self, reader.whence))
                 else:
-                    leg = Leg(compile, start, middle, end)
-                    blocks, done = shuffles.enter_context(shuffle(leg, partitions, self.settings))
+                    parcel = self._packed(Leg(compile, start, middle, end), pipeline)
+                    blocks, done = shuffles.enter_context(
+                        shuffle(parcel, partitions, self.settings)
+                    )
                     tally.add(done)
                     if end < stop:
                         blocks = blocks_of(pipeline.applied(end, stop, documents_in(blocks), self))
@@ -113,6 +118,15 @@ class Flow:
                     yield from blocks
                     return
                 start, partitions, tally = stop, partition_blocks(blocks), Tally()
+
+    def _packed(self, leg: Leg, pipeline: Pipeline) -> Parcel:
+        """Only a leg that reads the source is given encoded documents, as a program needs."""
+        if not self.compiles or leg.start > leading_selection(pipeline)[0]:
+            return Parcel(leg)
+        leg = replace(leg, programs=programs_for(pipeline, leg.start, leg.middle))
+        parcel = Parcel(leg)
+        parcel.compiled = leg if leg.programs.map else None
+        return parcel
 
     def run(self, pipeline: Pipeline, collection: str) -> Documents:
         return documents_in(self.blocks(pipeline, self.source_named(collection), Tally()))
@@ -136,7 +150,7 @@ def _compiled(spec: Array, variables: Doc) -> Pipeline:
     return compile_pipeline(spec, new_scope(variables))
 
 
-def _leading_selection(pipeline: Pipeline) -> tuple[int, Selection]:
+def leading_selection(pipeline: Pipeline) -> tuple[int, Selection]:
     """How many of the first steps a backend can do, perhaps by an index, and what they select."""
     match pipeline.steps:
         case [Match(query=spec), *_]:

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, filterfalse, islice
 from operator import length_hint
@@ -10,14 +10,17 @@ from typing import Any, Self, TypeVar
 
 from pymongo.errors import OperationFailure
 
+from docstore.execution.pipelines.programs import Programs
 from docstore.language.stages.blame import Blaming, blame
 from docstore.language.stages.kinds import Documents, Group, Keyed, PerDocument, Pipeline, Step
 from docstore.language.values import Doc
-from mapreduce.data.partitions import BATCH_BYTES, Batch, Partition, gathered
+from mapreduce.data.partitions import BATCH_BYTES, Batch, Partition, Wrapper, encoded, gathered
 from mapreduce.data.pickling import PLAIN_PICKLER
 from mapreduce.errors import Origin
-from mapreduce.native import Groups, read_values, write_values
+from mapreduce.functions.compiled.programs import Compiled, Reduced
+from mapreduce.native import Collector, Groups, read_values, write_values
 from mapreduce.native.fields import Fields
+from mapreduce.native.machine import Form
 from mapreduce.shuffle.runs import Part, Run
 from mapreduce.shuffle.tally import Tally
 from mapreduce.shuffle.tasks import Task, in_input_order
@@ -81,6 +84,22 @@ class Reader:
 
 
 @dataclass(frozen=True)
+class _HandedBack(Wrapper):
+    """Reading this runs a compiled map, and gives the documents that it hands back."""
+
+    compiled: Compiled
+    pairs: Collector
+    task: Task
+
+    def batches(self, fields: Fields) -> Iterator[Batch]:
+        source = encoded(self.partition)
+        with source.locating_damage():
+            for piece in self.compiled.map(source.pieces(fields), self.pairs, self.task):
+                self.task.check(will_interpret=True)
+                yield from piece.batches(fields)
+
+
+@dataclass(frozen=True)
 class Leg:
     """The steps that one shuffle runs.
 
@@ -95,6 +114,7 @@ class Leg:
     stop: int
     write: Callable[[Iterable[Any]], Iterator[bytes]] = blocks_of
     """Makes blocks of what the keyed step and those after it give."""
+    programs: Programs = field(default_factory=Programs)
 
     def __getstate__(self) -> dict[str, object]:
         return {name: each for name, each in vars(self).items() if name != "_compiled"}
@@ -105,20 +125,37 @@ class Leg:
         step = pipeline.steps[self.middle] if self.middle < self.stop else None
         return pipeline, step if isinstance(step, Keyed) else None
 
+    def is_compiled(self, each: Partition | Part) -> bool:
+        if isinstance(each, Part):
+            return bool(self.programs.reduce) and self.middle + 1 == self.stop
+        return bool(self.programs.reduce)  # Or else the interpreter folds each partition's rows.
+
+    def for_a_thread(self, each: Partition | Part) -> Partition | Part | None:
+        return each if isinstance(each, Part) else encoded(each).for_a_thread()
+
     def map(self, partition: Partition, task: Task) -> list[Run]:
         pipeline, keyed = self._compiled
-        reader = Reader([partition], pipeline.fields_at(self.start), task.tally)
+        fields, pairs, compiled = (
+            pipeline.fields_at(self.start),
+            task.collector(),
+            self.programs.map,
+        )
+        left = _HandedBack(partition, compiled, pairs, task) if compiled else partition
+        reader = Reader([left], fields, task.tally)
         steps = pipeline.steps[self.start : self.middle]
         try:
             if keyed is None:
                 return in_input_order(blocks_of(_through(steps, iter(reader))), task)
-            pairs = task.collector()
             keyed.feed(_through(steps, iter(reader), is_borrowed=keyed.fold is not None), pairs)
+            task.tally.counts["read"] += task.tally.counts["input"]
+            if self.programs.reduce:
+                return pairs.finish()
             with Blaming(pipeline.labels[self.middle]):
                 return _folded(keyed, pairs.finish(), task)
         except OperationFailure as error:
             failure = error
-        self._fail_again(pipeline, reader, task)
+        task.check(will_interpret=True)
+        self._fail_again(pipeline, Reader([partition], fields, task.tally), task)
         raise failure
 
     def _fail_again(self, pipeline: Pipeline, reader: Reader, task: Task) -> None:
@@ -133,7 +170,22 @@ class Leg:
         pipeline, keyed = self._compiled
         if keyed is None:
             return chain.from_iterable(blocks for _, blocks in groups)
-        return self._reduce(pipeline, keyed, groups)
+        if self.programs.reduce is None:
+            return self._reduce(pipeline, keyed, groups)
+        stretches = self.programs.reduce.reduce(groups, Form.VALUE_ALONE, task)
+        return chain.from_iterable(self._finished(keyed, each, task) for each in stretches)
+
+    def _finished(
+        self, keyed: Keyed, stretch: Reduced | Iterable[Group], task: Task
+    ) -> Iterable[bytes]:
+        if isinstance(stretch, Reduced) and self.middle + 1 == self.stop:
+            return [stretch.block]
+        task.check(will_interpret=True)
+        pipeline = self._compiled[0]
+        if isinstance(stretch, Reduced):
+            grouped = documents_in([stretch.block])
+            return self.write(pipeline.applied(self.middle + 1, self.stop, grouped))
+        return self._reduce(pipeline, keyed, stretch)
 
     def _reduce(self, pipeline: Pipeline, keyed: Keyed, groups: Iterable[Group]) -> Iterator[bytes]:
         """Groups can be read only once, so the latest are kept, to find the cause of an error."""

@@ -42,7 +42,7 @@ _DAYS = (
 )
 _UNSAID: Any = None
 """The default of an operand whose annotation must name one type, as `named` reads it."""
-_NUMBERS: Final = {
+NUMBERS: Final = {
     "Y": ("year", 4),
     "m": ("month", 2),
     "d": ("dayOfMonth", 2),
@@ -153,11 +153,11 @@ def _to_string(
         return iso_text(shown) if timezone is UTC else iso_text(shown)[:-1]
 
     def spelt(match: re.Match[str]) -> str:
-        if match[1] in _NUMBERS:
-            part, width = _NUMBERS[match[1]]
+        if match[1] in NUMBERS:
+            part, width = NUMBERS[match[1]]
             return str(PARTS[part](shown)).zfill(width)
         if match[1] not in _WORDS:
-            known = " ".join(f"%{letter}" for letter in (*_NUMBERS, *_WORDS))
+            known = " ".join(f"%{letter}" for letter in (*NUMBERS, *_WORDS))
             raise refusal(
                 f"a date's format cannot hold {match[0]!r}; use {known}", codes.BAD_DATE_FORMAT
             )

@@ -3,11 +3,13 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Any, Final
 
 from docstore.language.accumulators import compile_accumulator
+from docstore.language.expressions import parse_expression
 from docstore.language.expressions.scope import Scope, field_name, is_call, options_of
 from docstore.language.expressions.signatures import mismatch
 from docstore.language.expressions.summaries import checked_count
@@ -25,6 +27,7 @@ from docstore.language.stages.kinds import (
     Step,
     only,
 )
+from docstore.language.stages.outlines import Grouping
 from docstore.language.values import (
     MISSING,
     Array,
@@ -70,7 +73,13 @@ def group(operand: object, context: Context) -> list[Step]:
             raise mismatch("a group's _id", "expressions such as '$name', or $literal", key)
         if len(key) == 1:  # As on a server, a lone part is null where it is missing.
             key = {name: {"$ifNull": [key[name], None]} for name in key}
-    return [_group_step(context.scope.compile(key), outputs, context.scope)]
+    step = _group_step(context.scope.compile(key), outputs, context.scope)
+    accumulators = [
+        (name, operator, parse_expression(operand))
+        for name in outputs
+        for operator, operand in outputs[name].items()
+    ]
+    return [replace(step, outline=Grouping(parse_expression(key), accumulators))]
 
 
 def count(operand: object, context: Context) -> list[Step]:

@@ -9,6 +9,7 @@ from docstore.language.clauses import Clause
 from docstore.language.expressions.scope import Scope
 from docstore.language.expressions.signatures import mismatch
 from docstore.language.stages.blame import Blaming, Whence
+from docstore.language.stages.outlines import Outline
 from docstore.language.values import Array, Doc
 from mapreduce.data.pickling import PLAIN_PICKLER
 from mapreduce.native import Collector, Groups
@@ -31,6 +32,7 @@ class PerDocument:
     needs: Needs
     lend: Callable[[Documents], Documents] | None = None
     """A quicker `apply` that reuses one document, for a reader that keeps none of them."""
+    outline: Outline | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -50,6 +52,7 @@ class Keyed:
     needs: Needs
     fold: Callable[[Iterable[object]], object] | None = None
     """Makes one value that stands for several of a key's values, so that less is shuffled."""
+    outline: Outline | None = None
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,7 @@ class InOrder:
     apply: Callable[[Documents, "Engine"], Documents]
     needs: Needs
     may_stop_early: bool = False
+    outline: None = None
 
 
 Step = PerDocument | Keyed | InOrder

@@ -8,6 +8,7 @@ from typing import Final
 from bson import Int64
 
 from docstore.language.clauses import parse_filter
+from docstore.language.expressions import parse_expression
 from docstore.language.expressions.scope import options_of
 from docstore.language.expressions.signatures import mismatch, operands_of
 from docstore.language.filters import compile_clause
@@ -15,8 +16,9 @@ from docstore.language.native import Cell, unwound
 from docstore.language.paths import Path, descend, replaced, split_strictly
 from docstore.language.projections import compile_projection
 from docstore.language.stages.kinds import Context, Documents, Match, PerDocument, Step, also, only
+from docstore.language.stages.outlines import Filtering, Reshaping, Unwinding
 from docstore.language.trees import assign, flatten, tree_of
-from docstore.language.values import MISSING, Doc, Expression, is_null
+from docstore.language.values import MISSING, Doc, Expression, is_null, is_number, is_true
 from mapreduce.errors import codes, refusal
 from mapreduce.native.fields import Fields, along, union
 
@@ -26,7 +28,8 @@ _VERDICTS: Final = {name: name.lower() for name in ("KEEP", "PRUNE", "DESCEND")}
 def match(operand: object, context: Context) -> list[Step]:
     clause = parse_filter(query := context.document(operand))
     test = compile_clause(clause, context.scope)
-    return [Match(partial(filter, test.matches), also(test.fields), query=query, clause=clause)]
+    apply, outline = partial(filter, test.matches), Filtering(clause)
+    return [Match(apply, also(test.fields), outline=outline, query=query, clause=clause)]
 
 
 def project(operand: object, context: Context) -> list[Step]:
@@ -40,7 +43,20 @@ def project(operand: object, context: Context) -> list[Step]:
             kept = {name: kept[name] for name in kept if name in wanted}
         return union(wanted if kept is None else kept, projection.read)
 
-    return [PerDocument(partial(map, projection.apply), needs)]
+    flags = {name: x for name, x in spec.items() if isinstance(x, bool) or is_number(x)}
+    dropped = tuple(name for name in flags if not is_true(flags[name]))
+    kept = None if projection.kept is None else ("_id", *flags)
+    computed = {name: spec[name] for name in spec if name not in flags}
+    outline = _reshaping(spec, kept, dropped, computed)
+    return [PerDocument(partial(map, projection.apply), needs, outline=outline)]
+
+
+def _reshaping(
+    spec: Doc, kept: tuple[str, ...] | None, dropped: tuple[str, ...], computed: Doc
+) -> Reshaping | None:
+    if any("." in dotted for dotted, _ in flatten(spec)):
+        return None
+    return Reshaping(kept, dropped, {name: parse_expression(computed[name]) for name in computed})
 
 
 def unset(operand: object, context: Context) -> list[Step]:
@@ -51,9 +67,9 @@ def unset(operand: object, context: Context) -> list[Step]:
 
 
 def add_fields(operand: object, context: Context) -> list[Step]:
+    computed = context.document(operand)
     tree = tree_of(
-        (split_strictly(dotted), context.scope.compile(spec))
-        for dotted, spec in flatten(context.document(operand))
+        (split_strictly(dotted), context.scope.compile(spec)) for dotted, spec in flatten(computed)
     )
 
     def needs(wanted: Fields) -> Fields:
@@ -61,7 +77,8 @@ def add_fields(operand: object, context: Context) -> list[Step]:
             wanted = {name: wanted[name] for name in wanted if not callable(tree.get(name))}
         return union(wanted, context.scope.fields)
 
-    return [PerDocument(partial(map, lambda document: assign(document, tree, document)), needs)]
+    apply = partial(map, lambda document: assign(document, tree, document))
+    return [PerDocument(apply, needs, outline=_reshaping(computed, None, (), computed))]
 
 
 def replace_with(operand: object, context: Context) -> list[Step]:
@@ -88,12 +105,11 @@ def unwind(operand: object, context: Context) -> list[Step]:
         raise mismatch("preserveNullAndEmptyArrays", "true or false", keeps_empty)
     index = field_path(options["includeArrayIndex"]) if "includeArrayIndex" in options else None
     needs = also(along(path, {}))
-    if len(path) == 1 and not keeps_empty and not index:
-        quick = partial(unwound, name=path[0])
-        return [
-            PerDocument(partial(quick, is_borrowed=False), needs, partial(quick, is_borrowed=True))
-        ]
-    return [PerDocument(partial(_unwound, path, keeps_empty, index), needs)]
+    outline = Unwinding(path[0], keeps_empty) if len(path) == 1 and not index else None
+    if outline and not keeps_empty:
+        apply, lend = (partial(unwound, name=path[0], is_borrowed=each) for each in (False, True))
+        return [PerDocument(apply, needs, lend, outline)]
+    return [PerDocument(partial(_unwound, path, keeps_empty, index), needs, outline=outline)]
 
 
 def field_path(text: object) -> Path:

@@ -17,6 +17,8 @@ class Uncompilable(Exception):
     """Says what a function does that only the interpreter can."""
 
     line: int | None = None
+    place: str | None = None
+    """In a pipeline, the stage."""
 
 
 @dataclass

@@ -15,15 +15,15 @@ from .model cimport *
 from bson.errors import InvalidBSON
 
 from mapreduce.native.machine import (
-    comparisons, conditions, control, conversions, effects, javascript, numeric, sequences,
-    subscripts, sums, texts, times,
+    aggregation, comparisons, conditions, control, conversions, effects, javascript, numeric,
+    sequences, subscripts, sums, texts, times,
 )
 
 cdef dict OPERATIONS = {
     name: operation
     for module in (
-        comparisons, conditions, control, conversions, effects, javascript, numeric, sequences,
-        subscripts, sums, texts, times,
+        aggregation, comparisons, conditions, control, conversions, effects, javascript, numeric,
+        sequences, subscripts, sums, texts, times,
     )
     for name, operation in module.OPERATIONS.items()
 }
@@ -34,8 +34,10 @@ cdef tuple GIVING_UP = (NotImplementedError, ValueError)
 cpdef enum Verdict:
     FAILS, PASSES, UNSURE
 
-cpdef enum Form:  # How results are encoded: as the shuffle's values, or as BSON documents.
-    VALUES, BSON
+cpdef enum Form:  # How results are encoded.
+    VALUES  # A key and a value, as the shuffle encodes them.
+    BSON  # A document of the two.
+    VALUE_ALONE
 
 cdef enum:
     MOST_BYTES = 1 << 30
@@ -224,9 +226,10 @@ cdef class Machine:
         evaluate(&self.program.root, frame, &result)
         if form == BSON:
             write_result(frame, &self.output, key, result)
-        else:
+            return spend(frame, 0)
+        if form == VALUES:
             write_value(frame, &self.output, key, True, 0)
-            write_value(frame, &self.output, result, False, 0)
+        write_value(frame, &self.output, result, False, 0)
         return spend(frame, 0)
 
     cdef inline int keep_counts(self) except -1 nogil:

@@ -8,14 +8,6 @@ from .containers cimport iterated
 from .model cimport *
 from .numeric cimport converted, give_real
 
-cdef enum:
-    MOST_PARTS = 48
-
-# A sum with nothing lost: doubles from the smallest to the largest, whose bits do not overlap.
-cdef struct Exact:
-    int count
-    double[MOST_PARTS] parts
-
 
 cdef int total(Value* given, int _, Frame* frame, Value* out) except -1 nogil:
     """`sum`. It adds integers up to the first float, and from there on floats."""

@@ -302,6 +302,11 @@ cdef int consists_of(Value* given, int kind, Frame* frame, Value* out) except -1
     return 0
 
 
+cdef int is_all_ascii(Value* given, int _, Frame* frame, Value* out) except -1 nogil:
+    out[0] = boolean(given[0].is_ascii)
+    return require_text(given, 1)
+
+
 cdef int has_case(Value* given, int case, Frame* frame, Value* out) except -1 nogil:
     cdef uint32_t index, letters = 0, lower = 0
     require(given[0].kind == TEXT and given[0].is_ascii)
@@ -359,6 +364,7 @@ OPERATIONS = {
     ".isdigit": function(consists_of, 1, 1, DIGIT),
     ".isalpha": function(consists_of, 1, 1, LETTER),
     ".isalnum": function(consists_of, 1, 1, LETTER_OR_DIGIT),
+    ".isascii": function(is_all_ascii, 1, 1),
     ".islower": function(has_case, 1, 1, LOWER),
     ".isupper": function(has_case, 1, 1, UPPER),
     ".ljust": function(justified, 2, 3, LEFT),

@@ -33,6 +33,10 @@ def is_kind(value: Node, *kinds: Kind) -> Node:
     return node("is_kind", value, constant(sum(1 << kind for kind in set(kinds))))
 
 
+def only_if(test: Node, value: Node) -> Node:
+    return node("if", test, value, node("give_up"))
+
+
 NONE: Final = constant(None)
 UNSET: Final = Node("unset")
 """What a variable holds before it is assigned, and what stands for an argument left out."""

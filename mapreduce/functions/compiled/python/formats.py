@@ -6,7 +6,7 @@ from typing import Final
 
 from mapreduce.functions.compiled.building import Builder, Uncompilable
 from mapreduce.native.machine import Kind
-from mapreduce.native.machine.tree import Node, constant, is_kind, node
+from mapreduce.native.machine.tree import Node, constant, is_kind, node, only_if
 
 _SPECIFICATION: Final = re.compile(
     r"(?:(?P<fill>[ -~])?(?P<side>[<>])|(?P<zero>0))?(?P<width>[1-9][0-9]?)?(?P<commas>,)?"
@@ -46,7 +46,7 @@ def formatted(builder: Builder, value: Node, specification: str) -> Node:
         text = node("digits", value)
     else:
         kinds = [Kind.TEXT] if given["text"] else [Kind.TEXT, Kind.INTEGER]
-        text = builder.once(value, lambda held: node("str", _only(is_kind(held, *kinds), held)))
+        text = builder.once(value, lambda held: node("str", only_if(is_kind(held, *kinds), held)))
     text = node("with_commas", text) if given["commas"] else text
     width, fill = constant(int(given["width"] or 0)), constant(given["fill"] or " ")
     if given["zero"]:
@@ -76,7 +76,7 @@ def strftime(builder: Builder, moment: Node, template: str) -> Node:
         raise Uncompilable(f"uses the format {template!r}")
 
     def parts(held: Node) -> Node:
-        held = _only(is_kind(held, Kind.DATETIME, Kind.DATE), held)
+        held = only_if(is_kind(held, Kind.DATETIME, Kind.DATE), held)
         return joined(
             [
                 _date_field(held, piece) if index % 2 else constant(piece)
@@ -93,7 +93,7 @@ def _date_field(moment: Node, letter: str) -> Node:
         return node(".zfill", node("digits", node(part, moment)), constant(width))
     if letter in "YyG":  # Systems differ on how they write the years before 1000.
         year = node("iso_year" if letter == "G" else "year", moment)
-        digits = node("digits", _only(node(">=", year, constant(1000)), year))
+        digits = node("digits", only_if(node(">=", year, constant(1000)), year))
         start, end = constant(2 if letter == "y" else 0), constant(None)
         return node("slice", digits, start, end, end)
     if letter in "UW":  # A year's first week begins on its first Sunday, or its first Monday.
@@ -109,7 +109,3 @@ def _date_field(moment: Node, letter: str) -> Node:
         months = [date(2001, month, 1).strftime(f"%{letter}") for month in range(1, 13)]
         return node("item", constant(["", *months]), node("month", moment))
     raise Uncompilable(f"uses %{letter} in a date's format")
-
-
-def _only(test: Node, value: Node) -> Node:
-    return node("if", test, value, node("give_up"))

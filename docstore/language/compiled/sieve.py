@@ -3,28 +3,27 @@
 from collections.abc import Callable
 from datetime import datetime
 from functools import partial
-from itertools import count
 from typing import Any, Final
 
 from bson import Int64, ObjectId
 
-from docstore.language.clauses import Clause, Condition, ElementMatch, Logic, leaves
+from docstore.language.clauses import Clause, Condition, ElementMatch, Expr, Logic, leaves
 from docstore.language.operators import type_names
 from docstore.language.paths import Path, index_in
 from docstore.language.values import INT32, is_nan, whole
-from mapreduce.functions.compiled.building import Uncompilable, checked_constant
+from mapreduce.functions.compiled.building import Builder, Uncompilable, checked_constant
 from mapreduce.native.machine import Kind, Machine, Program, Verdict
-from mapreduce.native.machine.tree import DOCUMENT, Node, constant, is_kind, node, variable
+from mapreduce.native.machine.tree import DOCUMENT, Node, constant, is_kind, node
 
 # The machine tries clauses one by one. Past this many, the closures' look-ups are quicker.
 _MOST_CLAUSES: Final = 64
 _SCALARS: Final = frozenset({type(None), bool, int, Int64, float, str, datetime, ObjectId})
 _LESS, _EQUAL, _GREATER = 1, 2, 4
 _UNSURE_OF_PASSES: Final = bytes.maketrans(bytes([Verdict.PASSES]), bytes([Verdict.UNSURE]))
+_DOCUMENTS: Final = (Kind.ENCODED, Kind.DICT)
 _KINDS: Final = {
     "double": Kind.FLOAT,
     "string": Kind.TEXT,
-    "object": Kind.ENCODED,
     "array": Kind.LIST,
     "objectId": Kind.OBJECT_ID,
     "bool": Kind.BOOLEAN,
@@ -39,12 +38,12 @@ class Sieve:
     """Holds those of a filter's top-level clauses that compile. Their operands must be valid."""
 
     def __init__(self, tree: Clause) -> None:
-        translator, tests = _Translator(), []
+        translator, tests = Clauses(Builder(is_map=True)), []
         self.why: list[str] = []
         """What the other clauses have, which leaves them to the closures."""
         for clause in leaves(tree):
             try:
-                tests.append(translator.test(clause, DOCUMENT))
+                tests.append(translator.test(clause, lambda path: (DOCUMENT, path)))
             except Uncompilable as refusal:
                 self.why += [] if str(refusal) in self.why else [str(refusal)]
         self.has_tests = bool(tests)
@@ -56,33 +55,44 @@ class Sieve:
         return verdicts.translate(_UNSURE_OF_PASSES) if self.why else verdicts
 
 
-class _Translator:
-    def __init__(self) -> None:
-        self._slots = count(2)
+Start = Callable[[Path], tuple[Node, Path]]
+"""Where a path begins, and what is left of it from there."""
 
-    def test(self, clause: Clause, subject: Node) -> Node:
-        if (slot := next(self._slots)) > _MOST_CLAUSES:
+
+class Clauses:
+    """Translates clauses, and if it has a way to translate an `expression`, `$expr` too."""
+
+    def __init__(
+        self, builder: Builder, expression: Callable[[object], Node] | None = None
+    ) -> None:
+        self._builder, self._expression, self._count = builder, expression, 0
+
+    def test(self, clause: Clause, start: Start) -> Node:
+        self._count += 1
+        if self._count > _MOST_CLAUSES:
             raise Uncompilable(f"has over {_MOST_CLAUSES} clauses")
-        value = variable(slot)
+        value = self._builder.variable()
         match clause:
             case Logic("$and", clauses):
-                return _all_of([self.test(each, subject) for each in clauses])
+                return _all_of([self.test(each, start) for each in clauses])
             case Logic(operator, clauses):
-                some = node("or", *(self.test(each, subject) for each in clauses))
+                some = node("or", *(self.test(each, start) for each in clauses))
                 return some if operator == "$or" else node("not", some)
             case Condition(operator, path, operand) if operator in _TESTS:
                 test = _TESTS[operator](value, operand)
-                return _on_path(subject, path, value, test, elements=operator != "$size")
+                return _on_path(start, path, value, test, elements=operator != "$size")
             case ElementMatch(path):
-                return _on_path(subject, path, value, self._has_element(value, clause), False)
+                return _on_path(start, path, value, self._has_element(value, clause), False)
+            case Expr(term) if self._expression:
+                return node("$truth", self._expression(term))
         raise Uncompilable(f"has {clause.operator if isinstance(clause, Condition) else '$expr'}")
 
     def _has_element(self, array: Node, clause: ElementMatch) -> Node:
-        element = variable(next(self._slots))
-        test = self.test(clause.clause, element)
+        element = self._builder.variable()
+        test = self.test(clause.clause, lambda path: (element, path))
         if clause.is_on_fields:  # An array within the array counts as a document, in the closures.
             odd = node("and", is_kind(element, Kind.LIST), node("give_up"))
-            test = node("if", is_kind(element, Kind.ENCODED), test, odd)
+            test = node("if", is_kind(element, *_DOCUMENTS), test, odd)
         stop = node("if", test, node("return", constant(True)), constant(None))
         search = node("body", node("for", array, stop, value=element.value))
         return node("and", is_kind(array, Kind.LIST), search)
@@ -92,9 +102,10 @@ def _all_of(tests: list[Node]) -> Node:
     return tests[0] if len(tests) == 1 else node("and", *tests or [constant(True)])
 
 
-def _on_path(subject: Node, path: Path, value: Node, test: Node, elements: bool) -> Node:
+def _on_path(start: Start, path: Path, value: Node, test: Node, elements: bool) -> Node:
     """With no path, the subject is an element of an array, which is judged as it stands."""
-    parts = constant([each for part in path for each in (part, index_in(part))])
+    subject, rest = start(path)
+    parts = constant([each for part in rest for each in (part, index_in(part))])
     operation = "some_value_or_element" if elements and path else "some_value"
     return node(operation, subject, parts, value, test)
 
@@ -122,7 +133,8 @@ def _among(value: Node, members: list[object]) -> Node:
 def _of_type(value: Node, operand: object) -> Node:
     """The machine gives up on a value of any other type, so it need not know them all."""
     names = type_names(operand)
-    test = is_kind(value, *(_KINDS[name] for name in names if name in _KINDS))
+    kinds = [_KINDS[name] for name in names if name in _KINDS]
+    test = is_kind(value, *kinds, *(_DOCUMENTS if "object" in names else ()))
     if ("int" in names) == ("long" in names):
         return test
     is_small = node(

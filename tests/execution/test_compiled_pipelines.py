@@ -1,0 +1,137 @@
+"""Compiling never changes a pipeline's answer. ROUNDS=500 makes a long run."""
+
+import os
+import warnings
+from collections import Counter
+
+import pytest
+from bson import Decimal128
+from pymongo.errors import OperationFailure
+
+from docstore.language.compiled.expressions import OPERATORS
+from docstore.language.expressions import parse_expression
+from docstore.language.expressions.terms import Operation, nodes_in
+from tests.generator import FIELDS, PATHS, Generator
+from tests.support import exactly, numbers
+
+ROUNDS = int(os.environ.get("ROUNDS", "4"))
+NAMES = [path for path in PATHS if "." not in path]
+ACCUMULATORS = "$sum $sum $avg $min $max $first $last $push $addToSet $stdDevPop".split()
+DATE_FORMATS = ["%Y-%m-%d", "%H:%M:%S.%L", "%j %w %U %G %V %u"]
+
+
+class Groupings(Generator):
+    """Pipelines that end in a group, mostly of operators that compile."""
+
+    def term(self):
+        number, text, array, date = (
+            "$" + self.choice(FIELDS[kind]) for kind in ("number", "text", "array", "date")
+        )
+        if self.random() < 0.25:
+            return self.choice(
+                [
+                    {"$round": [number, self.randrange(3)]},
+                    {self.choice(["$substr", "$substrCP"]): [text, self.randrange(3), 2]},
+                    {"$dateToString": {"date": date, "format": self.choice(DATE_FORMATS)}},
+                    {"$switch": {"branches": [{"case": self.path(), "then": 1}], "default": text}},
+                    {"$let": {"vars": {"x": array}, "in": ["$$x", "$$x.x", "$$REMOVE"]}},
+                    {"a": self.path(), "b": {"$add": [number, 2**31 - 2, 0.5]}},
+                    {"$in": [self.path(), [1, "a", None]]},
+                    "$$ROOT",
+                ]
+            )
+        while True:
+            term = self.expression(depth=self.choice([0, 1, 1, 2]))
+            calls = (x for x in nodes_in(parse_expression(term)) if isinstance(x, Operation))
+            if all(each.operator in OPERATORS for each in calls):
+                return term
+
+    def step(self):
+        name, other = self.sample(NAMES, 2)
+        unwinding = {"path": f"${name}", "preserveNullAndEmptyArrays": True}
+        return self.choice(
+            [
+                {"$match": self.filter()},
+                {"$match": {"$expr": self.term()}},
+                {"$set": {name: self.term(), other: self.path()}},
+                {"$project": dict.fromkeys(self.sample(NAMES, 6), 1) | {name: self.term()}},
+                {"$project": {"_id": 0, name: 0}},
+                {"$unset": [name, other]},
+                {"$unwind": self.choice([f"${name}", "$r", unwinding])},
+            ]
+        )
+
+    def grouping(self):
+        outputs = {
+            name: {self.choice(ACCUMULATORS): self.choice([self.path(), self.term(), 1])}
+            for name in "abc"[: self.randrange(4)]
+        }
+        key = self.choice([None, "$k", "$_id", "$_id", {"p": "$k", "q": self.path()}, self.term()])
+        last = self.choice(
+            [*[{"$group": {"_id": key, **outputs}}] * 8, {"$count": "n"}, {"$sortByCount": "$k"}]
+        )
+        return [*(self.step() for _ in range(self.choice([0, 0, 1, 1, 2, 3]))), last]
+
+
+def outcome(collection, pipeline, **options):
+    with warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always")
+        try:
+            results = exactly(list(collection.aggregate(pipeline, **options)))
+        except OperationFailure as error:
+            results = error.code, str(error)
+    return results, [str(each.message) for each in warned]
+
+
+def test_generated_pipelines_give_the_interpreters_answers(db):
+    tally = Counter()
+    for seed in range(ROUNDS):
+        generator = Groupings(seed)
+        # One fault fails a whole pipeline, so some collections are very small.
+        collections = [db[f"c{seed}_{size}"] for size in (1, 3, 12)]
+        for collection, size in zip(collections, (1, 3, 12), strict=True):
+            collection.insert_many(generator.documents(size))
+        for _ in range(150):
+            pipeline, collection = generator.grouping(), generator.choice(collections)
+            compiled = outcome(collection, pipeline)
+            assert compiled == outcome(collection, pipeline, compile=False), (seed, pipeline)
+            if isinstance(compiled[0][1], list):
+                tally["ran"] += 1
+                tally["compiled"] += not collection.aggregate(pipeline, explain=True)["why"]
+    print(f"{tally['compiled']:,} of the {tally['ran']:,} pipelines that ran were wholly compiled")
+    assert tally["compiled"] > tally["ran"] / 2 > 150 * ROUNDS / 4
+
+
+def test_explain_says_which_stages_are_compiled(collection):
+    stages = [
+        {"$match": {"k": 1}},
+        {"$set": {"w": {"$multiply": ["$v", 2]}}},
+        {"$group": {"_id": "$k", "w": {"$sum": "$w"}}},
+        {"$sort": {"w": 1}},
+    ]
+    plan = collection.aggregate(stages, explain=True)
+    assert list(plan["stages"].values()) == ["compiled", "compiled", "compiled", "interpreted"]
+    assert (plan["fields"], plan["why"]) == (["k", "v"], [])
+    stages[1] = {"$set": {"w": {"$pow": ["$v", 2]}}}
+    plan = collection.aggregate(stages, explain=True)
+    assert list(plan["stages"].values()) == ["compiled", *["interpreted"] * 3]
+    assert plan["why"] == ["stage 2 ($set): has $pow"]
+
+
+@pytest.mark.parametrize("odd", [1.5, Decimal128("1.5")], ids=["compiled", "handed back"])
+def test_a_large_group_is_the_same_on_threads_on_workers_and_spilled(collection, copied, odd):
+    documents = numbers(9000, keys=7)
+    documents[5000]["v"] = odd
+    collection.insert_many(documents)
+    outputs = {name[1:]: {name: "$v"} for name in ("$sum", "$avg", "$max", "$last", "$push")}
+    for rest in [], [{"$set": {"n": {"$size": "$push"}}}]:
+        stages = [{"$group": {"_id": "$k", **outputs}}, *rest]
+        for options in copied, {"workers": 2}:
+            assert outcome(collection, stages, **options) == outcome(collection, stages, workers=1)
+
+
+def test_an_error_names_the_stage_and_the_document(collection, copied):
+    collection.insert_many({"_id": n, "v": n - 5000} for n in range(9000))
+    stages = [{"$set": {"w": {"$divide": [1, "$v"]}}}, {"$count": "n"}]
+    with pytest.raises(OperationFailure, match=r"stage 1 \(\$set\) failed on .* _id 5000"):
+        collection.aggregate(stages, **copied)
