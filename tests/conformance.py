@@ -2,6 +2,7 @@
 
 import copy
 import json
+import linecache
 import math
 import sys
 import uuid
@@ -44,7 +45,10 @@ def map_reduce(db: Any, case: Case, js: bool, by_command: bool, ours: dict[str, 
         functions: dict[str, Any] = {name: Code(text) for name, text in case["js"].items()}
     else:
         names: dict[str, Any] = {"emit": emit}
-        exec(case["python"], names)
+        # Only a function whose source can be found is compiled.
+        source, file = case["python"], f"<case {case['name']}>"
+        linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
+        exec(compile(source, file, "exec"), names)
         functions = {name: names[name] for name in case["js"]}
     if by_command:
         reply = db.command("mapReduce", "c", out=out or {"inline": 1}, **functions, **options)

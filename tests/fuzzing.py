@@ -20,6 +20,7 @@ from pymongo.errors import OperationFailure
 
 import docstore
 from docstore import counter, emit
+from docstore.backends.files.json_to_bson import json_to_bson
 from docstore.backends.files.native import after_last_bson, after_last_json
 from docstore.language.clauses import parse_filter
 from docstore.language.compiled.sieve import Sieve
@@ -51,6 +52,10 @@ CLAUSES = [{"a.b": {"$gt": 1}}, {"a.0.b": "x"}, {"_id": {"$in": ["a", 2]}}, {"v"
 SIEVE = Sieve(parse_filter({"$nor": [{"a": {"$elemMatch": {"b": {"$lt": "b"}}}}, *CLAUSES]}))
 CUT = b"<cut>"
 ODD_BYTES = [b"\0", b"\xff", b"\x80", b"\x7f", b"\xff\xff\xff\x7f", b"\xff" * 9, b"\5\0\0\0\0"]
+ODD_JSON = [
+    *rb'{ } [ ] , : " \ \u \u0061 \u0000 \ud83d \ud83d\ude00 \n - 0 .5 e9 E-400 9 true'.split(),
+    *(b" ", b"\n", b"\t", b"\xc3\xa9", b"\xff", b'"a":1,', b'"$x":1,', b"Z", b"T24", b"-02-30"),
+]
 ODD_TEXT = "{ } [ ] ( ) , : ' \" \\ / /* // $ new -1e999 \\u \\ud800 $date $oid $binary $regex 9"
 
 
@@ -195,6 +200,21 @@ def read_as_columns(data):
             read()
 
 
+def json_seeds():
+    forms = json_util.RELAXED_JSON_OPTIONS, json_util.CANONICAL_JSON_OPTIONS
+    return [
+        "\n".join(json_util.dumps(one, json_options=form) for one in each[:2]).encode()
+        for each in document_lists()
+        for form in forms
+    ]
+
+
+def read_as_json(text):
+    for names in None, ["a", "_id"]:
+        for in_array in False, True:
+            read_bson(json_to_bson(text, names, in_array) or b"", is_from_text=True)
+
+
 def query_seeds():
     texts = [json_util.dumps(case["args"][0]) for case in recorded() if case.get("args")]
     calls = "ISODate('2020-03-01') NumberLong(5) NumberDecimal('1.5') BinData(0,'YQ==') /^a+/i"
@@ -217,6 +237,7 @@ TARGETS = {
     "maps": (bson_seeds, ODD_BYTES, run_maps),
     "reduces": (run_seeds, ODD_BYTES, run_reduces),
     "columns": (column_seeds, ODD_BYTES, read_as_columns),
+    "json": (json_seeds, ODD_JSON, read_as_json),
     "query": (query_seeds, ODD_TEXT.encode().split(), read_as_query),
 }
 

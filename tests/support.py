@@ -1,3 +1,4 @@
+import struct
 import time
 
 import psutil
@@ -27,6 +28,17 @@ def as_dict(results):
 
 def numbers(count, keys=3):
     return [{"_id": n, "k": n % keys, "v": n} for n in range(count)]
+
+
+def exactly(value):
+    """A form in which values are equal only if their types, their bits and their order are."""
+    if isinstance(value, dict):
+        return type(value), [(exactly(key), exactly(each)) for key, each in value.items()]
+    if isinstance(value, list | tuple):
+        return type(value), list(map(exactly, value))
+    if isinstance(value, set | frozenset):
+        return type(value), sorted(map(repr, value))
+    return type(value), repr(value), struct.pack("d", value) if type(value) is float else None
 
 
 def output_of(process):

@@ -83,6 +83,7 @@ ENGINES = {
     "dask": Engine("Dask bag", "JSON Lines", "dask_bag:start", "dask", from_dict),
     "spark": Engine("PySpark RDD", "JSON Lines", "spark:start", "pyspark", from_rows),
     "neosqlite": Engine("NeoSQLite", "its own file", "neo:start", "neosqlite", from_groups),
+    "duckdb-json": Engine("DuckDB SQL", "JSON Lines", "sql:start_on_json", "duckdb", from_rows),
     "duckdb": Engine("DuckDB SQL", "its own table, in memory", "sql:start", "duckdb", from_rows),
 }
 

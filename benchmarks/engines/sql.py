@@ -1,7 +1,7 @@
-"""DuckDB on a table loaded beforehand. No Python runs for a document, so this is the limit."""
+"""DuckDB on a loaded table, or on the file. No Python runs for a document."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 import duckdb
 
@@ -25,9 +25,18 @@ QUERIES = {
 }
 
 
+def start(dataset: Dataset) -> AbstractContextManager[Runner]:
+    return _started("TABLE", dataset)
+
+
+def start_on_json(dataset: Dataset) -> AbstractContextManager[Runner]:
+    return _started("VIEW", dataset)
+
+
 @contextmanager
-def start(dataset: Dataset) -> Iterator[Runner]:
+def _started(kind: str, dataset: Dataset) -> Iterator[Runner]:
+    file = str(dataset.json_lines()).replace("'", "''")  # A view takes no parameters.
     with duckdb.connect(config={"threads": CORES}) as db:
         db.execute("SET enable_progress_bar = false")
-        db.execute("CREATE TABLE orders AS FROM read_json(?)", [str(dataset.json_lines())])
+        db.execute(f"CREATE {kind} orders AS FROM read_json('{file}')")
         yield lambda job: db.execute(QUERIES[job]).fetchall()

@@ -15,7 +15,7 @@ from docstore.syntax.extended_json import revive
 from mapreduce.errors import BadInput
 from mapreduce.native import read_bson
 from tests.fuzzing import ODD_JSON, json_seeds, mutated
-from tests.support import total
+from tests.support import exactly, total
 
 ROUNDS = int(os.environ.get("ROUNDS", "4"))
 
@@ -29,24 +29,20 @@ def by_python(text):
     return documents
 
 
-def typed(value):
-    if isinstance(value, dict):
-        return [(name, typed(value[name])) for name in value]
-    return list(map(typed, value)) if isinstance(value, list) else (type(value), repr(value))
-
-
 def test_damaged_and_whole_texts_are_read_as_python_reads_them():
     chance, seeds, taken = random.Random(0), json_seeds(), 0
     texts = seeds + [mutated(chance, seeds, ODD_JSON) for _ in range(5000 * ROUNDS)]
     for text in texts:
         if (data := json_to_bson(text, None, False)) is not None:
             expected = revived(by_python(text), revive)
-            assert typed(read_bson(data, is_from_text=True)) == typed(expected), text
+            assert exactly(read_bson(data, is_from_text=True)) == exactly(expected), text
             taken += 1
         if (data := json_to_bson(text, ["a", "_id"], False)) is not None:
             whole = by_python(text.decode(errors="replace").encode())
             kept = [{name: each[name] for name in each if name in ("a", "_id")} for each in whole]
-            assert typed(read_bson(data, is_from_text=True)) == typed(revived(kept, revive)), text
+            assert exactly(read_bson(data, is_from_text=True)) == exactly(revived(kept, revive)), (
+                text
+            )
     assert taken > len(texts) / 20
 
 
@@ -80,7 +76,7 @@ def test_a_large_integer_stays_plain_and_counts_as_a_long(tmp_path, how):
     (path := tmp_path / "c.jsonl").write_text('{"n": 5000000000}\n{"n": 5}\n')
     scan = docstore.scan(path)
     results = scan.map_reduce(lambda this: emit(0, this.n), lambda key, values: values, **how)
-    assert typed(results[0]["value"]) == typed([5000000000, 5])
+    assert exactly(results[0]["value"]) == exactly([5000000000, 5])
     assert [scan.find_one({"n": {"$type": each}})["n"] for each in ("long", "int")] == [
         5000000000,
         5,

@@ -2,7 +2,6 @@
 
 import os
 import runpy
-import struct
 import warnings
 from collections import Counter
 
@@ -12,22 +11,12 @@ import pytest
 import docstore
 from mapreduce.errors import Unstorable
 from tests.generated_functions import PRELUDE, Jobs
+from tests.support import exactly
 
 ROUNDS = int(os.environ.get("ROUNDS", "4"))
 JOBS_IN_A_ROUND = 60
 DOCUMENTS = 16  # However many of so few are handed back, the machine still tries each.
 ROLES = "map", "reduce", "combine", "finalize"
-
-
-def exactly(value):
-    """A form in which values are equal only if their types, their bits and their order are."""
-    if isinstance(value, dict):
-        return type(value), [(exactly(key), exactly(each)) for key, each in value.items()]
-    if isinstance(value, list | tuple):
-        return type(value), list(map(exactly, value))
-    if isinstance(value, set | frozenset):
-        return type(value), sorted(map(repr, value))
-    return type(value), repr(value), struct.pack("d", value) if type(value) is float else None
 
 
 def loaded(path, source):

@@ -16,7 +16,18 @@ from tests.support import exactly, numbers
 
 ROUNDS = int(os.environ.get("ROUNDS", "4"))
 NAMES = [path for path in PATHS if "." not in path]
-ACCUMULATORS = "$sum $sum $avg $min $max $first $last $push $addToSet $stdDevPop".split()
+ACCUMULATORS = [
+    "$sum",
+    "$sum",
+    "$avg",
+    "$min",
+    "$max",
+    "$first",
+    "$last",
+    "$push",
+    "$addToSet",
+    "$stdDevPop",
+]
 DATE_FORMATS = ["%Y-%m-%d", "%H:%M:%S.%L", "%j %w %U %G %V %u"]
 
 
