@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, filterfalse, islice
 from operator import length_hint
+from threading import get_ident
 from typing import Any, Self, TypeVar
 
 from pymongo.errors import OperationFailure
@@ -117,18 +118,24 @@ class Leg:
     programs: Programs = field(default_factory=Programs)
 
     def __getstate__(self) -> dict[str, object]:
-        return {name: each for name, each in vars(self).items() if name != "_compiled"}
+        return {name: each for name, each in vars(self).items() if name != "_by_thread"}
 
     @cached_property
+    def _by_thread(self) -> dict[int, Pipeline]:
+        """Closures hold state while they run, so each thread has its own."""
+        return {}
+
+    @property
     def _compiled(self) -> tuple[Pipeline, Keyed | None]:
-        pipeline = self.compile()
+        if (thread := get_ident()) not in self._by_thread:
+            self._by_thread[thread] = self.compile()
+        pipeline = self._by_thread[thread]
         step = pipeline.steps[self.middle] if self.middle < self.stop else None
         return pipeline, step if isinstance(step, Keyed) else None
 
     def is_compiled(self, each: Partition | Part) -> bool:
-        if isinstance(each, Part):
-            return bool(self.programs.reduce) and self.middle + 1 == self.stop
-        return bool(self.programs.reduce)  # Or else the interpreter folds each partition's rows.
+        """A map alone does not count, since the interpreter then folds each partition's rows."""
+        return bool(self.programs.reduce)
 
     def for_a_thread(self, each: Partition | Part) -> Partition | Part | None:
         return each if isinstance(each, Part) else encoded(each).for_a_thread()
@@ -178,14 +185,16 @@ class Leg:
     def _finished(
         self, keyed: Keyed, stretch: Reduced | Iterable[Group], task: Task
     ) -> Iterable[bytes]:
-        if isinstance(stretch, Reduced) and self.middle + 1 == self.stop:
-            return [stretch.block]
-        task.check(will_interpret=True)
         pipeline = self._compiled[0]
-        if isinstance(stretch, Reduced):
-            grouped = documents_in([stretch.block])
-            return self.write(pipeline.applied(self.middle + 1, self.stop, grouped))
-        return self._reduce(pipeline, keyed, stretch)
+        if not isinstance(stretch, Reduced):
+            task.check(will_interpret=True)
+            return self._reduce(pipeline, keyed, stretch)
+        if self.middle + 1 == self.stop:
+            return [stretch.block]
+        # A thread may run these steps too. Groups are mostly few, and workers are slow to start.
+        return self.write(
+            pipeline.applied(self.middle + 1, self.stop, documents_in([stretch.block]))
+        )
 
     def _reduce(self, pipeline: Pipeline, keyed: Keyed, groups: Iterable[Group]) -> Iterator[bytes]:
         """Groups can be read only once, so the latest are kept, to find the cause of an error."""

@@ -67,7 +67,7 @@ class Terms:
         names = [self.builder.variable() for _ in values]
         return node("block", *map(assign, names, values), use(*names))
 
-    def binding(self, **variables: Node) -> "Terms":
+    def binding(self, variables: Mapping[str, Node]) -> "Terms":
         return replace(self, variables={**self.variables, **variables})
 
 
@@ -256,7 +256,7 @@ def _let(terms: Terms, operand: Doc) -> Node:
     names = list(operand["vars"])
 
     def body(*values: Node) -> Node:
-        return terms.binding(**dict(zip(names, values, strict=True))).translated(operand["in"])
+        return terms.binding(dict(zip(names, values, strict=True))).translated(operand["in"])
 
     return terms.held([operand["vars"][name] for name in names], body)
 
@@ -264,7 +264,7 @@ def _let(terms: Terms, operand: Doc) -> Node:
 def _looping(is_filter: bool, terms: Terms, operand: Doc) -> Node:
     source, name, term = _options(operand, "input", "as", "cond" if is_filter else "in")
     this, results = terms.builder.variable(), terms.builder.variable()
-    value = terms.binding(**{name or "this": this}).translated(term)
+    value = terms.binding({name or "this": this}).translated(term)
     step = node(".append", results, this if is_filter else node("$present", value))
     step = node("if", node("$truth", value), step, NONE) if is_filter else step
 

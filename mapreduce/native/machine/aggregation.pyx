@@ -191,7 +191,7 @@ cdef int total(Value* given, int is_mean, Frame* frame, Value* out) except -1 no
     sum.count = 0
     for index in range(rows.count):
         value = input_of(rows.at[index], given[1])
-        require(value.kind != OTHER and value.kind != TUPLE)  # A tuple is a row of saved states.
+        require(value.kind != OTHER)
         count += is_numeric(value)
         if value.kind == FLOAT:
             require(value.integer != real(-0.0).integer)  # Pythons differ on a sum of these.
@@ -219,7 +219,10 @@ cdef int extreme(Value* given, int direction, Frame* frame, Value* out) except -
     out[0] = made(NONE, 0)
     for index in range(rows.count):
         value = input_of(rows.at[index], given[1])
-        if rank_of(value) > 1 and (is_null(out[0]) or bson_order(frame, value, out[0]) == direction):
+        require(value.kind != OTHER)
+        if is_null(value):
+            continue
+        if is_null(out[0]) or bson_order(frame, value, out[0]) == direction:
             out[0] = value
     return 0
 
