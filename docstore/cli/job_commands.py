@@ -125,7 +125,7 @@ def aggregate(flags: Flags) -> None:
     is_text = flags.pipeline.lstrip().startswith(("[", "{"))
     text = flags.pipeline if is_text else checked(Path(flags.pipeline)).read_text("utf-8-sig")
     stages = loose_json.loads(text, "the pipeline")
-    options = given(flags, *SETTINGS) | ({"explain": True} if flags.explain else {})
+    options: Doc = given(flags, *SETTINGS) | ({"explain": True} if flags.explain else {})
     options |= {} if flags.compile else {"compile": False}
     with ExitStack() as closing, explained():
         if flags.db and not re.search(r"\$out|\$merge\b", text):

@@ -98,7 +98,7 @@ cdef inline Text past_comma(Text at, uint8_t closing) noexcept nogil:
     if at[0] != c",":
         return at if at[0] == closing else NULL
     at = past_spaces(at + 1)
-    return NULL if at[0] == closing else at
+    return at if at[0] != closing else NULL
 
 
 cdef inline Text read_name(Job* job, Text at, Cursor* name) except? NULL nogil:

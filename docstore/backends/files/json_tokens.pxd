@@ -157,7 +157,7 @@ cdef inline double nearest_double(int64_t digits, int exponent) noexcept nogil:
 cdef inline Text past_word(Text at, const char* word) noexcept nogil:
     while word[0] and at[0] == word[0]:
         at, word = at + 1, word + 1
-    return NULL if word[0] else at
+    return at if not word[0] else NULL
 
 
 cdef inline Text past_colon(Text at) noexcept nogil:
