@@ -23,7 +23,7 @@ from docstore import counter, emit
 from docstore.backends.files.json_to_bson import json_to_bson
 from docstore.backends.files.native import after_last_bson, after_last_json
 from docstore.language.clauses import parse_filter
-from docstore.language.compiled.sieve import Sieve
+from docstore.language.sieve import Sieve
 from docstore.store.column_bytes import IN_ITS_ROW, ColumnWriter, assembled
 from docstore.syntax import loose_json
 from mapreduce.functions.compiled.building import Builder

@@ -10,10 +10,10 @@ from bson.errors import InvalidDocument
 
 from docstore.language.bounds import Bound, bounds_of
 from docstore.language.clauses import Clause, has_expression, parse_filter
-from docstore.language.compiled.sieve import Sieve
 from docstore.language.expressions import new_scope
 from docstore.language.expressions.scope import now
 from docstore.language.filters import Filter, compile_clause
+from docstore.language.sieve import Sieve
 from docstore.language.values import MISSING, Doc
 from mapreduce.data.encoding import encode
 from mapreduce.errors import refusal

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from typing import Final
 
 from docstore.language.compiled.expressions import MISSING, Terms, document
-from docstore.language.compiled.sieve import Clauses
 from docstore.language.paths import Path
+from docstore.language.sieve import Clauses
 from docstore.language.stages.outlines import Filtering, Grouping, Outline, Reshaping, Unwinding
 from mapreduce.functions.compiled.building import Builder, Uncompilable
 from mapreduce.native.machine import Kind
