@@ -3,6 +3,8 @@
 import random
 import shutil
 import sqlite3
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -82,6 +84,16 @@ def column_measures(db: docstore.Database, settings: Settings) -> list[tuple[str
     ]
 
 
+def importing(kind: str, file: Path, settings: Settings) -> tuple[str, str]:
+    def seconds() -> float:
+        with TemporaryDirectory(dir=settings.cache) as folder:
+            command = [sys.executable, "-m", "docstore", "import", file, "--db", f"{folder}/new.db"]
+            return timed(partial(subprocess.run, command, check=True, capture_output=True))[0]
+
+    best = min(seconds() for _ in range(settings.repeat))
+    return f"The whole `docstore import` command, from {kind}", f"{best:.1f} s"
+
+
 def growth(path: Path) -> tuple[str, str]:
     with closing(sqlite3.connect(path)) as file:
         [(copied,)] = file.execute("SELECT total(length(data)) FROM columns")
@@ -98,6 +110,8 @@ def run(settings: Settings) -> None:
         rows = [growth(copy)]
         with docstore.connect(copy) as db:
             rows += column_measures(db, settings) + measures(db.orders, settings)
+    files = {"a dump": dataset.dump(), "JSON Lines": dataset.json_lines()}
+    rows += [importing(kind, file, settings) for kind, file in files.items()]
     title = f"{settings.orders:,} orders. Calls are the median of {CALLS:,}; jobs the best"
     print_table(f"{title} of {settings.repeat}.", ["Measure", "Result"], rows)
     print_machine(["docstore"])

@@ -7,9 +7,8 @@ from contextlib import closing, suppress
 from itertools import islice
 from pathlib import Path
 
-from bson.errors import BSONError
 from pymongo.cursor import Cursor
-from pymongo.errors import BulkWriteError, DuplicateKeyError, WriteError
+from pymongo.errors import BulkWriteError
 
 from docstore.backends.files.contents import ReadOptions
 from docstore.backends.files.names import files_named
@@ -30,7 +29,7 @@ from docstore.cli.inputs import (
 from docstore.cli.messages import counted, say
 from docstore.cli.output_files import writing
 from docstore.client import Database, ServerCollection, ServerDatabase, connect
-from docstore.execution.writes.changes import insert, new_document
+from docstore.execution.writes.imports import import_partitions
 from docstore.language.query import Query
 from docstore.language.values import Doc
 from mapreduce.data.partitions import Batch
@@ -70,21 +69,8 @@ def _into_file(database: Database, scans: Scans, drop: bool) -> dict[str, int]:
         for name, files in scans.items():
             if drop:
                 database.drop_collection(name)
-            with database[name]._stored.changing() as writer:
-                for batch in _batches(files):
-                    for index, document in enumerate(batch.documents):
-                        try:
-                            insert(writer, new_document(plain(document)))
-                        except (WriteError, BSONError, UnicodeError) as error:
-                            raise _refused(batch, index, error) from None
-                    counts[name] += len(batch.documents)
+            counts[name] = import_partitions(database[name]._stored, files.walk(Selection()))
     return counts
-
-
-def _refused(batch: Batch, index: int, error: Exception) -> BadInput:
-    cause = str(error).partition(", full error")[0]
-    mend = "; --drop replaces the collection" if isinstance(error, DuplicateKeyError) else ""
-    return BadInput(str(batch.origin(index)), f"{cause}. Nothing was imported{mend}")
 
 
 def _into_server(database: ServerDatabase, scans: Scans, drop: bool) -> dict[str, int]:

@@ -245,5 +245,9 @@ class ColumnUpkeep:
                 chunk.save()
             else:
                 copy_chunk(self._table, number)
+        self.copy_added()
+
+    def copy_added(self) -> None:
         added = self._table.last_position - self._last_position
         copy_new_chunks(self._table, added // CHUNK_POSITIONS + 1)
+        self._last_position += added

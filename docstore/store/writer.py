@@ -55,6 +55,10 @@ class Writer:
         self.table.count -= 1
         self.table.size -= len(old)
 
+    def copy_columns(self) -> None:
+        """A long write calls this as it goes, while its latest rows are still in SQLite's cache."""
+        self._columns.copy_added()
+
     def finish(self) -> None:
         self._columns.finish()
         self.table.save()
