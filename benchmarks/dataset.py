@@ -1,9 +1,10 @@
 """The orders in each format, made on first use and cached in a folder named for their number."""
 
+import csv
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import count, islice
+from itertools import chain, count, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -37,6 +38,35 @@ class Dataset:
                 file.writelines(json.dumps(order, default=str) + "\n" for order in self.read())
 
         return self._cached("orders.jsonl", write)
+
+    def orders_table(self) -> Path:
+        """Return a CSV file of the orders without their arrays. `ship` has dotted columns."""
+
+        def rows(order: Order) -> list[Order]:
+            ship = {f"ship.{name}": value for name, value in order["ship"].items()}
+            return [{n: v for n, v in order.items() if not isinstance(v, list | dict)} | ship]
+
+        return self._table("orders.csv", rows)
+
+    def items_table(self) -> Path:
+        """Return a CSV file with a row for each item, which has its order's id and date too."""
+
+        def rows(order: Order) -> list[Order]:
+            own = {"order": order["_id"], "ord_date": order["ord_date"]}
+            return [own | item for item in order["items"]]
+
+        return self._table("items.csv", rows)
+
+    def _table(self, name: str, rows_of: Callable[[Order], list[Order]]) -> Path:
+        def write(path: Path) -> None:
+            rows = chain.from_iterable(map(rows_of, self.read()))
+            first = next(rows)
+            with path.open("w", newline="") as file:
+                writer = csv.DictWriter(file, list(first))
+                writer.writeheader()
+                writer.writerows(chain([first], rows))
+
+        return self._cached(name, write)
 
     def store(self, size: int | None = None) -> Path:
         """Return a docstore file whose `orders` holds these orders, repeated or cut to `size`."""

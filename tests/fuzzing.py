@@ -20,11 +20,16 @@ from pymongo.errors import OperationFailure
 
 import docstore
 from docstore import counter, emit
+from docstore.backends.files.csv.csv_to_bson import csv_to_bson
+from docstore.backends.files.csv.samples import samples_of
+from docstore.backends.files.csv.scanner import Scanner, after_last_quoted_row
 from docstore.backends.files.json_to_bson import json_to_bson
 from docstore.backends.files.native import after_last_bson, after_last_json
 from docstore.language.clauses import parse_filter
 from docstore.language.sieve import Sieve
 from docstore.store.column_bytes import IN_ITS_ROW, ColumnWriter, assembled
+from docstore.store.id_keys import id_keys
+from docstore.store.storable import storable, with_ids_first
 from docstore.syntax import loose_json
 from mapreduce.functions.compiled.building import Builder
 from mapreduce.functions.compiled.python.statements import translated
@@ -55,6 +60,11 @@ ODD_BYTES = [b"\0", b"\xff", b"\x80", b"\x7f", b"\xff\xff\xff\x7f", b"\xff" * 9,
 ODD_JSON = [
     *rb'{ } [ ] , : " \ \u \u0061 \u0000 \ud83d \ud83d\ude00 \n - 0 .5 e9 E-400 9 true'.split(),
     *(b" ", b"\n", b"\t", b"\xc3\xa9", b"\xff", b'"a":1,', b'"$x":1,', b"Z", b"T24", b"-02-30"),
+]
+ODD_CSV = [
+    *b'" "" , ; - + . 0 00 .5 e9 E-400 9 TRUE NA Z T :60 -02-30 st +01:00 _ /'.split(),
+    *(b" ", b"\n", b"\r", b"\r\n", b"\t", b"\x1c", b"\0", b"\xff", b"Mar ", b"9" * 17),
+    *(each.encode() for each in "\xe9\xa0\x85\u2003\u2212\u017f"),
 ]
 ODD_TEXT = "{ } [ ] ( ) , : ' \" \\ / /* // $ new -1e999 \\u \\ud800 $date $oid $binary $regex 9"
 
@@ -215,6 +225,41 @@ def read_as_json(text):
             read_bson(json_to_bson(text, names, in_array) or b"", is_from_text=True)
 
 
+def import_as_bson(data):
+    for is_from_text in False, True:
+        if stored := storable(data, is_from_text):
+            bodies = b"".join(with_ids_first(stored))
+            assert id_keys(bodies) == [key_bytes(each["_id"]) for each in read_bson(bodies)]
+
+
+def csv_seeds():
+    """Rows of text, an integer, a float, a truth value and a date."""
+    rows = [
+        ["tea", "1", "2.5", "true", "2020-03-01"],
+        ['"a ""b"",\nc"', "-5000000000", "-0", "FALSE", "2020-02-29T23:59:59.9999Z"],
+        [" caf\xe9 ", ' "7"', "1.234", "", "1969-12-31 01:02:03"],
+        ["5f0a1e", "", "1e-7", "False"],
+        ["007", "0", "123456789012345", "NA", "0001-01-01T00:00:00", ""],
+        ["May 5", "42", "0.125", "True", ""],
+    ]
+    return [
+        end.join(mark.join(row) for row in (rows * 2)[start : start + 3]).encode()
+        for start in range(len(rows))
+        for mark, end in [(",", "\n"), (",", "\r\n"), (";", "\r")]
+    ]
+
+
+def read_as_csv(text):
+    paths = ["t"], ["a", "b", "n"], ["a", "b", "f"], ["a", "y"], ["d"]
+    columns = list(zip(count(), paths, ["text", "int", "float", "bool", "date"]))
+    for mark in ",", ";", "\xa7":
+        after_last_quoted_row(text, mark.encode())
+        samples_of(Scanner(text, mark, 5, ["NA"]))
+        for some in columns, columns[:1], columns[2::2]:
+            data = csv_to_bson(Scanner(text, mark, 5, ["NA"]), some, False)
+            read_bson(data or b"", is_from_text=True)
+
+
 def query_seeds():
     texts = [json_util.dumps(case["args"][0]) for case in recorded() if case.get("args")]
     calls = "ISODate('2020-03-01') NumberLong(5) NumberDecimal('1.5') BinData(0,'YQ==') /^a+/i"
@@ -238,6 +283,8 @@ TARGETS = {
     "reduces": (run_seeds, ODD_BYTES, run_reduces),
     "columns": (column_seeds, ODD_BYTES, read_as_columns),
     "json": (json_seeds, ODD_JSON, read_as_json),
+    "csv": (csv_seeds, ODD_CSV, read_as_csv),
+    "imports": (bson_seeds, ODD_BYTES, import_as_bson),
     "query": (query_seeds, ODD_TEXT.encode().split(), read_as_query),
 }
 

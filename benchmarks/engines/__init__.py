@@ -76,6 +76,7 @@ ENGINES = {
     ),
     "dump": Engine("docstore", "a BSON dump", "embedded:start_on_dump", "docstore", from_results),
     "json": Engine("docstore", "JSON Lines", "embedded:start_on_json", "msgspec", from_results),
+    "csv": Engine("docstore", "two CSV files", "embedded:start_on_csv", "docstore", from_results),
     "cluster": Engine(
         "docstore on Dask", "JSON Lines", "cluster:start", "distributed", from_results
     ),

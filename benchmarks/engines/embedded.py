@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
 
 import docstore
 from benchmarks.dataset import Dataset
@@ -29,6 +31,18 @@ def start_on_dump(dataset: Dataset) -> Iterator[Runner]:
 @contextmanager
 def start_on_json(dataset: Dataset) -> Iterator[Runner]:
     yield lambda job: JOBS_ON_JSON[job].run(docstore.scan(dataset.json_lines()))
+
+
+@contextmanager
+def start_on_csv(dataset: Dataset) -> Iterator[Runner]:
+    """CSV holds no arrays, so `skus` reads a file of the items."""
+    orders, items = docstore.scan(dataset.orders_table()), docstore.scan(dataset.items_table())
+    skus = replace(JOBS["skus"], map=_item_by_sku)
+    yield lambda job: skus.run(items) if job == "skus" else JOBS[job].run(orders)
+
+
+def _item_by_sku(this: Any) -> None:
+    docstore.emit(this.sku, {"count": 1, "qty": this.qty})
 
 
 @contextmanager

@@ -9,13 +9,14 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memchr, memcpy
 
 from mapreduce.native cimport elements as bson
-from mapreduce.native.dates cimport MILLIS_IN_DAY, civil_at, days_since_1970, fits_datetime
+from mapreduce.native.dates cimport fits_datetime
 from mapreduce.native.machine.characters cimport is_ascii, is_valid, put_character
 from mapreduce.native.memory cimport (
     Buffer, Cursor, drain, end_at, extend, hash_of, over, put, put_byte, put_span, release, same,
     set_span,
 )
 
+from .iso_dates cimport read_date
 from .json_tokens cimport *
 
 cdef enum:
@@ -265,23 +266,8 @@ cdef int write_object_id(Buffer* out, Cursor text) except -1 nogil:
 
 cdef int write_date(Buffer* out, Cursor text) except -1 nogil:
     """Only as mongoexport writes it: 2020-03-01T12:00:00Z, perhaps with a fraction of a second."""
-    cdef const char* shape = b"0000-00-00T00:00:00.000000000"
-    cdef int[7] parts = [0, 0, 0, 0, 0, 0, 0]
-    cdef int index, part = 0, size = text.end - text.at - 1
-    if not (size == 19 or 21 <= size <= 29) or text.end[-1] != c"Z":
+    cdef int64_t millis
+    if not read_date(text, &millis) or text.end[-1] != c"Z" or text.at[10] != c"T":
         return 0
-    for index in range(max(size, 23)):
-        if index < size and not (
-            is_digit(text.at[index]) if shape[index] == c"0" else text.at[index] == shape[index]
-        ):
-            return 0
-        if shape[index] != c"0":
-            part += 1
-        elif index < 23:
-            parts[part] = 10 * parts[part] + (text.at[index] - c"0" if index < size else 0)
-    if not (parts[0] and 1 <= parts[1] <= 12 and parts[3] < 24 and parts[4] < 60 and parts[5] < 60):
-        return 0
-    cdef int64_t millis = days_since_1970(parts[0], parts[1], parts[2]) * MILLIS_IN_DAY
-    millis += ((parts[3] * 60 + parts[4]) * 60 + parts[5]) * 1000 + parts[6]
     bson.put_int64(out, millis)
-    return bson.DATE if fits_datetime(millis) and civil_at(millis).day == parts[2] else 0
+    return bson.DATE

@@ -55,7 +55,7 @@ class FileSource:
 
     def access(self, selection: Selection, fields: Fields) -> Access:
         kinds = set(map(self._format, files_named(self._patterns, self._folder)))
-        return Access("files", is_bson=kinds <= {"bson", "json"})
+        return Access("files", is_bson=kinds <= {"bson", "json", "csv"})
 
     def walk(self, selection: Selection) -> Iterable[Partition]:
         files = self._files()

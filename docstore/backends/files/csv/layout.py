@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from docstore.backends.files.contents import File
 from docstore.backends.files.csv.cells import shape_of
+from docstore.backends.files.csv.scanner import after_last_quoted_row
 from docstore.backends.files.stretches import Stretch, after_last_line
 from mapreduce.data.encoding import MAX_DOCUMENT_BYTES
 from mapreduce.errors import BadInput
@@ -42,15 +43,7 @@ class Layout:
     def after_last_row(self, data: bytes) -> int:
         if b'"' not in data:
             return after_last_line(data)
-        mark = re.escape(self.delimiter).encode()
-        rest = (
-            rb"(?:(?!%b)[^\r\n])*+" % mark
-            if len(self.delimiter.encode()) > 1
-            else rb"[^%b\r\n]*+" % mark
-        )
-        cell = rb'(?: *+"(?:[^"]++|"")*+"|(?! *"))' + rest
-        whole = re.match(rb"(?:%b(?:%b%b)*+(?:\r?\n|\r(?=[^\n])))*+" % (cell, mark, cell), data)
-        return whole.end() if whole else 0
+        return after_last_quoted_row(data, self.delimiter.encode())
 
 
 def reader_of(text: str, delimiter: str) -> "Reader":

@@ -12,7 +12,8 @@ from docstore.backends.files.contents import File, ReadOptions
 from docstore.backends.files.csv.cells import FLOAT, INTEGER, shape_of
 from docstore.backends.files.csv.layout import layout_of, without_footer
 from docstore.backends.files.csv.rows import Block, ColumnType, CsvStretch
-from docstore.backends.files.stretches import Stretch, in_bundles, stretches
+from docstore.backends.files.csv.samples import samples_of
+from docstore.backends.files.stretches import in_bundles, stretches
 from mapreduce.data.partitions import Bundle, Partition
 from mapreduce.errors import BadInput, refusal, suggestion
 from mapreduce.executors.executor import shuffle
@@ -38,6 +39,14 @@ class _Example(NamedTuple):
     place: Callable[[], str]
 
 
+class _Cells(NamedTuple):
+    """Some of a column's cells, in order. One may be counted for others of its shape."""
+
+    counts: dict[str, int]
+    find: Callable[[str], tuple[int, int]]
+    """Where a cell first stands: an offset in the stretch, and how many lines below that."""
+
+
 @dataclass
 class _Column:
     counts: Counter[str] = field(default_factory=Counter)
@@ -45,12 +54,14 @@ class _Column:
     has_decimal_point: bool = False
     """Where semicolons part the cells, 1.234 alone may well be a thousand."""
 
-    def add(self, stretch: Stretch, block: Block, cells: list[str], mark: str | None) -> None:
-        for shape, cell, count in _shapes(cells, mark):
+    def add(self, rows: CsvStretch, cells: _Cells, mark: str | None) -> None:
+        self.has_decimal_point |= rows.layout.delimiter != ";" or not all(
+            map(_MAY_GROUP_THOUSANDS.fullmatch, cells.counts)
+        )
+        for shape, cell, count in _shapes(cells.counts, mark):
             self.counts[shape] += count
             if shape not in self.examples:
-                line = block.lines[cells.index(cell)]
-                place = partial(replace(stretch, held=None).place, block.offset, line)
+                place = partial(replace(rows.stretch, held=None).place, *cells.find(cell))
                 self.examples[shape] = _Example(cell, place)
 
     def merge(self, later: "_Column") -> None:
@@ -63,12 +74,31 @@ class _Column:
         return BadInput(place(), f"{cell!r:.60} {cause}")
 
 
-def _shapes(cells: list[str], mark: str | None) -> Iterator[tuple[str, str, int]]:
-    counts = Counter(filter(None, cells))
+def _cells_of(rows: CsvStretch) -> Iterator[tuple[str, _Cells]]:
+    text = rows.stretch.read()
+    if text and (samples := samples_of(rows.scanner(text))) is not None:
+        for name, (counts, offsets) in zip(rows.layout.names, samples, strict=True):
+            yield name, _Cells(counts, partial(_find_sample, offsets))
+        return
+    for offset, text in rows.texts():
+        block = rows.block(text, offset, lambda fault: None)  # The job itself reports a bad row.
+        for name, cells in block.columns.items():
+            yield name, _Cells(Counter(filter(None, cells)), partial(_find_cell, block, cells))
+
+
+def _find_sample(offsets: dict[str, int], cell: str) -> tuple[int, int]:
+    return offsets[cell], 0
+
+
+def _find_cell(block: Block, cells: list[str], cell: str) -> tuple[int, int]:
+    return block.offset, block.lines[cells.index(cell)]
+
+
+def _shapes(counts: dict[str, int], mark: str | None) -> Iterator[tuple[str, str, int]]:
     joined = "\0".join(counts) + "\0"
     for shape, pattern in _ALL_OF.items():
         if mark != "," and pattern.fullmatch(joined):
-            yield shape, next(iter(counts)), counts.total()
+            yield shape, next(iter(counts)), sum(counts.values())
             return
     yield from ((shape_of(cell, mark), cell, count) for cell, count in counts.items())
 
@@ -81,12 +111,8 @@ class _Survey:
         assert isinstance(partition, Bundle)
         columns: defaultdict[str, _Column] = defaultdict(_Column)
         for rows in partition.parts:
-            for block in rows.blocks(lambda fault: None):  # The job itself reports a bad row.
-                for name, cells in block.columns.items():
-                    columns[name].add(rows.stretch, block, cells, self.mark)
-                    columns[name].has_decimal_point |= rows.layout.delimiter != ";" or not all(
-                        map(_MAY_GROUP_THOUSANDS.fullmatch, cells)
-                    )
+            for name, cells in _cells_of(rows):
+                columns[name].add(rows, cells, self.mark)
         pairs = task.collector()
         for name, column in columns.items():
             pairs.add(name, column)

@@ -1,0 +1,7 @@
+from collections.abc import Sequence
+
+from docstore.backends.files.csv.scanner import Scanner
+
+def csv_to_bson(
+    rows: Scanner, columns: Sequence[tuple[int, list[str], str]], has_decimal_comma: bool
+) -> bytes | None: ...

@@ -1,0 +1,3 @@
+from docstore.backends.files.csv.scanner import Scanner
+
+def samples_of(rows: Scanner) -> list[tuple[dict[str, int], dict[str, int]]] | None: ...

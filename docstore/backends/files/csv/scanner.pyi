@@ -1,0 +1,6 @@
+from collections.abc import Sequence
+
+class Scanner:
+    def __init__(self, text: bytes, delimiter: str, width: int, missing: Sequence[str]) -> None: ...
+
+def after_last_quoted_row(data: bytes, delimiter: bytes) -> int: ...
