@@ -58,6 +58,7 @@ def test_generated_jobs_give_the_answers_of_quickjs(db):
         ("'use strict'; i = 1; emit(i, 1)", "assigns to i, which is not declared"),
         ("emit(1, x); let x = 1", "reads x before it is declared"),
         ("const x = 1; x++; emit(1, x)", "assigns to x"),
+        ("var arguments; emit(1, typeof arguments)", "reads arguments"),
         ("[1].forEach(function () { emit(1, this.n) })", "uses `this`"),
         ("emit(1, (() => { return\n(5) })())", "uses `return`"),
         ("emit(1, [1, , 2])", "uses `[1, , 2]`"),

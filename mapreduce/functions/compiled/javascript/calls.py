@@ -42,7 +42,7 @@ def _iso_text(date: Node) -> Node:
 
 
 def _parsed_integer(value: Node) -> Node:
-    return node("js Number", node("int", node("js String", value)))
+    return _whole(node("int", node("js String", value)))
 
 
 _DATE_PARTS: Final[dict[str, Callable[[Node], Node]]] = {

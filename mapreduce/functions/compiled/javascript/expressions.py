@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections import ChainMap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import reduce
 from typing import Final
 
 from mapreduce.functions.compiled.building import Builder, Uncompilable
@@ -88,8 +87,7 @@ class Expressions(ABC):
                 pairs = [(constant(k), self.expression(v)) for k, v in entries(syntax).items()]
                 return node("{}", *(each for pair in pairs for each in pair))
             case "template_string":
-                pieces = map(self._piece, syntax.parts)
-                return reduce(lambda text, more: node("js +", text, more), pieces, constant(""))
+                return node(".join", constant(""), node("[]", *map(self._piece, syntax.parts)))
             case "sequence_expression":
                 return node("block", *map(self.expression, syntax.parts))
             case "unary_expression" if operator in _PREFIXES:
@@ -115,7 +113,7 @@ class Expressions(ABC):
 
     def _piece(self, syntax: Syntax) -> Node:
         if syntax.kind == "template_substitution":
-            return self.expression(syntax.parts[0])
+            return node("js String", self.expression(syntax.parts[0]))
         return constant(text_of(syntax))
 
     def _binary(self, operator: str, left: Node, right: Syntax) -> Node:

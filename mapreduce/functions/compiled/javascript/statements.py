@@ -86,7 +86,7 @@ class Translation(Calls):
         own, steps = self.variables.maps[0], []
         for part in body.walk(into_functions=False):
             for name in declared_by(part, "var"):
-                if name not in own:
+                if name not in own and name != "arguments":
                     own[name] = Variable(held := self.builder.variable())
                     steps.append(assign(held, UNDEFINED))
         for part in body.parts:
@@ -176,9 +176,9 @@ class Translation(Calls):
         stores = (self._initialised(x, node("js get", held, key), keyword) for key, x in reads)
         return node("block", assign(held, value), *stores)
 
-    def counted(self, body: Node) -> Node:
+    def counted(self, body: Node, test: Node = NONE) -> Node:
         """A loop's body, which gives up in the end, since only QuickJS has the limit on time."""
-        turn = node("js turn", self._work, value=_WORK_OF_A_NODE * _size_of(body))
+        turn = node("js turn", self._work, value=_WORK_OF_A_NODE * (_size_of(body) + _size_of(test)))
         return node("block", turn, *(body.operands if body.operation == "block" else [body]))
 
     def _loop_while(self, loop: Syntax) -> Node:
@@ -197,7 +197,7 @@ class Translation(Calls):
                 step = self.expression(loop["increment"])
             start = node("block", start, assign(has_begun, _FALSE))
             test = node("block", node("if", has_begun, step, assign(has_begun, _TRUE)), test)
-        return node("block", start, node("while", self.counted(test), self.counted(body)))
+        return node("block", start, node("while", test, self.counted(body, test)))
 
     def _loop_over(self, loop: Syntax) -> Node:
         self._reserve(loop)
