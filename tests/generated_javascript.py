@@ -47,7 +47,7 @@ FORMS = {
         <D>.getMinutes() ; <D>.getSeconds() ; <D>.getMilliseconds() ; <D>.getTime() ; (<D> - <D>)
         (<B> ? <N> : <N>) ; (<A> || 0) ; (<A> ?? <N>) ; Number(<A>) ; twice(<N>) ; parseInt(d.k)
         parseFloat(d.k) ; <L>.reduce((p, q) => p + q) ; <L>.reduce((p, q, at) => p * at - q, <N>)
-        <L>.find(e => e > <N>) ; (<N>, <N>) ; (<A> ?? <B> ? <N> : <N>)""",
+        <L>.find(e => e > <N>) ; (<N>, <N>) ; (<A> ?? <A> < <N> ? <N> : <N>)""",
     ),
     "T": (
         ["d.s", "d.t", "d.k", "d.o.s", "s", "'a'", '" "', "'1'", r"'\u00e9\n\''"],

@@ -178,7 +178,9 @@ class Translation(Calls):
 
     def counted(self, body: Node, test: Node = NONE) -> Node:
         """A loop's body, which gives up in the end, since only QuickJS has the limit on time."""
-        turn = node("js turn", self._work, value=_WORK_OF_A_NODE * (_size_of(body) + _size_of(test)))
+        turn = node(
+            "js turn", self._work, value=_WORK_OF_A_NODE * (_size_of(body) + _size_of(test))
+        )
         return node("block", turn, *(body.operands if body.operation == "block" else [body]))
 
     def _loop_while(self, loop: Syntax) -> Node:
