@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 import pytest
-import typer
 
 from docstore.cli.commands import app
 
@@ -60,7 +59,7 @@ def test_links_lead_somewhere(page):
 
 def test_every_command_and_flag_is_documented():
     manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
-    for name, command in typer.main.get_command(app).commands.items():
+    for name, command in app.commands.items():
         assert f"docstore {name}" in manual
         for parameter in command.params:
             assert all(flag in manual for flag in parameter.opts if flag.startswith("--"))

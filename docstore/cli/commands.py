@@ -1,216 +1,188 @@
 """The commands and their flags. Each imports its work only when run, to keep `--help` quick."""
 
+import gc
 from collections.abc import Callable
-from inspect import Signature, signature
 from pkgutil import resolve_name
 from types import SimpleNamespace
-from typing import Annotated
 
-import typer
-from typer import Argument, Option
+from click import Argument, Command, Group, Option, Parameter
 
 from docstore.cli.messages import reported
 
-app = typer.Typer(
+app = Group(
     help="MongoDB-style mapReduce in Python, over files, an embedded database or a server.",
-    add_completion=False,
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
 
-def _text(help: str, metavar: str, *names: str) -> object:
-    return Option(*names, help=help, metavar=metavar, show_default=False)
+def _command(name: str, work: str, help: str, *flags: Parameter) -> None:
+    """Add a command. `work` is a "module:function", which is given the flags."""
+
+    def run(**given: object) -> None:
+        with reported():
+            _loaded(work)(SimpleNamespace(**{name: _plain(each) for name, each in given.items()}))
+
+    app.add_command(Command(name, callback=run, params=list(flags), help=help))
+
+
+def _plain(value: object) -> object:
+    """A flag that may be repeated is a list, or like any other, None if it was not given."""
+    return (list(value) or None) if isinstance(value, tuple) else value
+
+
+def _loaded(work: str) -> Callable[[SimpleNamespace], None]:
+    """Modules are never garbage, and searching them for it would slow both start and exit."""
+    gc.disable()
+    try:
+        function: Callable[[SimpleNamespace], None] = resolve_name(f"docstore.cli.{work}")
+        return function
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def _text(names: str, metavar: str, help: str, required: bool = False) -> Option:
+    return Option(names.split(), metavar=metavar, help=help, required=required)
+
+
+def _texts(names: str, metavar: str, help: str, required: bool = False) -> Option:
+    return Option(names.split(), metavar=metavar, help=help, required=required, multiple=True)
+
+
+def _number(names: str, help: str) -> Option:
+    return Option(names.split(), metavar="N", help=help, type=int)
+
+
+def _switch(names: str, help: str, default: bool | None = False) -> Option:
+    return Option(names.split(), help=help, is_flag=True, default=default)
 
 
 _DB_HELP = "A database file, or a MongoDB URI."
-Text = str | None
-Texts = list[str] | None
-Number = int | None
-Files = Annotated[Texts, Argument(help="Files, folders or globs.", metavar="[FILE]...")]
-Db = Annotated[Text, _text(_DB_HELP, "DB")]
-Name = Annotated[Text, _text("The collection.", "NAME", "-c", "--collection")]
-Query = Annotated[
-    Text, _text("A filter, in Extended JSON or as in the mongo shell.", "Q", "-q", "--query")
-]
-Sort = Annotated[Text, _text("The input's order, such as '{price: -1}'.", "SORT")]
-Limit = Annotated[Number, _text("Read at most this many documents.", "N")]
-Output = Annotated[
-    Text, _text("Write a .jsonl, .json, .csv or .bson file, perhaps .gz.", "FILE", "-o", "--output")
-]
-Plot = Annotated[bool, Option("--plot", help="Draw numeric results as bars.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier job's folder.")]
-Explain = Annotated[bool, Option("--explain", help="Print the plan, and read no documents.")]
-Compile = Annotated[bool, Option(help="Compile what can be compiled.", show_default=False)]
+_FILES = Argument(["files"], nargs=-1, metavar="[FILE]...")
+_DB = _text("--db", "DB", _DB_HELP)
+_REQUIRED_DB = _text("--db", "DB", _DB_HELP, required=True)
+_COLLECTION = _text("-c --collection", "NAME", "The collection.")
+_SELECTING = (
+    _text("-q --query", "Q", "A filter, in Extended JSON or as in the mongo shell."),
+    _text("--sort", "SORT", "The input's order, such as '{price: -1}'."),
+    _number("--limit", "Read at most this many documents."),
+)
+_OUTPUT = _text("-o --output", "FILE", "Write a .jsonl, .json, .csv or .bson file, perhaps .gz.")
+_PLOT = _switch("--plot", "Draw numeric results as bars.")
+_OVERWRITE = _switch("--overwrite", "Replace an earlier job's folder.")
+_COMPILING = (
+    _switch("--explain", "Print the plan, and read no documents."),
+    _switch("--compile/--no-compile", "Compile what can be compiled.", default=True),
+)
+_RUNNING = (
+    _number("--workers", "How many processes; by default, one a core."),
+    _text("--memory", "SIZE", "What each process may use, such as 512MB."),
+    _text("--executor", "ADDRESS", "Run on the Dask scheduler at this address."),
+    _switch("--progress/--no-progress", "Show a progress bar.", default=None),
+)
+_READING = (
+    _text("--format", "FORMAT", "json, bson, csv, parquet, avro or text, if the name misleads."),
+    _text("--encoding", "NAME", "Of text files; by default UTF-8."),
+    _text("--delimiter", "CHAR", "CSV: the character between cells, or 'tab'."),
+    _number("--header-line", "CSV: the line that names the columns."),
+    _number("--footer-lines", "CSV: how many last lines to leave out."),
+    _text("--fields", "A,B,C", "CSV: the columns' names, for a file with no header."),
+    _texts("--types", "A:TYPE,...", "CSV: text, int, float, decimal, bool or date, by column."),
+    _text("--decimal", ".|,", "CSV: the decimal mark; the other one groups thousands."),
+    _text("--date-order", "dmy|mdy|ymd", "CSV: how to read 1/2/2009."),
+    _texts("--missing", "WORD", "CSV: a word that means no value; may be repeated."),
+)
 
-Declaration = Callable[..., None]
-"""A function with no body, whose parameters are flags."""
-
-
-def _command(work: str, *shared: Declaration) -> Callable[[Declaration], None]:
-    """Add a command that has its own flags and the `shared` ones. `work` is a "module:function"."""
-
-    def run(**flags: object) -> None:
-        with reported():
-            resolve_name(f"docstore.cli.{work}")(SimpleNamespace(**flags))
-
-    def add(own: Declaration) -> None:
-        flags = [flag for each in (own, *shared) for flag in signature(each).parameters.values()]
-        vars(run)["__signature__"] = Signature(flags)
-        app.command(own.__name__.removesuffix("_"), help=own.__doc__)(run)
-
-    return add
-
-
-def _running(
-    workers: Annotated[Number, _text("How many processes; by default, one a core.", "N")] = None,
-    memory: Annotated[Text, _text("What each process may use, such as 512MB.", "SIZE")] = None,
-    executor: Annotated[
-        Text, _text("Run on the Dask scheduler at this address.", "ADDRESS")
-    ] = None,
-    progress: Annotated[
-        bool | None, Option(help="Show a progress bar.", show_default=False)
-    ] = None,
-) -> None:
-    """The flags of every command that runs a job."""
-
-
-def _reading(
-    format: Annotated[
-        Text, _text("json, bson, csv, parquet, avro or text, if the name misleads.", "FORMAT")
-    ] = None,
-    encoding: Annotated[Text, _text("Of text files; by default UTF-8.", "NAME")] = None,
-    delimiter: Annotated[Text, _text("CSV: the character between cells, or 'tab'.", "CHAR")] = None,
-    header_line: Annotated[Number, _text("CSV: the line that names the columns.", "N")] = None,
-    footer_lines: Annotated[Number, _text("CSV: how many last lines to leave out.", "N")] = None,
-    fields: Annotated[
-        Text, _text("CSV: the columns' names, for a file with no header.", "A,B,C")
-    ] = None,
-    types: Annotated[
-        Texts, _text("CSV: text, int, float, decimal, bool or date, by column.", "A:TYPE,...")
-    ] = None,
-    decimal: Annotated[
-        Text, _text("CSV: the decimal mark; the other one groups thousands.", ".|,")
-    ] = None,
-    date_order: Annotated[Text, _text("CSV: how to read 1/2/2009.", "dmy|mdy|ymd")] = None,
-    missing: Annotated[
-        Texts, _text("CSV: a word that means no value; may be repeated.", "WORD")
-    ] = None,
-) -> None:
-    """The flags of every command that reads documents from files."""
-
-
-@_command("transfer_commands:import_files", _reading)
-def import_(
-    files: Annotated[list[str], Argument(help="Files, folders or globs.", metavar="FILE...")],
-    db: Annotated[str, _text(_DB_HELP, "DB")],
-    collection: Name = None,
-    drop: Annotated[bool, Option("--drop", help="Drop the collection first.")] = False,
-) -> None:
-    """Load files into a collection, by default one named after each file."""
-
-
-@_command("transfer_commands:export")
-def export(
-    db: Annotated[str, _text(_DB_HELP, "DB")],
-    collection: Name = None,
-    query: Query = None,
-    sort: Sort = None,
-    limit: Limit = None,
-    output: Output = None,
-    format: Annotated[Text, _text("jsonl, json, csv or bson, if no name says.", "FORMAT")] = None,
-) -> None:
-    """Write a collection to a file, or as JSON Lines to standard output."""
-
-
-@_command("job_commands:map_reduce", _running, _reading)
-def mapreduce(
-    job: Annotated[
-        str, Argument(help="Defines map, reduce and perhaps finalize.", metavar="JOB.py|JOB.js")
-    ],
-    files: Files = None,
-    db: Db = None,
-    collection: Name = None,
-    query: Query = None,
-    sort: Sort = None,
-    limit: Limit = None,
-    collation: Annotated[Text, _text("For the query and sort, on a server.", "JSON")] = None,
-    scope: Annotated[Text, _text("Globals for the functions, such as '{rate: 2}'.", "JSON")] = None,
-    combine: Annotated[bool, Option("--combine", help="Pre-reduce with reduce.")] = False,
-    out: Annotated[Text, _text("Store the results in this collection.", "NAME")] = None,
-    mode: Annotated[Text, _text("How: replace (the default), merge or reduce.", "MODE")] = None,
-    out_db: Annotated[Text, _text("The database for --out, if not --db.", "DB")] = None,
-    out_folder: Annotated[Text, _text("Write sorted part files into a new folder.", "DIR")] = None,
-    parts: Annotated[Number, _text("How many; by default, one.", "N")] = None,
-    overwrite: Overwrite = False,
-    job_id: Annotated[
-        Text, _text("A repeat changes nothing; another job is refused.", "ID")
-    ] = None,
-    output: Output = None,
-    plot: Plot = False,
-    on_error: Annotated[Text, _text("raise (the default), or skip bad documents.", "WHAT")] = None,
-    explain: Explain = False,
-    compile: Compile = True,
-    verbose: Annotated[
-        bool, Option("--verbose", help="Say how long each phase took, and what was handed back.")
-    ] = False,
-) -> None:
-    """Run a job over files or a collection."""
-
-
-@_command("job_commands:aggregate", _running, _reading)
-def aggregate(
-    pipeline: Annotated[
-        str, Argument(help="A list of stages, or a file that holds one.", metavar="PIPELINE")
-    ],
-    files: Files = None,
-    db: Db = None,
-    collection: Name = None,
-    let: Annotated[Text, _text("Variables for the pipeline, such as '{rate: 2}'.", "JSON")] = None,
-    output: Output = None,
-    plot: Plot = False,
-    explain: Explain = False,
-    compile: Compile = True,
-) -> None:
-    """Run a pipeline over files or a collection."""
-
-
-@_command("streaming_command:stream", _running)
-def streaming(
-    inputs: Annotated[
-        list[str], _text("Files, a folder or a glob; may be repeated.", "PATH", "-input")
-    ],
-    output: Annotated[str, _text("A new folder for the part files.", "DIR", "-output")],
-    mapper: Annotated[str, _text("Reads lines, and writes key<TAB>value lines.", "CMD", "-mapper")],
-    reducer: Annotated[Text, _text("Reads those, sorted by key.", "CMD", "-reducer")] = None,
-    combiner: Annotated[Text, _text("Reduces each map's lines early.", "CMD", "-combiner")] = None,
-    reducers: Annotated[int, _text("By default 1; 0 only maps.", "N", "-numReduceTasks")] = 1,
-    files: Annotated[
-        Texts, _text("Files to copy beside the commands.", "A,B", "-file", "-files")
-    ] = None,
-    variables: Annotated[Texts, _text("For the commands.", "NAME=VALUE", "-cmdenv")] = None,
-    properties: Annotated[
-        Texts, _text("Only mapreduce.job.reduces and .name.", "NAME=VALUE", "-D", "-jobconf")
-    ] = None,
-    overwrite: Overwrite = False,
-) -> None:
-    """Run Hadoop Streaming's mapper and reducer commands."""
-
-
-@_command("shell:run")
-def run(
-    script: Annotated[str, Argument(metavar="SCRIPT.py")],
-    arguments: Annotated[Texts, Argument(help="For its sys.argv.")] = None,
-    db: Db = None,
-) -> None:
-    """Run a Python script that has db, emit and the mongo shell's names."""
-
-
-@_command("shell:shell")
-def shell(
-    db: Db = None,
-    code: Annotated[Text, _text("Run this, print its value, and leave.", "CODE", "--eval")] = None,
-) -> None:
-    """Open a Python prompt that has db, emit and the mongo shell's names."""
+_command(
+    "import",
+    "transfer_commands:import_files",
+    "Load files, folders or globs into a collection, by default one named after each file.",
+    Argument(["files"], nargs=-1, required=True, metavar="FILE..."),
+    _REQUIRED_DB,
+    _COLLECTION,
+    _switch("--drop", "Drop the collection first."),
+    *_READING,
+)
+_command(
+    "export",
+    "transfer_commands:export",
+    "Write a collection to a file, or as JSON Lines to standard output.",
+    _REQUIRED_DB,
+    _COLLECTION,
+    *_SELECTING,
+    _OUTPUT,
+    _text("--format", "FORMAT", "jsonl, json, csv or bson, if no name says."),
+)
+_command(
+    "mapreduce",
+    "job_commands:map_reduce",
+    "Run a job over files or a collection. JOB defines map, reduce and perhaps finalize.",
+    Argument(["job"], metavar="JOB.py|JOB.js"),
+    _FILES,
+    _DB,
+    _COLLECTION,
+    *_SELECTING,
+    _text("--collation", "JSON", "For the query and sort, on a server."),
+    _text("--scope", "JSON", "Globals for the functions, such as '{rate: 2}'."),
+    _switch("--combine", "Pre-reduce with reduce."),
+    _text("--out", "NAME", "Store the results in this collection."),
+    _text("--mode", "MODE", "How: replace (the default), merge or reduce."),
+    _text("--out-db", "DB", "The database for --out, if not --db."),
+    _text("--out-folder", "DIR", "Write sorted part files into a new folder."),
+    _number("--parts", "How many; by default, one."),
+    _OVERWRITE,
+    _text("--job-id", "ID", "A repeat changes nothing; another job is refused."),
+    _OUTPUT,
+    _PLOT,
+    _text("--on-error", "WHAT", "raise (the default), or skip bad documents."),
+    *_COMPILING,
+    _switch("--verbose", "Say how long each phase took, and what was handed back."),
+    *_RUNNING,
+    *_READING,
+)
+_command(
+    "aggregate",
+    "job_commands:aggregate",
+    "Run a pipeline over files or a collection. PIPELINE is a list of stages, or a file of one.",
+    Argument(["pipeline"]),
+    _FILES,
+    _DB,
+    _COLLECTION,
+    _text("--let", "JSON", "Variables for the pipeline, such as '{rate: 2}'."),
+    _OUTPUT,
+    _PLOT,
+    *_COMPILING,
+    *_RUNNING,
+    *_READING,
+)
+_command(
+    "streaming",
+    "streaming_command:stream",
+    "Run Hadoop Streaming's mapper and reducer commands.",
+    _texts("-input inputs", "PATH", "Files, a folder or a glob; may be repeated.", required=True),
+    _text("-output", "DIR", "A new folder for the part files.", required=True),
+    _text("-mapper", "CMD", "Reads lines, and writes key<TAB>value lines.", required=True),
+    _text("-reducer", "CMD", "Reads those, sorted by key."),
+    _text("-combiner", "CMD", "Reduces each map's lines early."),
+    Option(["-numReduceTasks", "reducers"], metavar="N", default=1, help="0 only maps."),
+    _texts("-file -files files", "A,B", "Files to copy beside the commands."),
+    _texts("-cmdenv variables", "NAME=VALUE", "For the commands."),
+    _texts("-D -jobconf properties", "NAME=VALUE", "Only mapreduce.job.reduces and .name."),
+    _OVERWRITE,
+    *_RUNNING,
+)
+_command(
+    "run",
+    "shell:run",
+    "Run a Python script that has db, emit and the mongo shell's names.",
+    Argument(["script"], metavar="SCRIPT.py"),
+    Argument(["arguments"], nargs=-1),
+    _DB,
+)
+_command(
+    "shell",
+    "shell:shell",
+    "Open a Python prompt that has db, emit and the mongo shell's names.",
+    _DB,
+    _text("--eval code", "CODE", "Run this, print its value, and leave."),
+)

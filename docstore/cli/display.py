@@ -1,25 +1,16 @@
-"""Results for a terminal: a table, or bars."""
+"""Send a command's results to a person, or to a file or pipe."""
 
-import math
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
 
-from bson import Decimal128
-from rich import box
-from rich.bar import Bar
-from rich.console import Console, RenderableType
-from rich.table import Table
-from rich.text import Text
-
 from docstore.cli.inputs import Flags
-from docstore.cli.messages import harmless, say
-from docstore.cli.output_files import flattened, text_of, writing
+from docstore.cli.messages import say
+from docstore.cli.output_files import writing
 from docstore.language.values import Doc
 
 _SHOWN_ROWS = 100
-_SHOWN_CHARACTERS = 500
 
 
 @contextmanager
@@ -34,46 +25,10 @@ def showing(flags: Flags) -> Iterator[Callable[[Iterable[Doc]], None]]:
             if not is_for_a_person:
                 write(chain(first, rest))
             if first and (is_for_a_person or flags.plot):
-                Console(stderr=not is_for_a_person).print(_table(first, flags.plot))
+                from docstore.cli.tables import print_table  # A pipe need not wait for rich.
+
+                print_table(first, flags.plot, stderr=not is_for_a_person)
                 if more := sum(1 for _ in rest):
                     say(f"and {more:,} more; to get them all, use -o FILE or a pipe")
 
         yield show
-
-
-def _table(documents: list[Doc], plot: bool) -> Table:
-    rows = [dict(flattened(document)) for document in documents]
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, expand=plot)
-    columns: list[Sequence[RenderableType]] = []
-    for name in dict.fromkeys(name for row in rows for name in row):
-        numbers = [_number(row.get(name)) for row in rows]
-        is_numeric = any(number is not None for number in numbers)
-        table.add_column(_text(name), justify="right" if is_numeric else "left", overflow="fold")
-        columns.append([_text(row[name]) if name in row else "" for row in rows])
-        if plot and is_numeric and name.partition(".")[0] != "_id":
-            table.add_column(ratio=1)
-            columns.append(_bars([number or 0.0 for number in numbers]))
-    if plot and all(column.ratio is None for column in table.columns):
-        say("warning: the results hold no numbers to plot")
-    for cells in zip(*columns, strict=True):
-        table.add_row(*cells)
-    return table
-
-
-def _text(value: object) -> Text:
-    text = f"{value:.10g}" if isinstance(value, float) else text_of(value)
-    cut = text[:_SHOWN_CHARACTERS] + "…" * (len(text) > _SHOWN_CHARACTERS)
-    return Text(harmless(cut))  # Rich would read markup in a str, but not in a Text.
-
-
-def _number(value: object) -> float | None:
-    if isinstance(value, Decimal128):
-        value = float(value.to_decimal())
-    if isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value):
-        return float(value)
-    return None
-
-
-def _bars(numbers: list[float]) -> list[Bar]:
-    low, high = min(0, *numbers), max(0, *numbers)
-    return [Bar(high - low or 1, min(each, 0) - low, max(each, 0) - low) for each in numbers]

@@ -22,21 +22,24 @@ from docstore.cli.messages import harmless
 from docstore.language.values import Doc
 from docstore.syntax import extended_json
 from mapreduce.data.encoding import encode_as_is
+from mapreduce.data.partitions import gathered
 from mapreduce.errors import refusal, suggestion
 
 Writer = Callable[[Iterable[Doc], bool], Iterator[bytes]]
 
+_CHARACTERS_A_WRITE = 32 * 1024
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 
 def _json_lines(documents: Iterable[Doc], exact: bool) -> Iterator[bytes]:
-    return (f"{harmless(extended_json.dumps(each, exact))}\n".encode() for each in documents)
+    lines = (f"{extended_json.dumps(each, exact)}\n" for each in documents)
+    return (harmless("".join(some)).encode() for some in gathered(lines, _CHARACTERS_A_WRITE, len))
 
 
 def _json_array(documents: Iterable[Doc], exact: bool) -> Iterator[bytes]:
     yield b"["
-    for index, line in enumerate(_json_lines(documents, exact)):
-        yield (b",\n" if index else b"\n") + line[:-1]
+    for index, lines in enumerate(_json_lines(documents, exact)):
+        yield (b",\n" if index else b"\n") + lines[:-1].replace(b"\n", b",\n")
     yield b"\n]\n"
 
 

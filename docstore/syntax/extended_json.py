@@ -1,9 +1,11 @@
 """MongoDB's Extended JSON, in its relaxed, canonical and legacy forms."""
 
 import json
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from decimal import Decimal
+from functools import cache
 
 from bson import DatetimeConversion, DBRef, Int64, ObjectId, json_util
 from bson.errors import BSONError
@@ -14,6 +16,8 @@ from mapreduce.native.scalars import as_bson_scalar, as_decimal128
 MALFORMED = (BSONError, ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 """What making one of BSON's types may raise, given the wrong arguments."""
 
+_PLAIN = {str, int, bool, type(None)}
+_DOCUMENTS = (dict, Mapping, DBRef)  # A dict is a Mapping too, but is quicker to recognise.
 _OPTIONS = json_util.RELAXED_JSON_OPTIONS.with_options(
     tz_aware=False, tzinfo=None, datetime_conversion=DatetimeConversion.DATETIME_AUTO
 )
@@ -37,13 +41,18 @@ def revive(tagged: dict[str, object]) -> object:
 
 def dumps(value: object, exact: bool = False, indent: int | None = None) -> str:
     """Relaxed Extended JSON. With `exact`, it reads back with the same types, or is refused."""
-    return json.dumps(_jsonable(value, exact), ensure_ascii=False, indent=indent)
+    return _encoder(indent)(_jsonable(value, exact))
+
+
+@cache
+def _encoder(indent: int | None) -> Callable[[object], str]:
+    return json.JSONEncoder(ensure_ascii=False, check_circular=False, indent=indent).encode
 
 
 def _jsonable(value: object, exact: bool) -> object:
-    if value is None or type(value) in (str, int, bool):
+    if type(value) in _PLAIN or (type(value) is float and math.isfinite(value)):
         return value
-    if isinstance(value, Mapping | DBRef):
+    if isinstance(value, _DOCUMENTS):
         fields = value.as_doc() if isinstance(value, DBRef) else value
         if exact and any(name[:1] == "$" for name in fields) and _looks_tagged(dict(fields)):
             raise refusal(f"JSON would read {brief(fields)} back as another type; export as BSON")
@@ -59,7 +68,7 @@ def _jsonable(value: object, exact: bool) -> object:
         raise refusal(f"JSON cannot hold {brief(value)}; change it in finalize") from None
     if isinstance(scalar, Decimal):
         scalar = as_decimal128(scalar)
-    return scalar if type(scalar) in (str, int, bool) else json_util.default(scalar, _OPTIONS)
+    return scalar if type(scalar) in _PLAIN else json_util.default(scalar, _OPTIONS)
 
 
 def _looks_tagged(fields: dict[str, object]) -> bool:

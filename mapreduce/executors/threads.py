@@ -27,6 +27,7 @@ class Threads(Parcel):
         self._compiled, self._count, self._scratch = steps, count, scratch
         self._is_stopping = False
         self._waited = self._worked = 0.0
+        self._used_before = time.process_time()
 
     def check(self, will_interpret: bool = False) -> None:
         if will_interpret or self._is_stopping:
@@ -78,5 +79,10 @@ class Threads(Parcel):
         return done
 
     def _is_held_up(self) -> bool:
-        """Whether the threads mostly wait, as they do if something keeps the interpreter's lock."""
-        return self._waited > _PATIENCE_SECONDS * self._count + 0.75 * self._worked
+        """Whether the threads mostly wait, because another thread keeps the interpreter's lock.
+
+        They also wait when other programs keep the cores busy, but workers would do no better.
+        """
+        used_elsewhere = time.process_time() - self._used_before - self._worked
+        lost = min(self._waited, used_elsewhere * self._count)
+        return lost > _PATIENCE_SECONDS * self._count + 0.75 * self._worked
