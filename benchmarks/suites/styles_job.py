@@ -8,10 +8,11 @@ from pathlib import Path
 import docstore
 from benchmarks.dataset import Dataset
 from benchmarks.styled_jobs import STYLED_JOBS
+from benchmarks.styled_pipelines import STYLED_PIPELINES
 from benchmarks.styled_scripts import STYLED_SCRIPTS
 from benchmarks.timing import best_of
 
-JOBS = STYLED_JOBS | STYLED_SCRIPTS
+JOBS = STYLED_JOBS | STYLED_SCRIPTS | STYLED_PIPELINES
 STORE = Path("orders.db")  # The first job writes it in the working folder, in its own format.
 
 
