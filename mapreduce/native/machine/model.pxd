@@ -168,7 +168,7 @@ cdef inline bint is_mapping(Value value) noexcept nogil:
     return value.kind == DICT or value.kind == ENCODED
 
 
-cdef inline int64_t whole_of(Value value) except? -1 nogil:
+cdef inline int64_t whole_of(Value value) except? -999999999 nogil:  # Checking takes the GIL.
     """An integer so small that two of them can be added."""
     require(is_whole(value) and -(1LL << 62) < value.integer < 1LL << 62)
     return value.integer
