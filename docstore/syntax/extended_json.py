@@ -2,10 +2,10 @@
 
 import json
 import math
-from collections.abc import Callable, Mapping
+from _json import encode_basestring, make_encoder
+from collections.abc import Mapping
 from datetime import datetime
 from decimal import Decimal
-from functools import cache
 
 from bson import DatetimeConversion, DBRef, Int64, ObjectId, json_util
 from bson.errors import BSONError
@@ -18,6 +18,8 @@ MALFORMED = (BSONError, ArithmeticError, AttributeError, LookupError, TypeError,
 
 _PLAIN = {str, int, bool, type(None)}
 _DOCUMENTS = (dict, Mapping, DBRef)  # A dict is a Mapping too, but is quicker to recognise.
+# This is what json.dumps makes anew for each call, which takes longer than a small document does.
+_ON_ONE_LINE = make_encoder(None, repr, encode_basestring, None, ": ", ", ", False, False, True)
 _OPTIONS = json_util.RELAXED_JSON_OPTIONS.with_options(
     tz_aware=False, tzinfo=None, datetime_conversion=DatetimeConversion.DATETIME_AUTO
 )
@@ -41,12 +43,9 @@ def revive(tagged: dict[str, object]) -> object:
 
 def dumps(value: object, exact: bool = False, indent: int | None = None) -> str:
     """Relaxed Extended JSON. With `exact`, it reads back with the same types, or is refused."""
-    return _encoder(indent)(_jsonable(value, exact))
-
-
-@cache
-def _encoder(indent: int | None) -> Callable[[object], str]:
-    return json.JSONEncoder(ensure_ascii=False, check_circular=False, indent=indent).encode
+    if indent is None:
+        return "".join(_ON_ONE_LINE(_jsonable(value, exact), 0))
+    return json.dumps(_jsonable(value, exact), ensure_ascii=False, indent=indent)
 
 
 def _jsonable(value: object, exact: bool) -> object:

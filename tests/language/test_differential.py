@@ -8,11 +8,14 @@ from pymongo.errors import OperationFailure
 
 from docstore.backends.mongodb.dialects import EXACT
 from tests.conformance import same_items
+from tests.execution.test_compiled_pipelines import Groupings
 from tests.generator import Generator
 
 ROUNDS = int(os.environ.get("ROUNDS", "4"))
 # A server's message may quote half of a character, which would hide the error's code.
 ANY_MESSAGE = EXACT.with_options(unicode_decode_error_handler="replace")
+# Where 1 and 1.0 tie, or a deviation is 0, the server's choice of type is its own.
+OWN_TYPES = r"\$min|\$max|\$bucketAuto|\$stdDevPop"
 LAZY_OPERATORS = ("$cond", "$ifNull", "$map", "$filter", "$reduce")
 
 
@@ -63,10 +66,26 @@ def differences(db, server, seed):
         match pipeline, got, want:
             case [one, {"$project": {"q": expression}}], int(), int() if got != want:
                 want = answer(theirs, [one, {"$project": {"q": operands_first(expression)}}])
-        # Where 1 and 1.0 tie, or a deviation is 0, the server's choice of type is its own.
-        typed = not re.search(r"\$min|\$max|\$bucketAuto|\$stdDevPop", repr(pipeline))
+        typed = not re.search(OWN_TYPES, repr(pipeline))
         if not (same_items(got, want, typed) if isinstance(want, list) else got == want):
             yield documents, pipeline, got, want
+
+
+@pytest.mark.parametrize("seed", range(ROUNDS // 2))
+def test_compiled_pipelines(db, server, seed):
+    """A server reorders stages and skips unused work, so it meets other faults than we do."""
+    generator = Groupings(seed)
+    theirs, documents = server.c.with_options(ANY_MESSAGE), generator.documents(6)
+    for collection in db.c, theirs:
+        collection.insert_many(documents)
+    compared = 0
+    for pipeline in (generator.grouping() for _ in range(100)):
+        got, want = answer(db.c, pipeline), answer(theirs, pipeline)
+        # A set has no order that could be compared.
+        if isinstance(got, list) and isinstance(want, list) and "$addToSet" not in repr(pipeline):
+            assert same_items(got, want, not re.search(OWN_TYPES, repr(pipeline))), pipeline
+            compared += 1
+    assert compared > 25
 
 
 @pytest.mark.parametrize("seed", range(ROUNDS))

@@ -18,7 +18,7 @@ from mapreduce.native.scalars import as_bson_scalar
 Operator = Callable[[str, object, "Scope"], Expression]
 """Compiles a call, given the operator's name and its operand."""
 
-_VARIABLE_NAME: Final = re.compile(r"[a-z\x80-\U0010ffff][\w\x80-\U0010ffff]*")
+_VARIABLE_NAME: Final = re.compile(r"(?:[a-z]|[^\0-\x7f])(?:\w|[^\0-\x7f])*+")
 
 
 def now() -> datetime:
