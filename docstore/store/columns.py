@@ -6,6 +6,7 @@ Rows stay the truth. Whatever the copy lacks, has out of date or has damaged is 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice, pairwise, starmap
+from operator import itemgetter
 from typing import Final, Self
 from zlib import crc32
 
@@ -225,8 +226,8 @@ class ColumnUpkeep:
 
     def observe(self, table: Table, changes: Sequence[RowChange]) -> Callable[[], None]:
         def note() -> None:
-            for position, old, new in changes:
-                if old and (chunk := self._taken_out(number_of(position))):
+            for position, _, new in filter(itemgetter(1), changes):  # An insert has no old body.
+                if chunk := self._taken_out(number_of(position)):
                     chunk.note((position - 1) % CHUNK_POSITIONS, new)
 
         return note
