@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 _SAMPLE_BYTES = 1024 * 1024
 _SAMPLE_ROWS = 200
 _DECLARED = re.compile(r'"?sep=(.)"?[\r\n]', re.IGNORECASE)  # Excel's way to name the delimiter.
+_FENCE = b"```"  # Markdown has one above a table and one below.
 _TAIL_BYTES = 64 * 1024
 _TOTAL = re.compile(rb'\W*(?:grand )?(?:totals?|sum)[:" ]*', re.IGNORECASE)
 
@@ -39,6 +40,7 @@ class Layout:
     names: tuple[str, ...]
     start: int
     """The offset of the first row of data."""
+    is_fenced: bool
 
     def after_last_row(self, data: bytes) -> int:
         if b'"' not in data:
@@ -60,7 +62,8 @@ def layout_of(file: File) -> Layout:
     text = Stretch(file, start, len(head)).text(head)
     declared = _DECLARED.match(text)
     delimiter = options.delimiter or (declared[1] if declared else _likeliest_delimiter(text))
-    rows = _sample(text, delimiter)[bool(declared) :]
+    rows = _sample(text, delimiter)
+    opening = rows.pop(0) if rows and (declared or head.lstrip().startswith(_FENCE)) else None
     if options.header_line:
         header = next((row for row in rows if row.line >= options.header_line), None)
     else:
@@ -68,9 +71,11 @@ def layout_of(file: File) -> Layout:
     if header is None and not options.fields and text.strip(f"{delimiter} \r\n"):
         raise BadInput(file.name, "no header was found; check its quotes, or pass --fields")
     names = options.fields or (header.cells if header else [])
-    skipped = header.last_line if header else int(bool(declared))
-    start += sum(map(len, head.splitlines(keepends=True)[:skipped]))
-    return Layout(delimiter, _checked_names(file, list(names)), start)
+    skipped = max((row.last_line for row in (opening, header) if row), default=0)
+    above = head.splitlines(keepends=True)[:skipped]
+    is_fenced = any(line.lstrip().startswith(_FENCE) for line in above)
+    start += sum(map(len, above))
+    return Layout(delimiter, _checked_names(file, list(names)), start, is_fenced)
 
 
 def _sample(text: str, delimiter: str) -> list[Row]:
@@ -204,6 +209,11 @@ def _end_of_table(last: Stretch, tail: bytes, layout: Layout) -> int:
     filled = [index for index, line in enumerate(lines) if line.replace(mark, b"").strip()]
     if (count := last.file.options.footer_lines) is not None:
         return starts[filled[-count:][0]] if count and filled else end
+    fences = [index for index in filled if lines[index].strip() == _FENCE]
+    below = 0
+    if layout.is_fenced and fences:
+        inside = filled[: filled.index(fences[-1])]
+        end, below, filled = starts[fences[-1]], len(filled) - len(inside), inside
     if len(filled) > 2 and len(layout.names) > 1:
         first, *rest = lines[filled[-1]].rstrip(b" \r\n" + mark).lstrip(mark).split(mark)
         stands_apart = filled[-1] - filled[-2] > filled[-2] - filled[-3]
@@ -213,6 +223,6 @@ def _end_of_table(last: Stretch, tail: bytes, layout: Layout) -> int:
             raise BadInput(
                 last.place(starts[filled[-1]] - last.start),
                 "this looks like a total or a note below the table; leave it out with "
-                "--footer-lines 1, or keep it with --footer-lines 0",
+                f"--footer-lines {below + 1}, or keep it with --footer-lines {below}",
             )
     return end
