@@ -93,3 +93,12 @@ def test_a_bad_line_among_many_is_named_or_skipped(tmp_path, copied):
     with pytest.warns(docstore.SkippedWarning):
         results = docstore.scan(path).map_reduce(*job, on_error="skip", **copied)
     assert results == [{"_id": 1, "value": 59_999}]
+
+
+@pytest.mark.parametrize("unread", [b"18446744073709551615", b'{"$date": "soon"}', b'"\xff"'])
+def test_a_failure_is_traced_past_a_value_that_the_job_does_not_read(tmp_path, unread, copied):
+    lines = [b'{"k": 1, "unread": %b}' % unread] * 2000
+    lines[1500] = lines[1500].replace(b"1", b"0", 1)
+    (path := tmp_path / "c.jsonl").write_bytes(b"\n".join(lines))
+    with pytest.raises(docstore.JobError, match="line 1501"):
+        docstore.scan(path).map_reduce(lambda this: emit(1 / this.k, 1), total, **copied)

@@ -2,11 +2,10 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from itertools import islice
 from typing import IO, Any, TypedDict
 
 import msgspec
@@ -76,10 +75,15 @@ class JsonStretch(StretchPartition, BsonPartition):
                 yield self._batch(piece, start + offset, fields)
 
     def _batch(self, piece: bytes, offset: int, fields: Fields) -> Batch:
-        documents = self._quickly(piece, fields)
-        if documents is None:
-            documents = [each for _, each in self._carefully(piece, offset, reject)]
-        return Batch(documents, partial(self._origin, piece, offset))
+        if (documents := self._quickly(piece, fields)) is not None:
+            return Batch(documents, partial(self._origin, piece, offset))
+        by_offset = dict(self._carefully(piece, offset))
+
+        def origin(index: int) -> Origin:
+            start = list(by_offset)[index]
+            return self._origin(piece[start - offset :], start, 0)
+
+        return Batch(list(by_offset.values()), origin)
 
     def _quickly(self, piece: bytes, fields: Fields) -> list[Document] | None:
         # msgspec does not find a name outside ASCII where the file has it escaped.
@@ -93,9 +97,7 @@ class JsonStretch(StretchPartition, BsonPartition):
             return revived(parsed, revive)
         return None
 
-    def _carefully(
-        self, piece: bytes, offset: int, on_fault: Callable[[BadInput], None]
-    ) -> Iterator[tuple[int, Document]]:
+    def _carefully(self, piece: bytes, offset: int) -> Iterator[tuple[int, Document]]:
         """Yield each document with its offset. This reads NaN too, and says what is wrong."""
         text = self.stretch.text(piece, offset)
         between = _SPACE_AND_COMMA if self.in_array else _SPACE
@@ -111,12 +113,18 @@ class JsonStretch(StretchPartition, BsonPartition):
                 fault = BadInput(self.stretch.place(offset), _cause(error, text, start))
                 if self.in_array:
                     raise fault from None
-                on_fault(fault)
+                reject(fault)
                 end = _NEXT_RECORD.search(text, start).end()  # type: ignore[union-attr]
 
     def _origin(self, piece: bytes, offset: int, index: int) -> Origin:
-        records = self._carefully(piece, offset, lambda fault: None)
-        offset, document = next(islice(records, index, None), (offset, Document()))
+        """A document counts here even if a field that the job does not read could not be read."""
+        text, end = piece.decode(errors="surrogateescape"), 0
+        for _ in range(index + 1):
+            start = _SPACE_AND_COMMA.match(text, end).end()  # type: ignore[union-attr]
+            document, end = _CAREFUL.raw_decode(text, start)
+        with suppress(ValueError):
+            revived([document], revive)
+        offset += len(text[:start].encode(errors="surrogateescape"))
         return Origin(plain(document), self.stretch.place(offset))
 
 
