@@ -64,7 +64,8 @@ def distinct(source: LocalSource, key: str, query: Query) -> Array:
     fields = fields_of(path := split(key))
     with closing(source.at_one_moment(Selection(query), fields)) as documents:
         found = unique(value for document in documents for value in gather(document, path))
-    return [plain(found[each]) for each in sorted(found)]
+    values: Array = plain([found[each] for each in sorted(found)])
+    return values
 
 
 def winning_plan(source: LocalSource, selection: Selection) -> Doc:

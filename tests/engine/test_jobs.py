@@ -153,6 +153,7 @@ def test_decimals_add_to_34_digits(collection, how):
 def test_a_dbref_is_a_document_in_a_job_and_a_dbref_outside(collection):
     collection.insert_one({"_id": 1, "to": DBRef("people", 7)})
     assert collection.find_one() == {"_id": 1, "to": DBRef("people", 7)}
+    assert collection.distinct("to") == [DBRef("people", 7)]
     assert collection.map_reduce(lambda this: emit(this.to["$id"], 1), total)[0]["_id"] == 7
 
 
