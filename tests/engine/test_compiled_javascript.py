@@ -1,7 +1,7 @@
 """Compiled JavaScript gives what QuickJS gives. ROUNDS=200 makes a long run."""
 
 from collections import Counter
-from datetime import date
+from datetime import date, datetime
 
 import pytest
 from bson import Code
@@ -111,6 +111,22 @@ def test_values_from_python_arrive_as_they_do_in_quickjs(collection, value):
     reduce = "(key, [value]) => [key, typeof value, value[1] || value]"
     for each in (reduce, "(key, values) => values", "(key, values) => values.length"):
         why_after_agreeing(collection, map=lambda this: emit(1.0, value), reduce=each)
+
+
+@pytest.mark.parametrize(
+    ("call", "compiled", "handed_back"),
+    [
+        ("parseInt(x)", [1 / 3, -7.9, 1e-6, 1e15 + 0.5, "12"], [1e-7, 1e21, float("inf"), "1.5"]),
+        ("parseFloat(x)", [1 / 3, 1e-7, float("-inf"), "1.5"], [None, True]),
+        ("new Date(x)", [datetime(1969, 12, 31, 1), -1, 1e12], [0.5, 1e15, "2020-01-02", None]),
+        ("Date.UTC(x, 1, 29)", [1968, 2020.0], [2021, 20]),
+    ],
+)
+def test_a_call_is_handed_back_only_where_its_rule_is_rare(collection, call, compiled, handed_back):
+    collection.insert_many({"_id": n, "x": x} for n, x in enumerate(compiled + handed_back))
+    job = {"map": f"var x = this.x; emit(this._id, {call})", "reduce": None}
+    assert not why_after_agreeing(collection, **job)
+    assert outcome(collection, **job)[1]["handedBack"] == len(handed_back)
 
 
 def test_the_languages_mix_in_one_program(collection):

@@ -3,6 +3,7 @@
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from typing import Final
 
 from mapreduce.functions.compiled.building import Uncompilable
@@ -41,8 +42,20 @@ def _iso_text(date: Node) -> Node:
     return node("+", node("slice", padded, NONE, constant(23), NONE), constant("Z"))
 
 
-def _parsed_integer(value: Node) -> Node:
-    return _whole(node("int", node("js String", value)))
+def _parsed_integer(held: Node) -> Node:
+    """A number is parsed from its text, which has an exponent if the number is tiny."""
+    is_plain = node("js >=", node("js Math.abs", held), constant(1e-6))
+    is_cut = node("and", is_kind(held, Kind.FLOAT), is_plain)
+    return _whole(node("int", node("if", is_cut, held, node("js String", held))))
+
+
+def _parsed_float(held: Node) -> Node:
+    return node("js Number", node("if", is_kind(held, Kind.FLOAT), held, node("js String", held)))
+
+
+def _date_at(value: Node) -> Node:
+    millis = node("js Number", expect(value, Kind.DATETIME, Kind.INTEGER, Kind.FLOAT))
+    return node("$add", constant(datetime(1970, 1, 1)), millis)
 
 
 _DATE_PARTS: Final[dict[str, Callable[[Node], Node]]] = {
@@ -73,8 +86,6 @@ _COMPOSED: Final[dict[tuple[str, int], Callable[..., Node]]] = {
     (".padStart", 3): lambda text, width, fill: node(
         ".rjust", node("js settled text", text), _whole(width), fill
     ),
-    ("parseFloat", 1): lambda value: node("js Number", node("js String", value)),
-    ("parseInt", 1): _parsed_integer,
     ("isNaN", 1): lambda value: node("isnan", node("js Number", value)),
     ("Array.isArray", 1): lambda value: is_kind(value, Kind.LIST),
     ("Object.keys", 1): lambda value: node("list", node("js properties", value)),
@@ -138,8 +149,12 @@ class Calls(Expressions):
                     self.expression(values),
                     lambda held: node("js /", node("js Array.sum", held), node("len", held)),
                 )
-            case ["parseInt"], [value, Syntax(text="10")]:
-                return _parsed_integer(self.expression(value))
+            case ["parseInt"], [value] | [value, Syntax(text="10")]:
+                return self.builder.once(self.expression(value), _parsed_integer)
+            case ["parseFloat"], [value]:
+                return self.builder.once(self.expression(value), _parsed_float)
+            case ["Date", "UTC"], _ if 3 <= len(arguments) <= 6:
+                return node("js Number", self._date_of_parts(arguments))
         return self._operation(name, arguments)
 
     def _operation(self, name: str, operands: Sequence[Syntax]) -> Node:
@@ -150,8 +165,14 @@ class Calls(Expressions):
         raise Uncompilable(f"calls {name}")
 
     def _constructed(self, syntax: Syntax, arguments: list[Syntax]) -> Node:
-        if self._built_in(syntax["constructor"]) != "Date" or not 3 <= len(arguments) <= 6:
-            raise unsupported(syntax)
+        match self._built_in(syntax["constructor"]), len(arguments):
+            case "Date", 1:
+                return _date_at(self.expression(arguments[0]))
+            case "Date", 3 | 4 | 5 | 6:
+                return self._date_of_parts(arguments)
+        raise unsupported(syntax)
+
+    def _date_of_parts(self, arguments: list[Syntax]) -> Node:
         year, month, *rest = (_whole(self.expression(each)) for each in arguments)
         year = self.builder.once(  # The years before 100 stand for those from 1900.
             year, lambda held: node("if", node(">=", held, constant(100)), held, node("give_up"))
