@@ -47,8 +47,8 @@ class Task:
         # The log gets a fifth of the memory, since sorting it takes three times its size again.
         return Collector(self.scratch.store_sorted, self.scratch.memory // 5, self.pickler)
 
-    def groups(self, part: Part) -> Groups:
-        room = max(self.scratch.memory // 2, _LEAST_ROOM_FOR_VALUES)
+    def groups(self, part: Part, room: int | None = None) -> Groups:
+        room = max(room or self.scratch.memory // 2, _LEAST_ROOM_FOR_VALUES)
         spool = partial(SpooledValues, self.scratch, self.pickler)
         # Reading many blocks at once is quicker, as long as all the runs' blocks fit together.
         size = min(self.scratch.memory // 16 // (len(part.runs) or 1), _MOST_READ_AT_ONCE)

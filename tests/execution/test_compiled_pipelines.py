@@ -1,11 +1,13 @@
 """Compiling never changes a pipeline's answer. ROUNDS=500 makes a long run."""
 
+import math
 import os
 import warnings
 from collections import Counter
+from datetime import datetime
 
 import pytest
-from bson import Decimal128
+from bson import Decimal128, Int64
 from pymongo.errors import OperationFailure
 
 from docstore.language.compiled.expressions import OPERATORS
@@ -29,6 +31,8 @@ ACCUMULATORS = [
     "$stdDevPop",
 ]
 DATE_FORMATS = ["%Y-%m-%d", "%H:%M:%S.%L", "%j %w %U %G %V %u"]
+BOUNDARIES = [[0, 1.0, 2, Int64(5)], [-math.inf, 1.5, math.inf], ["a", "b", "c"]]
+UNITS = ["year", "month", "week", "day", "hour", "minute", "second"]
 
 
 class Groupings(Generator):
@@ -44,6 +48,7 @@ class Groupings(Generator):
                     {"$round": [number, self.randrange(3)]},
                     {self.choice(["$substr", "$substrCP"]): [text, self.randrange(3), 2]},
                     {"$dateToString": {"date": date, "format": self.choice(DATE_FORMATS)}},
+                    {"$dateTrunc": {"date": date, "unit": self.choice(UNITS)}},
                     {"$switch": {"branches": [{"case": self.path(), "then": 1}], "default": text}},
                     {"$let": {"vars": {"x": array}, "in": ["$$x", "$$x.x", "$$REMOVE"]}},
                     {"a": self.path(), "b": {"$add": [number, 2**31 - 2, 0.5]}},
@@ -78,9 +83,10 @@ class Groupings(Generator):
             for name in "abc"[: self.randrange(4)]
         }
         key = self.choice([None, "$k", "$_id", "$_id", {"p": "$k", "q": self.path()}, self.term()])
-        last = self.choice(
-            [*[{"$group": {"_id": key, **outputs}}] * 8, {"$count": "n"}, {"$sortByCount": "$k"}]
-        )
+        bucket = {"groupBy": self.path(), "boundaries": self.choice(BOUNDARIES), "output": outputs}
+        bucket |= self.choice([{}, {"default": None}, {"default": "other"}, {"default": -9}])
+        rarer = [{"$count": "n"}, {"$sortByCount": "$k"}, {"$bucket": bucket}]
+        last = self.choice([{"$group": {"_id": key, **outputs}}] * 8 + rarer)
         return [*(self.step() for _ in range(self.choice([0, 0, 1, 1, 2, 3]))), last]
 
 
@@ -113,6 +119,14 @@ def test_generated_pipelines_give_the_interpreters_answers(db):
     assert tally["compiled"] > tally["ran"] / 2 > 150 * ROUNDS / 4
 
 
+@pytest.mark.parametrize("operator", ["$toInt", "$toDouble", "$toString"])
+def test_a_conversion_takes_what_the_interpreter_takes(collection, operator):
+    for value in "12", "+1", "-0", ".5", " 1", "1\n", "", "1_0", "1e3", "2147483648", datetime.min:
+        collection.replace_one({}, {"v": value}, upsert=True)
+        stages = [{"$group": {"_id": {operator: "$v"}}}]
+        assert outcome(collection, stages) == outcome(collection, stages, compile=False)
+
+
 def test_explain_says_which_stages_are_compiled(collection):
     stages = [
         {"$match": {"k": 1}},
@@ -139,6 +153,33 @@ def test_a_large_group_is_the_same_on_threads_on_workers_and_spilled(collection,
         stages = [{"$group": {"_id": "$k", **outputs}}, *rest]
         for options in copied, {"workers": 2}:
             assert outcome(collection, stages, **options) == outcome(collection, stages, workers=1)
+
+
+@pytest.mark.parametrize("odd", [Int64(1), "a", Decimal128("1.5")], ids=repr)
+@pytest.mark.parametrize("usual", [(2**31 - 1, 1 - 2**31), (0.1, 1e17), (0.5, -0.5), (None, None)])
+def test_a_group_is_the_same_when_tasks_fold_their_rows(collection, usual, odd):
+    """Each document is a task's worth. The second has so many keys that it is not folded."""
+    keys = [[{"a": 1}], [{"a": 1.0}, *range(9)], [{"a": 1}], [{"a": 1}]]
+    values = [usual[:1] * 1100, usual * 5, [odd, *usual * 550], usual[1:] * 1100]
+    padding = "x" * 2**21
+    collection.insert_many(
+        {"k": k, "v": v, "_": padding} for k, v in zip(keys, values, strict=True)
+    )
+    names = "$sum", "$avg", "$min", "$max", "$first", "$last"
+    outputs = {name[1:]: {name: "$v"} for name in names}
+    for some in outputs, {}, *({name: outputs[name]} for name in ("sum", "min", "last")):
+        stages = [{"$unwind": "$k"}, {"$unwind": "$v"}, {"$group": {"_id": "$k", **some}}]
+        assert outcome(collection, stages) == outcome(collection, stages, workers=1)
+
+
+def test_a_group_too_large_for_memory_is_folded_a_stretch_at_a_time(collection):
+    values = [n / 7 for n in range(50_000)]
+    collection.insert_one({"v": values})
+    outputs = {name[1:]: {name: "$v"} for name in ("$sum", "$first", "$last")}
+    stages = [{"$unwind": "$v"}, {"$group": {"_id": None, **outputs}}]
+    assert list(collection.aggregate(stages, memory="8MB")) == [
+        {"_id": None, "sum": math.fsum(values), "first": values[0], "last": values[-1]}
+    ]
 
 
 def test_an_error_names_the_stage_and_the_document(collection, copied):

@@ -31,6 +31,8 @@ T = TypeVar("T")
 _PARTITION_BYTES = 2 * 1024 * 1024
 _GLIMPSED_KEYS = 64
 _ROWS_WORTH_A_FOLD = 16
+_ROWS_WORTH_A_COMPILED_FOLD = 1024
+_MOST_FOLDED_AT_ONCE = 8 * 1024 * 1024
 
 
 def blocks_of(documents: Iterable[Doc]) -> Iterator[bytes]:
@@ -155,6 +157,8 @@ class Leg:
                 return in_input_order(blocks_of(_through(steps, iter(reader))), task)
             keyed.feed(_through(steps, iter(reader), is_borrowed=keyed.fold is not None), pairs)
             task.tally.counts["read"] += task.tally.counts["input"]
+            if self.programs.fold:
+                return _folded_by(self.programs.fold, pairs, task)
             if self.programs.reduce:
                 return pairs.finish()
             with Blaming(pipeline.labels[self.middle]):
@@ -248,3 +252,17 @@ def _folded(keyed: Keyed, runs: list[Run], task: Task) -> list[Run]:
     if sum(sizes) <= _ROWS_WORTH_A_FOLD * len(sizes):
         return runs
     return task.regrouped(runs, ((key, fold(rows)) for key, rows in task.groups(Part(runs))))
+
+
+def _folded_by(fold: Compiled, pairs: Collector, task: Task) -> list[Run]:
+    """Fold a few large groups, whose rows from all tasks might not fit in memory together."""
+    runs, folded = pairs.finish(), list[tuple[object, object]]()
+    if not (most_rows := pairs.emitted // _ROWS_WORTH_A_COMPILED_FOLD):
+        return runs
+    groups = task.groups(Part(runs), min(task.scratch.memory // 8, _MOST_FOLDED_AT_ONCE))
+    for each in fold.reduce(groups, Form.FOLDED, task, block_bytes=1):
+        if not isinstance(each, Reduced) or len(folded) == most_rows:
+            return runs
+        key, row = read_values(each.block, PLAIN_PICKLER)
+        folded.append((key, row))
+    return task.regrouped(runs, folded)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from docstore.language.compiled.stages import mapping, reducing
+from docstore.language.compiled.stages import folding, mapping, reducing
 from docstore.language.stages.kinds import Pipeline
 from docstore.language.stages.outlines import Grouping
 from mapreduce.functions.compiled.building import Builder, Uncompilable
@@ -13,6 +13,7 @@ from mapreduce.functions.compiled.programs import Compiled
 class Programs:
     map: Compiled | None = None
     reduce: Compiled | None = None
+    fold: Compiled | None = None
     why: list[str] = field(default_factory=list)
 
 
@@ -29,6 +30,8 @@ def programs_for(pipeline: Pipeline, start: int, middle: int) -> Programs:
         programs.map = Compiled(tree, None, builder.program(tree))
         tree = reducing(builder := Builder(is_map=False), group)
         programs.reduce = Compiled(tree, None, builder.program(tree))
+        if folded := folding(builder := Builder(is_map=False), group):
+            programs.fold = Compiled(folded, None, builder.program(folded))
     except Uncompilable as refusal:
         programs.why.append(f"{refusal.place or labels[middle]}: {refusal}")
     return programs

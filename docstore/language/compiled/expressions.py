@@ -17,7 +17,9 @@ from mapreduce.native.machine.tree import NONE, Node, assign, constant, is_kind,
 
 MISSING: Final = node("$missing")
 _NUMERIC: Final = (Kind.INTEGER, Kind.LONG, Kind.FLOAT)
+_CONVERTIBLE: Final = (Kind.BOOLEAN, Kind.TEXT, *_NUMERIC)
 _NULLS: Final = (Kind.NONE, Kind.MISSING)
+_UNITS: Final = ("year", "month", "day", "hour", "minute", "second")
 
 
 @dataclass(frozen=True)
@@ -223,6 +225,18 @@ def _date_to_string(terms: Terms, operand: Doc) -> Node:
     return _of((Kind.DATETIME,), spelt)(terms, [date])
 
 
+def _date_trunc(terms: Terms, operand: Doc) -> Node:
+    date, unit = _options(operand, "date", "unit")
+    if unit not in _UNITS:
+        raise Uncompilable("has $dateTrunc to such a unit")
+
+    def truncated(held: Node) -> Node:
+        parts = [node(each, held) for each in _UNITS[: _UNITS.index(unit) + 1]]
+        return node("datetime", *parts, *[constant(1)] * (3 - len(parts)))
+
+    return _of((Kind.DATETIME,), truncated)(terms, [date])
+
+
 def _element_at(array: Node, index: Node) -> Node:
     length, at = node("len", array), only_if(is_kind(index, Kind.INTEGER), index)
     is_small = node("<", node("abs", at), constant(INT32.stop))
@@ -275,8 +289,23 @@ def _looping(is_filter: bool, terms: Terms, operand: Doc) -> Node:
     return _of((Kind.LIST,), loop)(terms, [source])
 
 
+def _to_string(terms: Terms, operand: object) -> Node:
+    def spelt(value: Node) -> Node:
+        of_a_date = _date_to_string(terms.binding({"date": value}), {"date": Reference("date", ())})
+        return node("if", is_kind(value, Kind.DATETIME), of_a_date, node("str", value))
+
+    kinds = Kind.TEXT, Kind.INTEGER, Kind.LONG, Kind.OBJECT_ID, Kind.DATETIME
+    return _of(kinds, spelt)(terms, operand)
+
+
+def _unspaced(value: Node) -> Node:
+    """Python reads a number that has spaces around it, and MongoDB does not."""
+    is_bare = node("==", node(".strip", value), value)
+    return node("if", is_kind(value, Kind.TEXT), only_if(is_bare, value), value)
+
+
 def _to_int(value: Node) -> Node:
-    number = node("int", value)
+    number = node("int", _unspaced(value))
     return only_if(node("<", node("abs", number), constant(INT32.stop)), number)
 
 
@@ -311,15 +340,16 @@ OPERATORS: Final[dict[str, Rule]] = {
     "$strLenCP": _of((Kind.TEXT,), partial(node, "len"), None),
     **{f"${name}": partial(_date_part, name) for name in _DATE_PARTS},
     "$dateToString": _date_to_string,
+    "$dateTrunc": _date_trunc,
     "$size": _of((Kind.LIST,), partial(node, "len"), None),
     "$arrayElemAt": _of((Kind.LIST,), _element_at),
     "$first": _of((Kind.LIST,), lambda array: _element_at(array, constant(0))),
     "$last": _of((Kind.LIST,), lambda array: _element_at(array, constant(-1))),
     "$in": _in,
     **{name: partial(_summary, name) for name in ("$sum", "$avg", "$min", "$max")},
-    "$toString": _of((Kind.TEXT, Kind.INTEGER, Kind.LONG, Kind.OBJECT_ID), partial(node, "str")),
-    "$toInt": _of((Kind.BOOLEAN, *_NUMERIC), _to_int),
-    "$toDouble": _of((Kind.BOOLEAN, *_NUMERIC), partial(node, "float")),
+    "$toString": _to_string,
+    "$toInt": _of(_CONVERTIBLE, _to_int),
+    "$toDouble": _of(_CONVERTIBLE, lambda value: node("float", _unspaced(value))),
     "$literal": Terms.translated,
     "$let": _let,
     "$map": partial(_looping, False),

@@ -3,7 +3,7 @@
 No document is built between the steps. Each field that a step sets is a variable.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Final
 
@@ -133,22 +133,43 @@ def _input(operator: str, term: object, shape: _Shape) -> Node:
 
 def reducing(builder: Builder, group: Grouping) -> Node:
     """A group's document, from its rows."""
-    fields = {"_id": KEY}
+    results = {name: _result(builder, operator, place) for name, operator, place in _placed(group)}
+    return document({"_id": KEY, **results})
+
+
+def folding(builder: Builder, group: Grouping) -> Node | None:
+    """One row that stands for a key's rows, as `saved_states` makes it, if that is any smaller."""
+
+    def state(operator: str, place: Node) -> Node:
+        if operator in ("$sum", "$avg", "$count"):
+            return node("$saved_sum", VALUES, place)
+        # An extreme begins with whether it is the greatest, and the others with having a value.
+        return node("()", constant(operator != "$min"), _result(builder, operator, place))
+
+    if any(operator in _ROW_IS_LISTED for _, operator, _ in group.accumulators):
+        return None
+    return node("()", *(state(operator, place) for _, operator, place in _placed(group)))
+
+
+def _placed(group: Grouping) -> Iterator[tuple[str, str, Node]]:
+    """Each output's name, accumulator and place in a row. A lone input is the whole row."""
     for index, (name, operator, _) in enumerate(group.accumulators):
-        fields[name] = _result(builder, operator, index if group.accumulators[1:] else None)
-    return document(fields)
+        yield name, operator, constant(index) if group.accumulators[1:] else UNSET
 
 
-def _result(builder: Builder, operator: str, index: int | None) -> Node:
+def _result(builder: Builder, operator: str, place: Node) -> Node:
     def input_of(row: Node) -> Node:
-        return row if index is None else node("item", row, constant(index))
+        return row if place is UNSET else node("item", row, place)
+
+    def saved_or_input(row: Node) -> Node:
+        state = node("item", row, constant(0) if place is UNSET else place)
+        return node("if", is_kind(row, Kind.TUPLE), node("item", state, constant(1)), input_of(row))
 
     match operator:
         case "$sum" | "$avg" | "$min" | "$max" | "$count":
-            place = UNSET if index is None else constant(index)
             return node(operator.replace("$count", "$sum"), VALUES, place)
         case "$first" | "$last":
-            return input_of(node("item", VALUES, constant(0 if operator == "$first" else -1)))
+            return saved_or_input(node("item", VALUES, constant(0 if operator == "$first" else -1)))
         case "$push":
             pushed, row = builder.variable(), builder.variable()
             filling = node("for", VALUES, node(".extend", pushed, input_of(row)), value=row.value)

@@ -47,8 +47,11 @@ Rounder = Callable[[float, bool], Number]
 _COUNT: Final = {"count": {"$sum": 1}}
 
 
-def _group_step(key: Expression, outputs: Doc, scope: Scope) -> Keyed:
-    """Each document sends its key a row, which holds an input for each accumulator."""
+def _group_step(key: Expression, key_spec: object, outputs: Doc, scope: Scope) -> Keyed:
+    """Each document sends its key a row, which holds an input for each accumulator.
+
+    `key_spec` is an expression that gives what `key` gives, and is for the machine.
+    """
     names = tuple(map(field_name, outputs))
     accumulators = [compile_accumulator(name, outputs[name], scope) for name in names]
     starts = tuple(each.start for each in accumulators)
@@ -58,7 +61,13 @@ def _group_step(key: Expression, outputs: Doc, scope: Scope) -> Keyed:
         add_pairs(pairs.add, key, row, documents)
 
     finish = partial(group_documents, names, starts)
-    return Keyed(feed, finish, only(scope.fields), partial(saved_states, starts))
+    step = Keyed(feed, finish, only(scope.fields), partial(saved_states, starts))
+    terms = [
+        (name, operator, parse_expression(operand))
+        for name in outputs
+        for operator, operand in outputs[name].items()
+    ]
+    return replace(step, outline=Grouping(parse_expression(key_spec), terms))
 
 
 def group(operand: object, context: Context) -> list[Step]:
@@ -73,13 +82,7 @@ def group(operand: object, context: Context) -> list[Step]:
             raise mismatch("a group's _id", "expressions such as '$name', or $literal", key)
         if len(key) == 1:  # As on a server, a lone part is null where it is missing.
             key = {name: {"$ifNull": [key[name], None]} for name in key}
-    step = _group_step(context.scope.compile(key), outputs, context.scope)
-    accumulators = [
-        (name, operator, parse_expression(operand))
-        for name in outputs
-        for operator, operand in outputs[name].items()
-    ]
-    return [replace(step, outline=Grouping(parse_expression(key), accumulators))]
+    return [_group_step(context.scope.compile(key), key, outputs, context.scope)]
 
 
 def count(operand: object, context: Context) -> list[Step]:
@@ -124,7 +127,17 @@ def bucket(operand: object, context: Context) -> list[Step]:
         return default
 
     outputs = context.document(given.get("output", _COUNT))
-    return [_group_step(key, outputs, context.scope)]
+    spec = {"$let": {"vars": {"x": given["groupBy"]}, "in": _bucket_of("$$x", bounds, default)}}
+    return [_group_step(key, spec, outputs, context.scope)]
+
+
+def _bucket_of(value: str, bounds: Array, default: object) -> Doc:
+    quoted = [{"$literal": each} for each in bounds]
+    branches = [{"case": {"$lt": [value, high]}, "then": low} for low, high in pairwise(quoted)]
+    is_within = {"$and": [{"$gte": [value, quoted[0]]}, {"$lt": [value, quoted[-1]]}]}
+    within = {"case": is_within, "then": {"$switch": {"branches": branches}}}
+    otherwise = {} if default is MISSING else {"default": {"$literal": default}}
+    return {"$switch": {"branches": [within], **otherwise}}
 
 
 def _power_of_two(number: float, upward: bool) -> Number:

@@ -58,12 +58,14 @@ class Compiled:
         task.tally.counts["input"] += mapped
         task.tally.counters.update(machine.counted())
 
-    def reduce(self, groups: Groups, form: Form, task: Task) -> Iterator[Reduced | Iterable[Group]]:
+    def reduce(
+        self, groups: Groups, form: Form, task: Task, block_bytes: int = PIECE_BYTES
+    ) -> Iterator[Reduced | Iterable[Group]]:
         """Yield results in key order, and between them the groups that are for the interpreter."""
         machine, reduced, handed_back = self._machine(task), 0, 0
         while _is_worth_trying(reduced, handed_back):
             task.check()
-            block, count, has_given_up = machine.reduce(groups, form, PIECE_BYTES)
+            block, count, has_given_up = machine.reduce(groups, form, block_bytes)
             reduced, handed_back = reduced + count, handed_back + has_given_up
             if count:
                 yield Reduced(block, count)

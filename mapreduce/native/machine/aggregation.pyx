@@ -12,6 +12,7 @@ from .sums cimport Exact, add_exactly, nearest
 cdef enum:
     ADD, SUBTRACT, MULTIPLY, DIVIDE, REMAINDER
     FLOOR, CEILING, TRUNCATED
+    SUM, MEAN, SAVED
 
 
 cdef inline bint is_null(Value value) noexcept nogil:
@@ -169,45 +170,92 @@ cdef inline Value input_of(Value row, Value place) noexcept nogil:
     return row if place.kind == UNSET else row.items.at[place.integer]
 
 
+cdef inline Value* state_in(Value row, Value place, uint32_t size) except NULL nogil:
+    """A row that is a tuple stands for many. It has the fields of each accumulator's state."""
+    require(row.items.count > place.integer)
+    cdef Value state = row.items.at[place.integer]
+    require(state.kind == TUPLE and state.items.count == size)
+    return state.items.at
+
+
 cdef Items* rows_in(Frame* frame, Value* given) except NULL nogil:
     cdef Items* rows = given[0].items
     cdef uint32_t index
     require(given[0].kind == LIST)
     spend(frame, 8 * rows.count)
     for index in range(rows.count if given[1].kind != UNSET else 0):
-        require(rows.at[index].kind == LIST and rows.at[index].items.count > given[1].integer)
+        require(is_sequence(rows.at[index]) and rows.at[index].items.count > given[1].integer)
     return rows
 
 
-cdef int total(Value* given, int is_mean, Frame* frame, Value* out) except -1 nogil:
+cdef struct Sum:  # Its state is saved as the interpreter's `Sum` saves its own.
+    int64_t count, whole
+    bint has_long, has_float
+    Exact floats
+
+
+cdef inline int add_number(Sum* sum, Value value) except -1 nogil:
+    require(value.kind != OTHER)
+    sum.count += is_numeric(value)
+    if value.kind == FLOAT:
+        require(value.integer != real(-0.0).integer)  # Pythons differ on a sum of these.
+        add_exactly(&sum.floats, value.number)
+        sum.has_float = True
+    elif is_numeric(value):
+        sum.whole = whole_of(made(INTEGER, sum.whole + whole_of(value)))
+        sum.has_long |= is_long(value)
+    return 0
+
+
+cdef int add_saved(Sum* sum, Value* state) except -1 nogil:
+    cdef uint32_t index
+    require(state[3].kind == LIST and state[4].kind == NONE)
+    for index in range(state[3].items.count):
+        add_number(sum, state[3].items.at[index])
+    sum.count += whole_of(state[0]) - state[3].items.count
+    sum.whole = whole_of(made(INTEGER, sum.whole + whole_of(state[1])))
+    sum.has_long |= is_true(state[2])
+    return 0
+
+
+cdef int save(Frame* frame, Sum* sum, Value* out) except -1 nogil:
+    cdef Items* floats = new_items(frame, sum.floats.count + 1)
+    cdef int index
+    for index in range(sum.floats.count):
+        append(frame, floats, real(sum.floats.parts[index]))
+    if sum.has_float and not floats.count:
+        append(frame, floats, real(0))
+    out[0] = holding(TUPLE, new_items(frame, 5))
+    append(frame, out.items, made(INTEGER, sum.count))
+    append(frame, out.items, made(INTEGER, sum.whole))
+    append(frame, out.items, boolean(sum.has_long))
+    append(frame, out.items, holding(LIST, floats))
+    return append(frame, out.items, made(NONE, 0))
+
+
+cdef int total(Value* given, int wanted, Frame* frame, Value* out) except -1 nogil:
     """`$sum` and `$avg`, which pass over what is no number, and round only once."""
     cdef Items* rows = rows_in(frame, given)
-    cdef int64_t whole = 0, count = 0
-    cdef bint has_long = False, has_float = False
     cdef double number
     cdef uint32_t index
-    cdef Value value
-    cdef Exact sum
-    sum.count = 0
+    cdef Sum sum
+    sum.count = sum.whole = sum.has_long = sum.has_float = sum.floats.count = 0
     for index in range(rows.count):
-        value = input_of(rows.at[index], given[1])
-        require(value.kind != OTHER)
-        count += is_numeric(value)
-        if value.kind == FLOAT:
-            require(value.integer != real(-0.0).integer)  # Pythons differ on a sum of these.
-            add_exactly(&sum, value.number)
-            has_float = True
-        elif is_numeric(value):
-            whole = whole_of(made(INTEGER, whole + whole_of(value)))
-            has_long |= is_long(value)
-    if not has_float and not is_mean:
-        out[0] = fitted(whole, has_long)
-    elif not count:
+        if rows.at[index].kind == TUPLE:
+            add_saved(&sum, state_in(rows.at[index], given[1], 5))
+        else:
+            add_number(&sum, input_of(rows.at[index], given[1]))
+    if wanted == SAVED:
+        save(frame, &sum, out)
+    elif not sum.has_float and wanted == SUM:
+        out[0] = fitted(sum.whole, sum.has_long)
+    elif not sum.count:
         out[0] = made(NONE, 0)
     else:
-        exactly(made(INTEGER, whole), &number)
-        add_exactly(&sum, number)
-        out[0] = real(nearest(&sum) / count if is_mean else nearest(&sum))
+        exactly(made(INTEGER, sum.whole), &number)
+        add_exactly(&sum.floats, number)
+        number = nearest(&sum.floats)
+        out[0] = real(number / sum.count if wanted == MEAN else number)
     return 0
 
 
@@ -218,7 +266,10 @@ cdef int extreme(Value* given, int direction, Frame* frame, Value* out) except -
     cdef Value value
     out[0] = made(NONE, 0)
     for index in range(rows.count):
-        value = input_of(rows.at[index], given[1])
+        if rows.at[index].kind == TUPLE:
+            value = state_in(rows.at[index], given[1], 2)[1]
+        else:
+            value = input_of(rows.at[index], given[1])
         require(value.kind != OTHER)
         if is_null(value):
             continue
@@ -243,8 +294,9 @@ OPERATIONS = {
     "$ceil": function(to_whole, 1, 1, CEILING),
     "$trunc": function(to_whole, 1, 1, TRUNCATED),
     "$long": function(as_long, 1, 2),
-    "$sum": function(total, 1, 2, False),
-    "$avg": function(total, 1, 2, True),
+    "$sum": function(total, 1, 2, SUM),
+    "$avg": function(total, 1, 2, MEAN),
+    "$saved_sum": function(total, 1, 2, SAVED),
     "$min": function(extreme, 1, 2, -1),
     "$max": function(extreme, 1, 2, 1),
 }

@@ -38,6 +38,7 @@ cpdef enum Form:  # How results are encoded.
     VALUES  # A key and a value, as the shuffle encodes them.
     BSON  # A document of the two.
     VALUE_ALONE
+    FOLDED  # As VALUES, but a key whose values do not fit has a result for each stretch of them.
 
 cdef enum:
     MOST_BYTES = 1 << 30
@@ -218,7 +219,7 @@ cdef class Machine:
         cdef Cursor encoded = contents(&groups.values)
         cdef Frame* frame = &self.frame
         cdef Value key, result
-        require(groups.is_whole)
+        require(groups.is_whole or form == FOLDED)
         self.start(groups.values.size + groups.key_bytes.size)
         read_key(frame, contents(&groups.key_bytes), contents(&groups.spelling), &key)
         frame.variables[0] = key
@@ -227,7 +228,7 @@ cdef class Machine:
         if form == BSON:
             write_result(frame, &self.output, key, result)
             return spend(frame, 0)
-        if form == VALUES:
+        if form != VALUE_ALONE:
             write_value(frame, &self.output, key, True, 0)
         write_value(frame, &self.output, result, False, 0)
         return spend(frame, 0)
