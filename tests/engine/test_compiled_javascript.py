@@ -52,6 +52,7 @@ def test_generated_jobs_give_the_answers_of_quickjs(db):
     [
         ("for (i = 0; i < 2; i++) emit(i, this.n)", ""),
         ("emit(TABLE[this.n + 6], TABLE.b)", ""),
+        ("var key = {n: 0}; emit(key, ++key.n)", ""),
         ("emit(1, true); emit(1, 'a')", ""),
         ("var Math = {floor: 1}; emit(1, Math.floor(2))", "calls .floor"),
         ("if (this.n) last = 1; emit(1, last)", "reads last, which it may not have assigned"),
@@ -127,6 +128,15 @@ def test_a_call_is_handed_back_only_where_its_rule_is_rare(collection, call, com
     job = {"map": f"var x = this.x; emit(this._id, {call})", "reduce": None}
     assert not why_after_agreeing(collection, **job)
     assert outcome(collection, **job)[1]["handedBack"] == len(handed_back)
+
+
+def test_a_loop_over_a_nested_array_does_not_decode_it_on_each_turn(collection):
+    """If it did, the program would run out of memory, and hand the document back."""
+    collection.insert_one({"rows": [{"cells": list(range(size))} for size in (5000, 1, 6000)]})
+    body = """for (var i = 0; i < this.rows.length; i++)
+        for (var j = 0; j < this.rows[i].cells.length; j++) emit(i, this.rows[i].cells[j])"""
+    assert not why_after_agreeing(collection, map=body, reduce=SUM)
+    assert outcome(collection, map=body, reduce=SUM)[1]["handedBack"] == 0
 
 
 def test_the_languages_mix_in_one_program(collection):

@@ -85,6 +85,17 @@ def test_a_plain_map_is_compiled_and_reads_only_its_fields(collection, map, fiel
     assert run(collection, map, lambda key, values: values[0])["handedBack"] == 0
 
 
+def test_a_loop_over_a_nested_array_does_not_decode_it_on_each_turn(collection):
+    def map(this):
+        for row in this.rows:
+            for index in range(len(row.cells)):
+                emit(len(row.cells), row.cells[index])
+
+    collection.insert_one({"rows": [{"cells": list(range(size))} for size in (5000, 1, 6000)]})
+    assert collection.map_reduce(map, total, explain=True)["map"] == "compiled"
+    assert run(collection, map, total)["handedBack"] == 0
+
+
 def test_map_and_reduce_compile_apart_and_why_names_the_line(collection):
     plan = collection.map_reduce(with_a_regex, mean_by_a_loop, explain=True)
     line = with_a_regex.__code__.co_firstlineno + 1

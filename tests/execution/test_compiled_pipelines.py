@@ -182,6 +182,16 @@ def test_a_group_too_large_for_memory_is_folded_a_stretch_at_a_time(collection):
     ]
 
 
+def test_a_large_document_that_a_loop_reads_is_the_right_one_on_each_turn(collection):
+    rows = [{"cells": list(range(size))} for size in (100, 1, 200)]
+    collection.insert_one({"rows": rows, "turns": [1, 2, 3], "fixed": rows[0]})
+    outputs = {name: {"$push": {"$size": f"${name}.cells"}} for name in ("rows", "fixed")}
+    stages = [{"$unwind": "$rows"}, {"$unwind": "$turns"}, {"$group": {"_id": None, **outputs}}]
+    assert list(collection.aggregate(stages)) == [
+        {"_id": None, "rows": [100] * 3 + [1] * 3 + [200] * 3, "fixed": [100] * 9}
+    ]
+
+
 def test_an_error_names_the_stage_and_the_document(collection, copied):
     collection.insert_many({"_id": n, "v": n - 5000} for n in range(9000))
     stages = [{"$set": {"w": {"$divide": [1, "$v"]}}}, {"$count": "n"}]

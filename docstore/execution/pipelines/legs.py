@@ -257,12 +257,15 @@ def _folded(keyed: Keyed, runs: list[Run], task: Task) -> list[Run]:
 def _folded_by(fold: Compiled, pairs: Collector, task: Task) -> list[Run]:
     """Fold a few large groups, whose rows from all tasks might not fit in memory together."""
     runs, folded = pairs.finish(), list[tuple[object, object]]()
-    if not (most_rows := pairs.emitted // _ROWS_WORTH_A_COMPILED_FOLD):
+    if not (keys_left := min(pairs.emitted // _ROWS_WORTH_A_COMPILED_FOLD, _GLIMPSED_KEYS)):
         return runs
     groups = task.groups(Part(runs), min(task.scratch.memory // 8, _MOST_FOLDED_AT_ONCE))
     for each in fold.reduce(groups, Form.FOLDED, task, block_bytes=1):
-        if not isinstance(each, Reduced) or len(folded) == most_rows:
+        if not isinstance(each, Reduced):
             return runs
         key, row = read_values(each.block, PLAIN_PICKLER)
+        keys_left -= not folded or key != folded[-1][0]
+        if keys_left < 0:
+            return runs
         folded.append((key, row))
     return task.regrouped(runs, folded)

@@ -35,8 +35,7 @@ class Terms:
         with self.builder.within(0):
             match term:
                 case Reference(name, path):
-                    owner, rest = self._reference(name, path)
-                    return node("$field", owner, value=rest) if rest else owner
+                    return self._field(*self._reference(name, path))
                 case Operation(operator, operand) if operator in OPERATORS:
                     return OPERATORS[operator](self, operand)
                 case Operation(operator):
@@ -47,6 +46,13 @@ class Terms:
                     return document({name: self.translated(term[name]) for name in term})
             value = term.value if isinstance(term, Literal) else term
             return checked_constant("a constant", value)
+
+    def _field(self, owner: Node, path: Path) -> Node:
+        if not path:
+            return owner
+        if self.builder.is_input(owner):
+            return self.builder.remembered(node("$field", owner, value=path))
+        return node("$field", self.builder.searched(owner), value=path)
 
     def _reference(self, name: str, path: Path) -> tuple[Node, Path]:
         if name in self.variables:

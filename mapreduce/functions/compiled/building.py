@@ -58,6 +58,10 @@ class Builder:
             self._remembered[read] = node("remembered", read, value=next(self._slots))
         return self._remembered[read]
 
+    def searched(self, owner: Node) -> Node:
+        """What a field is read from. A loop that reads one document each turn decodes it once."""
+        return node("searched", owner, self.variable(), self.variable()) if self.is_map else owner
+
     def note_field(self, name: str | None) -> None:
         """None stands for a use of the whole document."""
         self.fields = None if self.fields is None or name is None else [*self.fields, name]

@@ -2,11 +2,12 @@
 
 from libc.stdint cimport int64_t, uint32_t
 
-from .containers cimport iterated
+from .containers cimport entries_of, iterated
 from .model cimport *
 
 cdef enum:
     WORK_OF_A_TURN = 32
+    QUICKLY_SEARCHED = 256  # Bytes of a document.
 
 
 cdef int assign(Node* node, Frame* frame, Value* out) except -1 nogil:
@@ -19,6 +20,25 @@ cdef int remembered(Node* node, Frame* frame, Value* out) except -1 nogil:
     """Evaluate the operand at most once for each input."""
     out[0] = frame.variables[node.slot]
     return assign(node, frame, out) if out.kind == UNSET else NEXT
+
+
+cdef int searched(Node* node, Frame* frame, Value* out) except -1 nogil:
+    """The first operand, but as a dict if it is a large document that this node has just given.
+
+    The others are variables, for the latest such document and for that dict.
+    """
+    evaluate(node.operands, frame, out)
+    if out.kind != ENCODED or out.size <= QUICKLY_SEARCHED:
+        return NEXT
+    cdef Value* latest = frame.variables + node.operands[1].slot
+    cdef Value* decoded = frame.variables + node.operands[2].slot
+    if out.data != latest.data:
+        latest[0], decoded[0] = out[0], made(UNSET, 0)
+        return NEXT
+    if decoded.kind == UNSET:
+        decoded[0] = holding(DICT, entries_of(frame, out[0]))
+    out[0] = decoded[0]
+    return NEXT
 
 
 cdef int unset(Node* node, Frame* frame, Value* out) except -1 nogil:
@@ -121,6 +141,7 @@ OPERATIONS = {
     "variable": form(NULL, 0, 0),
     "assign": form(assign, 1, 1),
     "remembered": form(remembered, 1, 1),
+    "searched": form(searched, 3, 3),
     "unset": form(unset, 0, 0),
     "block": form(block, 0, -1),
     "if": form(branch, 3, 3),

@@ -136,8 +136,11 @@ class Calls(Expressions):
     def _call_of_built_in(self, name: str, arguments: list[Syntax]) -> Node:
         match name.split("."), arguments:
             case ["emit"], [_, _] if self.builder.is_map:
-                pair = (node("js leaving", self.expression(each)) for each in arguments)
-                return node("block", node("emit", *pair), UNDEFINED)
+                # The key is copied last, since the value's expression may change it.
+                key, value = self.builder.variable(), self.builder.variable()
+                given = map(assign, (key, value), map(self.expression, arguments))
+                emitting = node("emit", node("js leaving", key), node("js leaving", value))
+                return node("block", *given, emitting, UNDEFINED)
             case ["Math", "min" | "max" as which], [Syntax("spread_element", parts=[values])]:
                 return node(f"js {which}", self.expression(values))
             case ["Math", "min" | "max" as which, "apply"], [Syntax(text="null" | "Math"), values]:
@@ -187,6 +190,9 @@ class Calls(Expressions):
                     ".append", assign(array, self.changed(owner)), self.expression(value)
                 )
                 return node("block", pushing, node("len", array))
+            case "hasOwnProperty", [key]:
+                searched = self.builder.searched(self.expression(owner))
+                return node("js .hasOwnProperty", searched, self.expression(key))
             case "sort", [] | [_]:
                 return self._sorted(self.changed(owner), arguments)
             case ("reduce", [callback, _]) | (_, [callback]) if name in _LOOPS:

@@ -117,6 +117,8 @@ class Expressions(ABC):
         return constant(text_of(syntax))
 
     def _binary(self, operator: str, left: Node, right: Syntax) -> Node:
+        if operator == "in":
+            return node("js in", left, self.builder.searched(self.expression(right)))
         if takes(f"js {operator}", 2):
             return node(f"js {operator}", left, self.expression(right))
         if operator not in ("&&", "||", "??"):
@@ -168,10 +170,12 @@ class Expressions(ABC):
         if "optional_chain" in syntax.fields:
             # If the chain goes on past an undefined, the program gives up there.
             return self.builder.once(
-                owner, lambda x: node("if", _is_nullish(x), UNDEFINED, node("js get", x, key))
+                self.builder.searched(owner),
+                lambda x: node("if", _is_nullish(x), UNDEFINED, node("js get", x, key)),
             )
-        read = node("js get", owner, key)
-        return self.builder.remembered(read) if name and self.builder.is_input(owner) else read
+        if name and self.builder.is_input(owner):
+            return self.builder.remembered(node("js get", owner, key))
+        return node("js get", self.builder.searched(owner), key)
 
     def changed(self, syntax: Syntax) -> Node:
         """An object or an array that is about to be changed."""

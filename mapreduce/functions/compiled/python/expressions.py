@@ -156,8 +156,10 @@ class Expressions(ABC):
         return self.builder.once(owner, field_or_part)
 
     def _read(self, read: Node, is_fixed: bool) -> Node:
-        is_of_the_input = is_fixed and self.builder.is_input(read.operands[0])
-        return self.builder.remembered(read) if is_of_the_input else read
+        owner, *others = read.operands
+        if is_fixed and self.builder.is_input(owner):
+            return self.builder.remembered(read)
+        return read._replace(operands=(self.builder.searched(owner), *others))
 
     def _iso_part(self, syntax: ast.expr, day: ast.expr, name: str) -> Node:
         if name not in _ISO_PARTS:
