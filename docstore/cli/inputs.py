@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from docstore.backends.files.names import files_named, listing, what_is_beside
 from docstore.backends.mongodb.address import is_uri
 from docstore.backends.mongodb.failures import explained
+from docstore.cli.flags import READING
 from docstore.client import (
     Collection,
     Database,
@@ -25,7 +26,6 @@ Flags = SimpleNamespace
 Opened = Database | ServerDatabase
 """What --db opens: a file, or a database on a server."""
 
-_READING = ("format", "encoding", "header_line", "footer_lines", "decimal", "date_order", "missing")
 _TYPED_COLUMN = re.compile(r"\s*(.+?)\s*[:=]\s*(\w+)\s*(?:,|$)")
 
 
@@ -44,7 +44,7 @@ def parsed(flags: Flags, *names: str) -> Doc:
 
 
 def read_options(flags: Flags) -> Doc:
-    options = given(flags, *_READING)
+    options = given(flags, *(str(each.name) for each in READING))
     if flags.delimiter is not None:
         options["delimiter"] = "\t" if flags.delimiter in ("tab", "\\t") else flags.delimiter
     if flags.fields:

@@ -16,8 +16,8 @@ from typing import IO
 
 from bson import Decimal128, ObjectId
 
+from docstore.backends.files.contents import suffix_of
 from docstore.backends.files.databases import refuse_writing_over
-from docstore.backends.files.formats import suffix_of
 from docstore.cli.messages import harmless
 from docstore.language.values import Doc
 from docstore.syntax import extended_json

@@ -13,11 +13,11 @@ from typing import Any, Unpack
 from pymongo.errors import OperationFailure
 
 from docstore.backends.files.databases import checked
+from docstore.backends.files.read_options import FileOptions
 from docstore.cli.inputs import Flags, Opened
 from docstore.cli.messages import describe, harmless, say
 from docstore.cli.spellings import SpeltCursor, spelt
 from docstore.client import connect, counter, emit, scan
-from docstore.client.options import FileOptions
 from docstore.language.values import Doc
 from docstore.syntax import extended_json
 from docstore.syntax.loose_json import CONSTANTS, CONSTRUCTORS

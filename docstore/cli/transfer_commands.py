@@ -10,8 +10,8 @@ from pathlib import Path
 from pymongo.cursor import Cursor
 from pymongo.errors import BulkWriteError
 
-from docstore.backends.files.contents import ReadOptions
 from docstore.backends.files.names import files_named
+from docstore.backends.files.read_options import ReadOptions
 from docstore.backends.files.snapshots import snapshots_of
 from docstore.backends.files.source import FixedFiles
 from docstore.backends.mongodb.address import is_uri

@@ -7,14 +7,14 @@ from typing import Any, TypeGuard, Unpack, overload
 
 import pymongo.database
 
-from docstore.backends.files.contents import ReadOptions
+from docstore.backends.files.read_options import FileOptions, ReadOptions
 from docstore.backends.files.source import FileSource
 from docstore.backends.iterable import IterableSource
 from docstore.backends.mongodb.address import Address, is_uri
 from docstore.client.adapter import ServerDatabase
 from docstore.client.collection import ReadableCollection, ours
 from docstore.client.embedded import Database
-from docstore.client.options import FileOptions, checked
+from docstore.client.options import checked
 from docstore.execution.arguments import Spec, refuse_others
 from docstore.language.values import Doc
 from docstore.store.store import Store

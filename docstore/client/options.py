@@ -5,7 +5,7 @@ that annotation themselves, and `checked` makes the running program agree with i
 """
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from functools import wraps
 from typing import Literal, Never, ParamSpec, TypedDict, TypeVar, get_args
 
@@ -85,19 +85,6 @@ class IndexOptions(TypedDict, total=False):
     partialFilterExpression: Spec
     background: bool
     v: int
-
-
-class FileOptions(TypedDict, total=False):
-    format: Literal["json", "bson", "csv", "parquet", "avro", "text"] | None
-    encoding: str | None
-    delimiter: str | None
-    header_line: int | None
-    footer_lines: int | None
-    fields: Sequence[str] | None
-    types: Mapping[str, str] | None
-    decimal: Literal[".", ","] | None
-    date_order: Literal["dmy", "mdy", "ymd"] | None
-    missing: Sequence[str] | None
 
 
 def checked(function: Callable[P, R]) -> Callable[P, R]:

@@ -4,13 +4,15 @@ import codecs
 import gzip
 import io
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import IO, TYPE_CHECKING, Self, cast
 
+from docstore.backends.files.read_options import ReadOptions
 from docstore.backends.files.snapshots import Snapshot
-from mapreduce.errors import BadInput, refusal, suggestion
+from mapreduce.errors import BadInput
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -21,43 +23,10 @@ Cut = Callable[[bytes], int]
 ENCODING_MEND = "text is read as UTF-8 unless --encoding names another, such as cp1252 or utf-16"
 _READ_BYTES = 64 * 1024
 _UTF8 = ("utf-8", "utf-8-sig")
-COLUMN_TYPES = ("text", "int", "float", "decimal", "bool", "date")
 
 
-@dataclass(frozen=True)
-class ReadOptions:
-    format: str | None = None
-    encoding: str = "utf-8"
-    # The rest are for CSV.
-    delimiter: str | None = None
-    header_line: int | None = None
-    footer_lines: int | None = None
-    fields: Sequence[str] = ()
-    types: Mapping[str, str] = field(default_factory=dict)
-    decimal: str | None = None
-    date_order: str | None = None
-    missing: Sequence[str] = ()
-
-    def __post_init__(self) -> None:
-        try:
-            "".encode(self.encoding)
-        except LookupError:
-            raise refusal(f"no encoding is named {self.encoding!r}; try cp1252 or utf-16") from None
-        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
-            raise refusal(f"the delimiter must be one character, not {self.delimiter!r}")
-        if self.header_line is not None and self.header_line < 1:
-            raise refusal("the header's line is counted from 1")
-        if not 0 <= (self.footer_lines or 0) <= 100:
-            raise refusal("a footer has from 0 to 100 lines")
-        if isinstance(self.fields, str) or isinstance(self.missing, str):
-            raise refusal("fields and missing each take a list of strings")
-        for kind in self.types.values():
-            if kind not in COLUMN_TYPES:
-                raise refusal(f"there is no column type {kind!r}; {suggestion(kind, COLUMN_TYPES)}")
-        if self.decimal not in (None, ".", ","):
-            raise refusal(f"the decimal mark is '.' or ',', not {self.decimal!r}")
-        if self.date_order not in (None, "dmy", "mdy", "ymd"):
-            raise refusal(f"the date order is dmy, mdy or ymd, not {self.date_order!r}")
+def suffix_of(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 @dataclass(frozen=True)

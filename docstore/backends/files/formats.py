@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
-from pathlib import Path
 from typing import NamedTuple
 
 from docstore.backends.files.bson_files import bson_partitions
@@ -34,10 +33,6 @@ FORMATS = {
     "avro": Format((".avro",), _one_by_one(avro_partitions), is_text=False),
     "text": Format((), _one_by_one(text_partitions)),
 }
-
-
-def suffix_of(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def format_for(suffix: str) -> str:

@@ -5,8 +5,9 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from docstore.backends.files.contents import suffix_of
 from docstore.backends.files.databases import database_files, not_data
-from docstore.backends.files.formats import format_for, suffix_of
+from docstore.backends.files.formats import format_for
 from mapreduce.errors import BadInput, codes, refusal
 
 # What mongodump writes beside the documents.

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from pymongo.errors import OperationFailure
 
-from docstore.backends.files.contents import File, ReadOptions
-from docstore.backends.files.formats import FORMATS, format_for, suffix_of
+from docstore.backends.files.contents import File, suffix_of
+from docstore.backends.files.formats import FORMATS, format_for
 from docstore.backends.files.names import files_named
+from docstore.backends.files.read_options import ReadOptions
 from docstore.backends.files.snapshots import Snapshot, snapshots_of
 from docstore.backends.files.stretches import in_bundles
 from docstore.backends.open_databases import identity_of

@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 
-from docstore.backends.files.contents import ReadOptions
+from docstore.backends.files.read_options import ReadOptions
 from docstore.language.moments import MONTH_NUMBERS
 from mapreduce.native.scalars import DECIMAL128, as_bson_scalar
 

@@ -8,11 +8,12 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
-from docstore.backends.files.contents import File, ReadOptions
+from docstore.backends.files.contents import File
 from docstore.backends.files.csv.cells import FLOAT, INTEGER, shape_of
 from docstore.backends.files.csv.layout import layout_of, without_footer
 from docstore.backends.files.csv.rows import Block, ColumnType, CsvStretch
 from docstore.backends.files.csv.samples import samples_of
+from docstore.backends.files.read_options import ReadOptions
 from docstore.backends.files.stretches import in_bundles, stretches
 from mapreduce.data.partitions import Bundle, Partition
 from mapreduce.errors import BadInput, refusal, suggestion
