@@ -9,7 +9,7 @@ from docstore.backends.files.contents import File
 from docstore.backends.files.databases import checked
 from docstore.backends.files.names import files_named
 from docstore.backends.files.snapshots import snapshots_of
-from docstore.backends.files.text_files import splits_of
+from docstore.backends.files.splits import splits_of
 from docstore.backends.folder import Folder
 from docstore.backends.seams import Commit
 from docstore.cli.inputs import Flags, given
