@@ -2,6 +2,7 @@
 
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from libc.stdint cimport uint8_t
+from libc.string cimport memchr
 
 from mapreduce.native.document cimport adopt
 from mapreduce.native.elements cimport uint32_at
@@ -9,6 +10,18 @@ from mapreduce.native.memory cimport over
 
 cdef enum:
     MAX_LEVELS = 100
+
+
+def line_ends(bytes data not None):
+    """How many there are of \\n, \\r\\n and \\r."""
+    cdef const uint8_t* text = over(data).at
+    cdef Py_ssize_t index, size = len(data), count = 0
+    for index in range(size):
+        count += text[index] == c"\n"
+    if memchr(text, c"\r", size):
+        for index in range(size):
+            count += (text[index] == c"\r") & (text[index + 1] != c"\n")
+    return count
 
 
 def after_last_bson(const uint8_t[::1] data not None):

@@ -9,7 +9,7 @@ from pathlib import Path
 from pymongo.errors import OperationFailure
 
 from docstore.backends.files.contents import File, suffix_of
-from docstore.backends.files.formats import FORMATS, format_for
+from docstore.backends.files.formats import FORMATS, chosen_format, format_for, refuse_unsuited
 from docstore.backends.files.names import files_named
 from docstore.backends.files.read_options import ReadOptions
 from docstore.backends.files.snapshots import Snapshot, snapshots_of
@@ -17,7 +17,7 @@ from docstore.backends.files.stretches import in_bundles
 from docstore.backends.open_databases import identity_of
 from docstore.backends.seams import Access, Place, Reading, Selection
 from mapreduce.data.partitions import FEWEST_PARTITIONS, Partition, Stream
-from mapreduce.errors import BadInput, refusal, suggestion
+from mapreduce.errors import BadInput
 from mapreduce.native.fields import Fields
 
 _TRIES = 3
@@ -29,17 +29,13 @@ class FileSource:
     is_repeatable = True
 
     def __init__(self, patterns: Iterable[str | os.PathLike[str]], options: ReadOptions) -> None:
-        chosen = options.format and options.format.lower()
-        if chosen and chosen not in FORMATS and (chosen := format_for(f".{chosen}")) == "text":
-            raise refusal(f"no format {options.format!r}; {suggestion(options.format, FORMATS)}")
+        chosen = chosen_format(options)
         self._patterns, self._options, self._chosen = list(map(Path, patterns)), options, chosen
         self._folder = Path() if all(map(Path.is_absolute, self._patterns)) else Path.cwd()
         self._had_bytes = True
         paths = files_named(self._patterns)
         self.name = str(paths[0])
-        is_for_csv = options != ReadOptions(options.format, options.encoding)
-        if is_for_csv and "csv" not in map(self._format, paths):
-            raise refusal(f"those options are for CSV, and {self.name} is not; add --format csv")
+        refuse_unsuited(options, set(map(self._format, paths)), self.name)
 
     @property
     def place(self) -> Place:

@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import IO, Self
 
 from docstore.backends.files.contents import ENCODING_MEND, Cut, File
+from docstore.backends.files.native import line_ends
+from docstore.backends.files.snapshots import Snapshot
 from mapreduce.data.encoding import MAX_DOCUMENT_BYTES
 from mapreduce.data.partitions import Bundle, Partition, bundled
 from mapreduce.errors import BadInput
@@ -14,11 +17,6 @@ Boundary = Callable[[IO[bytes], int, int], int]
 
 _STRETCH_BYTES = 4 * 1024 * 1024
 _LONGEST = MAX_DOCUMENT_BYTES + 64  # Room to see that the next record has begun.
-
-
-def line_ends(data: bytes) -> int:
-    returns = b"\r" in data and data.count(b"\r") - data.count(b"\r\n")
-    return data.count(b"\n") + returns
 
 
 def after_last_line(data: bytes) -> int:
@@ -34,6 +32,8 @@ class Stretch:
     """The bytes themselves, where a worker could not seek to them."""
     ending: Cut | None = None
     """For a file's last stretch, which may end in a record that is half written."""
+    line: int = 0
+    """The line on which held bytes start, since finding it means unpacking all that is before."""
 
     def read(self) -> bytes:
         if (data := self.held) is None:
@@ -51,12 +51,19 @@ class Stretch:
         """Where a byte of this stretch is. It reads a text file again, so it is for errors."""
         if not self.file.is_text:
             return f"{self.file.name}, byte {self.start + offset}"
-        line, left, last = 1 + lines_below, self.start + offset, b""
+        return f"{self.file.name}, line {self._line_at(offset) + lines_below}"
+
+    def _line_at(self, offset: int) -> int:
+        if not self.file.snapshot.is_gzipped and not self.file.is_recoded:
+            return 1 + _line_ends_before(self.file.snapshot, self.start + offset)
+        if self.line and self.held is not None and offset >= 0:
+            return self.line + line_ends(self.held[:offset])
+        line, left, last = 1, self.start + offset, b""
         with self.file.open() as stream:
             while left > 0 and (data := stream.read(min(left, _STRETCH_BYTES))[:left]):
                 line += line_ends(last + data) - line_ends(last)
                 left, last = left - len(data), data[-1:]
-        return f"{self.file.name}, line {line}"
+        return line
 
     def text(self, data: bytes, offset: int = 0) -> str:
         """Decode the bytes that stand at `offset`."""
@@ -65,6 +72,19 @@ class Stretch:
         except UnicodeDecodeError as error:
             cause = f"byte {data[error.start]:#x} is not UTF-8; {ENCODING_MEND}"
             raise BadInput(self.place(offset + error.start), cause) from None
+
+
+def _line_ends_before(snapshot: Snapshot, end: int) -> int:
+    starts = range(0, end, _STRETCH_BYTES)
+    return sum(_line_ends_in(snapshot, each, min(end, each + _STRETCH_BYTES)) for each in starts)
+
+
+@lru_cache(maxsize=16 * 1024)  # So a file with faults all through it is read only once more.
+def _line_ends_in(snapshot: Snapshot, start: int, end: int) -> int:
+    with snapshot.open() as stream:
+        stream.seek(max(0, start - 1))
+        last = stream.read(min(1, start))
+        return line_ends(last + stream.read(end - start)) - line_ends(last)
 
 
 @dataclass(frozen=True)
@@ -107,18 +127,18 @@ def stretches(file: File, cut: Cut, start: int = 0) -> Iterator[tuple[Stretch, m
     """Yield each stretch from `start` on, with its bytes. The last may end inside a record."""
     wanted, hold = _stretch_size(file), file.snapshot.is_gzipped or file.is_recoded
     with file.open() as stream:
-        data = stream.read(start)[start:] if hold else b""
+        data = stream.read(start) if hold else b""
+        line, data = 1 + line_ends(data[:start]), data[start:]
         if not hold:
             stream.seek(start)
         while True:
             more = stream.read(min(max(wanted, len(data)), max(1, _LONGEST - len(data))))
             data += more
             if end := cut(data) if more else len(data):
-                yield (
-                    Stretch(file, start, end, data[:end] if hold else None, None if more else cut),
-                    memoryview(data)[:end],
-                )
-                start += end
+                held, ending = data[:end] if hold else None, None if more else cut
+                stretch = Stretch(file, start, end, held, ending, line if hold else 0)
+                yield stretch, memoryview(data)[:end]
+                start, line = start + end, line + line_ends(held or b"")
                 if not hold:  # Reading the rest again costs less than joining it to the next.
                     stream.seek(start)
                 data = data[end:] if hold else b""

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 
 from docstore.backends.files.contents import File
+from docstore.backends.files.native import line_ends
 from docstore.backends.files.stretches import (
     StretchPartition,
     after_last_line,
-    line_ends,
     pieces,
     stretches,
 )
