@@ -7,8 +7,7 @@ from typing import Any
 
 from docstore.backends.files.contents import File
 from docstore.backends.files.databases import checked
-from docstore.backends.files.names import files_named
-from docstore.backends.files.snapshots import snapshots_of
+from docstore.backends.files.patterns import snapshots_named
 from docstore.backends.files.splits import splits_of
 from docstore.backends.folder import Folder
 from docstore.backends.seams import Commit
@@ -26,7 +25,7 @@ def stream(flags: Flags) -> None:
     folder = Folder(Path(flags.output).resolve(), job.parts or 1, None, flags.overwrite, prefix)
     folder.check()
     lists = ([each] if Path(each).exists() else each.split(",") for each in flags.inputs)
-    snapshots = snapshots_of(files_named(chain.from_iterable(lists)), Path.cwd())
+    snapshots = snapshots_named(chain.from_iterable(lists), "text")
     splits: Any = [split for each in snapshots for split in splits_of(File(each))]
     settings = Settings(**given(flags, *SETTINGS))
     with shuffle(job, splits, settings, job.cuts) as output:

@@ -10,9 +10,9 @@ from pathlib import Path
 from pymongo.cursor import Cursor
 from pymongo.errors import BulkWriteError
 
-from docstore.backends.files.names import files_named
+from docstore.backends.files.contents import stem_of
+from docstore.backends.files.patterns import snapshots_named
 from docstore.backends.files.read_options import ReadOptions
-from docstore.backends.files.snapshots import snapshots_of
 from docstore.backends.files.source import FixedFiles
 from docstore.backends.mongodb.address import is_uri
 from docstore.backends.mongodb.dialects import EXACT
@@ -43,9 +43,8 @@ Scans = dict[str, FixedFiles]
 
 def import_files(flags: Flags) -> None:
     files = defaultdict(list)
-    for snapshot in snapshots_of(files_named(flags.files), Path.cwd()):
-        unzipped = snapshot.path.with_suffix("") if snapshot.is_gzipped else snapshot.path
-        files[flags.collection or unzipped.stem].append(snapshot)
+    for snapshot in snapshots_named(flags.files, read_options(flags).get("format")):
+        files[flags.collection or stem_of(snapshot.name)].append(snapshot)
     options = ReadOptions(**read_options(flags))
     scans = {name: FixedFiles(own, options) for name, own in files.items()}
     with connect(flags.db) as database:

@@ -16,10 +16,11 @@ import fastavro
 import pyarrow
 import pyarrow.parquet
 import pytest
+import xopen
 
 import docstore
 from docstore import BadInput, emit
-from docstore.backends.files.snapshots import snapshots_of
+from docstore.backends.files.local_files import snapshots_of
 from tests.clusters import USES_THE_CLUSTER
 from tests.support import as_dict, first, listed, output_of
 
@@ -160,8 +161,10 @@ def test_a_last_line_with_no_end_counts_unless_it_goes_on(tmp_path, more, last, 
     assert list(texts_around(grow, cursor)) == words("old") + last
 
 
-def test_a_gzip_file_that_is_being_written_gives_its_whole_lines(tmp_path):
-    with gzip.open(path := tmp_path / "a.log.gz", "wb") as file:
+@pytest.mark.parametrize("name", ["a.log.gz", "a.log.zst"])
+def test_a_compressed_file_that_is_being_written_gives_its_whole_lines(tmp_path, name):
+    opener = gzip.open if name.endswith(".gz") else xopen.zstd.open
+    with (path := tmp_path / name).open("wb", buffering=0) as raw, opener(raw, "wb") as file:
         file.write(lines(words("old")) + b"ha")
         file.flush()
         cursor = docstore.scan(path).find()
@@ -278,5 +281,5 @@ def test_logs_that_rotate_as_a_scan_starts_are_all_read(tmp_path, monkeypatch):
         return snapshots_of(paths, folder)
 
     (tmp_path / "app.log").write_text("old\n")
-    monkeypatch.setattr("docstore.backends.files.source.snapshots_of", rotating)
+    monkeypatch.setattr("docstore.backends.files.patterns.snapshots_of", rotating)
     assert docstore.scan(tmp_path / "app.log*").distinct("text") == ["new", "old"]

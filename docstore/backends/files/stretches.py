@@ -9,7 +9,7 @@ from docstore.backends.files.contents import ENCODING_MEND, Cut, File
 from docstore.backends.files.native import line_ends
 from docstore.backends.files.snapshots import Snapshot
 from mapreduce.data.encoding import MAX_DOCUMENT_BYTES
-from mapreduce.data.partitions import Bundle, Partition, bundled
+from mapreduce.data.partitions import FEWEST_PARTITIONS, Bundle, Partition, bundled
 from mapreduce.errors import BadInput
 
 Boundary = Callable[[IO[bytes], int, int], int]
@@ -54,7 +54,7 @@ class Stretch:
         return f"{self.file.name}, line {self._line_at(offset) + lines_below}"
 
     def _line_at(self, offset: int) -> int:
-        if not self.file.snapshot.is_gzipped and not self.file.is_recoded:
+        if not self.file.is_held:
             return 1 + _line_ends_before(self.file.snapshot, self.start + offset)
         if self.line and self.held is not None and offset >= 0:
             return self.line + line_ends(self.held[:offset])
@@ -94,6 +94,10 @@ class StretchPartition:
     stretch: Stretch
 
     @property
+    def file(self) -> File:
+        return self.stretch.file
+
+    @property
     def size(self) -> int:
         return self.stretch.size
 
@@ -101,8 +105,9 @@ class StretchPartition:
         return replace(self, stretch=self.stretch.portable())
 
 
-def _stretch_size(file: File) -> int:
-    return min(_STRETCH_BYTES, file.share + 256)
+def _stretch_size(file: File, start: int = 0) -> int:
+    """Stretches grow if a file turns out to hold far more than its size, as a packed one may."""
+    return min(_STRETCH_BYTES, max(file.share + 256, start // FEWEST_PARTITIONS))
 
 
 def in_bundles(partitions: Iterable[Partition], file: File) -> Iterator[Bundle]:
@@ -113,7 +118,7 @@ def in_bundles(partitions: Iterable[Partition], file: File) -> Iterator[Bundle]:
 def skimmed(file: File, boundary: Boundary, cut: Cut, start: int = 0) -> Iterator[Stretch]:
     """Like `stretches`, but keep nothing of a plain file, so long as `boundary` finds a place."""
     size = _stretch_size(file)
-    if not file.snapshot.is_gzipped and not file.is_recoded:
+    if not file.is_held:
         with file.open() as stream:
             while start + size < file.snapshot.size:
                 if (end := boundary(stream, start, start + size)) == start:
@@ -125,13 +130,14 @@ def skimmed(file: File, boundary: Boundary, cut: Cut, start: int = 0) -> Iterato
 
 def stretches(file: File, cut: Cut, start: int = 0) -> Iterator[tuple[Stretch, memoryview]]:
     """Yield each stretch from `start` on, with its bytes. The last may end inside a record."""
-    wanted, hold = _stretch_size(file), file.snapshot.is_gzipped or file.is_recoded
+    hold = file.is_held
     with file.open() as stream:
         data = stream.read(start) if hold else b""
         line, data = 1 + line_ends(data[:start]), data[start:]
         if not hold:
             stream.seek(start)
         while True:
+            wanted = _stretch_size(file, start)
             more = stream.read(min(max(wanted, len(data)), max(1, _LONGEST - len(data))))
             data += more
             if end := cut(data) if more else len(data):
