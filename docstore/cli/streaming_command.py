@@ -9,6 +9,7 @@ from docstore.backends.files.contents import File
 from docstore.backends.files.databases import checked
 from docstore.backends.files.patterns import snapshots_named
 from docstore.backends.files.splits import splits_of
+from docstore.backends.files.urls import is_url
 from docstore.backends.folder import Folder
 from docstore.backends.seams import Commit
 from docstore.cli.inputs import Flags, given
@@ -24,13 +25,19 @@ def stream(flags: Flags) -> None:
     prefix = "part-r-" if job.parts else "part-m-"
     folder = Folder(Path(flags.output).resolve(), job.parts or 1, None, flags.overwrite, prefix)
     folder.check()
-    lists = ([each] if Path(each).exists() else each.split(",") for each in flags.inputs)
-    snapshots = snapshots_named(chain.from_iterable(lists), "text")
+    snapshots = snapshots_named(chain.from_iterable(map(_patterns, flags.inputs)), "text")
     splits: Any = [split for each in snapshots for split in splits_of(File(each))]
     settings = Settings(**given(flags, *SETTINGS))
     with shuffle(job, splits, settings, job.cuts) as output:
         folder.write(output.blocks, Commit("replace"))
     say_counters(output.tally.counters)
+
+
+def _patterns(text: str) -> list[str]:
+    """Commas part the inputs, but a URL's own may be within a secret."""
+    if is_url(text):
+        return re.split(r",(?=\w+://)", text)
+    return [text] if Path(text).exists() else text.split(",")
 
 
 def _job(flags: Flags) -> Streaming:

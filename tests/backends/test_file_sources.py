@@ -286,6 +286,13 @@ def test_unknown_bytes_are_called_binary_and_text_is_not(tmp_path):
     assert found("a.csv") == [{"PAR1": 1, "BZh9": 2}]
 
 
+def test_utf16_is_not_taken_for_bson(tmp_path):
+    saved(tmp_path, {"a.csv": "a上,b\n1,2\n".encode("utf-16")})
+    assert found("a.csv", encoding="utf-16") == [{"a上": 1, "b": 2}]
+    with pytest.raises(BadInput, match="--encoding"):
+        found("a.csv")
+
+
 def test_compressed_parquet_is_refused(tmp_path):
     saved(tmp_path, {"a.parquet.gz": gzip.compress(FORMATS["a.parquet"](["a"]))})
     with pytest.raises(BadInput, match="unpack it first"):

@@ -91,7 +91,7 @@ class File:
     def head(self, size: int) -> tuple[int, bytes]:
         """Where the text starts, after any byte-order mark, and its first bytes."""
         if self.is_recoded:
-            self.refuse_other_kinds()
+            self.refuse_other_kinds("bson")  # UTF-16 can start as BSON does.
         with self.open() as stream:
             head = stream.read(max(size, SIGNATURE_BYTES))
         if self.is_text:
@@ -100,10 +100,10 @@ class File:
         return start, head[start:size]
 
     def _refuse_all_but_text(self, head: bytes) -> None:
-        refuse_other_kinds(self.name, head)
-        is_utf16 = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        if not is_utf16 and is_binary(head):
-            raise BadInput(self.name, "it is binary data, not text; export it as JSON or CSV")
+        if not (is_utf16 := head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))):
+            refuse_other_kinds(self.name, head)
+            if is_binary(head):
+                raise BadInput(self.name, "it is binary data, not text; export it as JSON or CSV")
         if is_utf16 or b"\0" in head[:4]:
             raise BadInput(f"{self.name}, line 1", f"this is not UTF-8 text; {ENCODING_MEND}")
 

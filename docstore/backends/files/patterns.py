@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from itertools import takewhile
@@ -20,12 +21,13 @@ from docstore.backends.files.names import files_at, is_left_out, listing, split_
 from docstore.backends.files.pipes import drained, is_pipe
 from docstore.backends.files.snapshots import Snapshot
 from docstore.backends.files.urls import Url, is_url, objects_at
+from docstore.backends.files.zips import members_of
 from docstore.backends.open_databases import identity_of
 from mapreduce.errors import BadInput, codes, refusal
 
 Names = Iterable[str | os.PathLike[str]]
 
-_TRIES = 3
+_RETRIES = 2
 _WILDCARD = re.compile(r"[*?\[]")
 
 
@@ -87,8 +89,6 @@ class _Pattern:
     def unzipped(self, found: Found) -> list[Found]:
         if not found.name.lower().endswith(".zip"):
             return [found]
-        from docstore.backends.files.zips import members_of  # zipfile is slow to import.
-
         [archive] = (
             snapshots_of([found.file], self._folder)
             if isinstance(found.file, Path)
@@ -149,28 +149,25 @@ class Patterns:
         return self._unzipped([each.files() for each in self._patterns])
 
     def snapshots(self) -> list[Snapshot]:
-        """A disk is listed twice, since a rotation may rename files as they are being noted."""
-        for _ in range(_TRIES):
-            listed = [each.files() for each in self._patterns]
-            found = self._unzipped(listed)
-            paths = [each.file for each in found if isinstance(each.file, Path)]
-            try:
-                noted = snapshots_of(paths, self._folder)
-                pairs = zip(self._patterns, listed, strict=True)
-                is_steady = all(each.files() == files for each, files in pairs if each.is_on_disk)
-            except (OperationFailure, OSError) as error:
-                failure: Exception = error
-                continue
-            if is_steady and all(each.inode == identity_of(each.path) for each in noted):
-                by_path: dict[object, Snapshot] = dict(zip(paths, noted, strict=True))
-                files = (
-                    (by_path[f] if isinstance(f, Path) else f, folders) for f, folders in found
-                )
-                return [
-                    replace(file, folders=folders) if folders else file for file, folders in files
-                ]
-            failure = BadInput(found[0].name, "its files keep being renamed; read a copy of them")
-        raise failure
+        """Note the files at one moment, trying again if a rotation gets in the way."""
+        for _ in range(_RETRIES * any(each.is_on_disk for each in self._patterns)):
+            with suppress(OperationFailure, OSError):
+                return self._noted()
+        return self._noted()
+
+    def _noted(self) -> list[Snapshot]:
+        """A disk is listed twice, since its files may be renamed as they are being noted."""
+        listed = {each: each.files() for each in self._patterns}
+        found = self._unzipped(list(listed.values()))
+        local = snapshots_of([each for each, _ in found if isinstance(each, Path)], self._folder)
+        is_same = all(each.files() == listed[each] for each in listed if each.is_on_disk)
+        if not is_same or any(each.inode != identity_of(each.path) for each in local):
+            raise BadInput(found[0].name, "its files keep being renamed; read a copy of them")
+        noted = iter(local)
+        return [
+            replace(next(noted) if isinstance(file, Path) else file, folders=folders)
+            for file, folders in found
+        ]
 
     def _unzipped(self, listed: list[list[Found]]) -> list[Found]:
         once: dict[object, Found] = {}

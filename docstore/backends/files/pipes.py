@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO
 
+from docstore.backends.files.databases import checked
 from docstore.backends.files.local_files import LocalFile, snapshots_of
 from docstore.backends.files.snapshots import Snapshot
 from mapreduce.errors import BadInput
@@ -53,6 +54,7 @@ def is_pipe(pattern: str) -> bool:
 
 def drained(pattern: str) -> Pipe:
     """Read a pipe to its end."""
+    checked(Path("/dev/fd/0" if pattern == "-" else pattern))
     is_standard, lease = pattern in _STANDARD_INPUT, _Lease()
     name, path = "standard input" if is_standard else pattern, lease.folder.path / "pipe"
     try:

@@ -36,10 +36,10 @@ _KINDS = [
     (rb"PK(\x03\x04|\x05\x06)", "a zip archive", f"end its name with .zip, or {_UNPACK}", "xlsx"),
     (rb"\xd0\xcf\x11\xe0", "an old Office file, such as .xls", "save it as .xlsx or CSV", "xlsx"),
     (rb"PAR1\x15", "a Parquet file", _format("parquet"), "parquet"),
-    (rb"Obj\x01", "an Avro file", _format("avro"), "avro"),
+    (rb"Obj\x01.*avro\.|Obj\x01[\x02-\x1f]", "an Avro file", _format("avro"), "avro"),
     (rb"\x6d\xe2\x99\x81", "a mongodump archive", _format("archive"), "archive"),
     (rb"ARROW1\0\0", "an Arrow (Feather) file", "save it as Parquet", ""),
-    (rb"ORC[\0-\x08\x11]", "an ORC file", "save it as Parquet", ""),
+    (rb"ORC[\0-\x1f].*\0", "an ORC file", "save it as Parquet", ""),
     (rb"SQLite format 3\0", "a SQLite database", "open a plain copy with docstore.connect()", ""),
     (rb"[^\0].{256}ustar(\x0000|  \0)", "a tar archive", _UNPACK, ""),
     (rb"7z\xbc\xaf\x27\x1c", "a 7-Zip archive", _UNPACK, ""),
@@ -53,7 +53,7 @@ _KINDS = [
         _NO_RECORDS,
         "",
     ),
-    (rb"...\0[\x01-\x13][^\0]+\0", "BSON", _format("bson"), "bson"),
+    (rb"...\0[\x01-\x13][ -~]+\0", "BSON", _format("bson"), "bson"),
 ]
 
 
