@@ -23,14 +23,16 @@ from docstore import counter, emit
 from docstore.backends.files.csv.csv_to_bson import csv_to_bson
 from docstore.backends.files.csv.samples import samples_of
 from docstore.backends.files.csv.scanner import Scanner, after_last_quoted_row
+from docstore.backends.files.json_records import after_last_json, json_records
 from docstore.backends.files.json_to_bson import json_to_bson
-from docstore.backends.files.native import after_last_bson, after_last_json
+from docstore.backends.files.native import after_last_bson, doubtful_bson
 from docstore.language.clauses import parse_filter
 from docstore.language.sieve import Sieve
 from docstore.store.column_bytes import IN_ITS_ROW, ColumnWriter, assembled
 from docstore.store.id_keys import id_keys
 from docstore.store.storable import storable, with_ids_first
 from docstore.syntax import loose_json
+from docstore.syntax.printed_json import printed_value
 from mapreduce.functions.compiled.building import Builder
 from mapreduce.functions.compiled.python.statements import translated
 from mapreduce.native import (
@@ -63,8 +65,9 @@ ODD_JSON = [
 ]
 ODD_CSV = [
     *b'" "" , ; - + . 0 00 .5 e9 E-400 9 TRUE NA Z T :60 -02-30 st +01:00 _ /'.split(),
+    *b"$ % kg USD ( )".split(),
     *(b" ", b"\n", b"\r", b"\r\n", b"\t", b"\x1c", b"\0", b"\xff", b"Mar ", b"9" * 17),
-    *(each.encode() for each in "\xe9\xa0\x85\u2003\u2212\u017f"),
+    *(each.encode() for each in "\xe9\xa0\x85\u2003\u2212\u017f\xa3\u20ac"),
 ]
 ODD_TEXT = "{ } [ ] ( ) , : ' \" \\ / /* // $ new -1e999 \\u \\ud800 $date $oid $binary $regex 9"
 
@@ -94,6 +97,7 @@ def bson_seeds():
 def read_as_bson(data):
     after_last_bson(data)
     after_last_json(data)
+    doubtful_bson(data)
     for read in (
         split_bson,
         lambda data: nests_deeper(data, 3),
@@ -225,6 +229,15 @@ def read_as_json(text):
             read_bson(json_to_bson(text, names, in_array) or b"", is_from_text=True)
 
 
+def read_as_printed(text):
+    for in_array in False, True:
+        assert 0 <= after_last_json(text, in_array) <= len(text)
+        for start, end in json_records(text, in_array):
+            assert end is None or start < end <= len(text)
+            with suppress(ValueError):
+                printed_value(text[start:end].decode(errors="surrogateescape"))
+
+
 def import_as_bson(data):
     for is_from_text in False, True:
         if stored := storable(data, is_from_text):
@@ -285,6 +298,7 @@ TARGETS = {
     "json": (json_seeds, ODD_JSON, read_as_json),
     "csv": (csv_seeds, ODD_CSV, read_as_csv),
     "imports": (bson_seeds, ODD_BYTES, import_as_bson),
+    "printed": (query_seeds, [*ODD_JSON, *ODD_TEXT.encode().split(), b"`", b"+"], read_as_printed),
     "query": (query_seeds, ODD_TEXT.encode().split(), read_as_query),
 }
 

@@ -20,7 +20,9 @@ def switch(names: str, help: str, default: bool | None = False) -> Option:
 
 
 READING = (
-    text("--format", "FORMAT", "json, bson, csv, parquet, avro or text, if the name misleads."),
+    text(
+        "--format", "FORMAT", "json, bson, csv, parquet, avro, xlsx or text, if the name misleads."
+    ),
     text("--encoding", "NAME", "Of text files; by default UTF-8."),
     text("--delimiter", "CHAR", "CSV: the character between cells, or 'tab'."),
     number("--header-line", "CSV: the line that names the columns."),
@@ -30,4 +32,6 @@ READING = (
     text("--decimal", ".|,", "CSV: the decimal mark; the other one groups thousands."),
     text("--date-order", "dmy|mdy|ymd", "CSV: how to read 1/2/2009."),
     texts("--missing", "WORD", "CSV: a word that means no value; may be repeated."),
+    text("--sheet", "NAME", "Of a workbook, which takes CSV's options too."),
+    text("--pattern", "REGEX", "Of text: each named group, such as (?<ms>\\d+), is a field."),
 )

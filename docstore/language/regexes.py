@@ -7,6 +7,7 @@ its Python spelling of escapes, and go on from a byte offset without counting ch
 
 import re
 from collections.abc import Iterator
+from operator import itemgetter
 from typing import Final
 
 import pcre2
@@ -116,6 +117,25 @@ def regex_test(regex: Regex[str]) -> Predicate:
             return False
 
     return test
+
+
+class NamedGroups:
+    """The groups of a pattern that have names, in order."""
+
+    def __init__(self, pattern: str) -> None:
+        self._code = compile_regex(Regex(pattern))
+        named = sorted(_cy.pattern_name_dict(self._code).items(), key=itemgetter(1))
+        if not named:
+            raise refusal(rf"the pattern {brief(pattern)} names no group; write one as (?<n>\d+)")
+        self.names, self._numbers = zip(*named, strict=True)
+
+    def texts_in(self, line: str) -> list[str] | None:
+        """Those of the first match. A group that took no part is empty. PCRE2 may give up."""
+        data, group = line.encode(), _cy.match_substring_bynumber
+        match = _cy.match(self._code, data, len(data), 0, _DEFAULT_LIMITS, _NO_UTF_CHECK)[0]
+        if match is None:
+            return None
+        return [(group(match, data, number) or b"").decode() for number in self._numbers]
 
 
 def matches_in(text: str, code: _cy.PCRE2Code) -> Iterator[Doc]:

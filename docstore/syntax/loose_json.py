@@ -4,11 +4,12 @@ import base64
 import json
 import re
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import Any, NoReturn, TypeVar
 
-from bson import Binary, Decimal128, Int64, MaxKey, MinKey, ObjectId, Regex, Timestamp
+from bson import Binary, Code, DBRef, Decimal128, Int64, MaxKey, MinKey, ObjectId, Regex, Timestamp
+from bson.binary import MD5_SUBTYPE, UuidRepresentation
 
 from docstore.syntax.extended_json import MALFORMED, revive
 from mapreduce.data.encoding import MAX_LEVELS
@@ -44,108 +45,172 @@ CONSTRUCTORS: dict[str, Callable[..., object]] = {
 }
 
 
-_SPACE = re.compile(r"(?:\s+|//[^\n]*|/\*.*?\*/)*+", re.DOTALL)
-_STRING = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'""", re.DOTALL)
+def _timestamp(time: Any, *increment: int) -> Timestamp:
+    return Timestamp(time, *increment) if increment else Timestamp(time["t"], time["i"])
+
+
+def _legacy_uuid(representation: int) -> Callable[[str], Binary]:
+    return lambda text: Binary.from_uuid(uuid.UUID(text), representation)
+
+
+# The rest are what mongosh, the old shell and Robo 3T print.
+_CALLS: dict[str, Callable[..., object]] = CONSTRUCTORS | {
+    "Int32": int,
+    "Long": Int64,
+    "Double": float,
+    "Decimal128": CONSTRUCTORS["NumberDecimal"],
+    "Timestamp": _timestamp,
+    "Binary.createFromBase64": lambda text, subtype=0: Binary(base64.b64decode(text), subtype),
+    "Binary": Binary,
+    "Buffer.from": lambda text, form: {"hex": bytes.fromhex}[form](text),
+    "HexData": lambda subtype, text: Binary(bytes.fromhex(text), subtype),
+    "MD5": lambda text: Binary(bytes.fromhex(text), MD5_SUBTYPE),
+    "LUUID": _legacy_uuid(UuidRepresentation.PYTHON_LEGACY),
+    "PYUUID": _legacy_uuid(UuidRepresentation.PYTHON_LEGACY),
+    "JUUID": _legacy_uuid(UuidRepresentation.JAVA_LEGACY),
+    "NUUID": _legacy_uuid(UuidRepresentation.CSHARP_LEGACY),
+    "CSUUID": _legacy_uuid(UuidRepresentation.CSHARP_LEGACY),
+    "DBRef": DBRef,
+    "Code": Code,
+    "BSONRegExp": Regex,
+}
+
+
+_SPACE = re.compile(r"(?:\s+|//[^\r\n]*|/\*.*?\*/)*+", re.DOTALL)
+_STRING = re.compile(
+    r""""(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+'|`(?:[^`\\]++|\\.)*+`""", re.DOTALL
+)
 _NUMBER = re.compile(r"[-+]?(?:Infinity|(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)")
 _REGEX = re.compile(r"/((?:[^/\\\[\n]|\\.|\[(?:[^\]\\\n]|\\.)*+\])++)/([imsxu]*)")
-_WORD = re.compile(r"(?:new\s+)?([^\W\d]\w*)")
+_WORD = re.compile(r"(?:new\s+)?([^\W\d][\w.]*)")
 _NAME = re.compile(r"[\w$.]+")
-_ESCAPE = re.compile(r'\\(?:u[0-9a-fA-F]{4}|.)|"', re.DOTALL)
+_ESCAPE = re.compile(r'\\(?:u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|.)|"', re.DOTALL)
 _WORDS = CONSTANTS | {"True": True, "False": False, "None": None, "NaN": float("nan")}
+_WORDS |= {"undefined": None, "MinKey": MinKey(), "MaxKey": MaxKey()}
 
 
 def loads(text: str, what: str = "the query") -> Any:
-    reader = _Reader(text, what)
-    value = reader.value(0)
-    if reader.next_character():
-        reader.fail("nothing more")
-    return value
+    return Reader(text, what).whole()
 
 
-class _Reader:
+class Reader:
+    """A subclass may change what the text means, and how a fault is told."""
+
+    name_mend = " (in double quotes, a Unix shell swallows names such as $gt)"
+
     def __init__(self, text: str, what: str) -> None:
-        self._text, self._what, self._at = text, what, 0
+        self.text, self.what, self.at = text, what, 0
 
-    def next_character(self) -> str:
-        self._match(_SPACE)
-        return self._text[self._at : self._at + 1]
+    def whole(self) -> Any:
+        value = self._value(0)
+        if self._next_character():
+            self._fail("nothing more")
+        return value
 
-    def fail(self, expected: str) -> NoReturn:
-        found = self._text[self._at : self._at + 20]
-        self._refuse(f"expected {expected}, not {repr(found) if found else 'its end'}")
+    def refuse(self, cause: str) -> NoReturn:
+        raise refusal(f"cannot read {self.what} at character {self.at + 1}: {cause}") from None
 
-    def _refuse(self, cause: str) -> NoReturn:
-        raise refusal(f"cannot read {self._what} at character {self._at + 1}: {cause}") from None
+    def document(self, fields: dict[str, object]) -> object:
+        is_operator = "$regex" in fields  # In a query, it is not Extended JSON's tag.
+        return fields if is_operator else self._checked(revive, fields)
+
+    def number(self, digits: str) -> float:
+        is_whole = digits.lstrip("+-").isdigit() and len(digits) < 21
+        return int(digits) if is_whole and -(2**63) <= int(digits) < 2**63 else float(digits)
+
+    def called(self, name: str, arguments: list[object]) -> object:
+        return self._checked(_CALLS[name], *arguments)
+
+    def unknown_escape(self, escape: str) -> str:
+        """It keeps its backslash, as a pattern such as '\\d' needs."""
+        return escape
+
+    def _next_character(self) -> str:
+        character = self.text[self.at : self.at + 1]
+        if character == "/" or character.isspace():
+            self._match(_SPACE)
+            return self.text[self.at : self.at + 1]
+        return character
+
+    def _fail(self, expected: str) -> NoReturn:
+        found = self.text[self.at : self.at + 20]
+        self.refuse(f"expected {expected}, not {repr(found) if found else 'its end'}")
 
     def _match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        if match := pattern.match(self._text, self._at):
-            self._at = match.end()
+        if match := pattern.match(self.text, self.at):
+            self.at = match.end()
         return match
 
     def _take(self, mark: str) -> bool:
-        is_next = self.next_character() == mark
-        self._at += is_next
+        is_next = self._next_character() == mark
+        self.at += is_next
         return is_next
 
-    def value(self, depth: int) -> object:
+    def _value(self, depth: int) -> object:
         if depth > MAX_LEVELS:
-            self._refuse(f"it nests past {MAX_LEVELS} levels")
-        if self._take("{"):
-            fields = dict(self._items("}", lambda: self._field(depth + 1)))
-            is_operator = "$regex" in fields  # In a query, it is not Extended JSON's tag.
-            return fields if is_operator else self._checked(revive, fields)
-        if self._take("["):
-            return list(self._items("]", lambda: self.value(depth + 1)))
-        if match := self._match(_STRING):
-            return _unquoted(match[0])
+            self.refuse(f"it nests past {MAX_LEVELS} levels")
+        if (opening := self._next_character()) in ("{", "["):
+            self.at += 1
+            if opening == "[":
+                return self._items("]", self._value, depth + 1)
+            return self.document(dict(self._items("}", self._field, depth + 1)))
+        if (text := self._string()) is not None:
+            return text
         if match := self._match(_NUMBER):
-            is_whole = match[0].lstrip("+-").isdigit() and len(match[0]) < 21
-            return int(match[0]) if is_whole else float(match[0])
+            return self.number(match[0])
         if match := self._match(_REGEX):
             return Regex(match[1], match[2])
         if not (match := self._match(_WORD)):
-            self.fail("a value")
+            self._fail("a value")
         return self._word(match[1], depth + 1)
 
-    def _items(self, closer: str, item: Callable[[], T]) -> Iterator[T]:
+    def _items(self, closer: str, item: Callable[[int], T], depth: int) -> list[T]:
+        items = []
         while not self._take(closer):
-            yield item()
-            if not self._take(",") and self.next_character() != closer:
-                self.fail(f"',' or {closer!r}")
+            items.append(item(depth))
+            if not self._take(",") and self._next_character() != closer:
+                self._fail(f"',' or {closer!r}")
+        return items
 
     def _field(self, depth: int) -> tuple[str, object]:
-        if match := self._match(_STRING):
-            name = _unquoted(match[0])
-        elif match := self._match(_NAME):
-            name = match[0]
-        else:
-            self.fail("a field's name (in double quotes, a Unix shell swallows names such as $gt)")
+        name = match[0] if (match := self._match(_NAME)) else self._string()
+        if name is None:
+            self._fail(f"a field's name{self.name_mend}")
         if not self._take(":"):
-            self.fail("':'")
-        return name, self.value(depth)
+            self._fail("':'")
+        return name, self._value(depth)
+
+    def _string(self) -> str | None:
+        """mongosh writes a text of several lines as a sum of strings."""
+        parts = []
+        while match := self._match(_STRING):
+            text = match[0][1:-1]
+            if "\\" in text:
+                text = json.loads(f'"{_ESCAPE.sub(self._as_json, text)}"', strict=False)
+            parts.append(text)
+            if not self._take("+"):
+                return "".join(parts)
+            self._next_character()
+        return self._fail("a string") if parts else None
+
+    def _as_json(self, match: re.Match[str]) -> str:
+        escape = match[0]
+        if len(escape) == 6 or escape[1:] in tuple('"\\/bfnrt'):
+            return escape
+        is_quote = escape[-1] in "\"'`"
+        return json.dumps(escape[-1] if is_quote else self.unknown_escape(escape))[1:-1]
 
     def _word(self, word: str, depth: int) -> object:
         if not self._take("("):
             if word not in _WORDS:
-                self._refuse(f'{word} is no value; for text, write "{word}"')
+                self.refuse(f'{word} is no value; for text, write "{word}"')
             return _WORDS[word]
-        if word not in CONSTRUCTORS:
-            self._refuse(f"there is no {word}(); {suggestion(word, CONSTRUCTORS)}")
-        return self._checked(CONSTRUCTORS[word], *self._items(")", lambda: self.value(depth)))
+        if word not in _CALLS:
+            self.refuse(f"there is no {word}(); {suggestion(word, CONSTRUCTORS)}")
+        return self.called(word, self._items(")", self._value, depth))
 
     def _checked(self, build: Callable[..., object], *arguments: object) -> object:
         try:
             return build(*arguments)
         except MALFORMED as error:
-            self._refuse(str(error) or "that is no value of its type")
-
-
-def _unquoted(literal: str) -> str:
-    def as_json(match: re.Match[str]) -> str:
-        if len(match[0]) == 6 or match[0][1:] in tuple('"\\/bfnrt'):
-            return match[0]
-        # An unknown escape keeps its backslash, as a pattern such as '\d' needs.
-        return json.dumps("'" if match[0] == "\\'" else match[0])[1:-1]
-
-    text: str = json.loads(f'"{_ESCAPE.sub(as_json, literal[1:-1])}"', strict=False)
-    return text
+            self.refuse(str(error) or "that is no value of its type")

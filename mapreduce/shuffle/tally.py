@@ -3,7 +3,7 @@
 import operator
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -87,8 +87,15 @@ def counter(name: str, n: int = 1) -> None:
     tally.counters[name] += operator.index(n)
 
 
-def reject(fault: Exception) -> None:
-    """For a partition to call on a record that it cannot read, but can read past."""
+def is_skipping() -> bool:
+    return _skipping.get() is not None
+
+
+def reject(fault: Callable[[], Exception]) -> None:
+    """For a partition to call on a record that it cannot read, but can read past.
+
+    `fault` is called only if the error will be shown, since finding a record's line takes time.
+    """
     if (tally := _skipping.get()) is None:
-        raise fault from None
-    tally.skip(fault)
+        raise fault() from None
+    tally.skip(fault() if tally.wants_faults else None)

@@ -153,3 +153,67 @@ def test_a_column_has_one_type_across_partitions_and_files(tmp_path, how):
     (tmp_path / "b.tsv").write_text("note\tzip\nx\t01\n")
     results = docstore.scan(tmp_path).map_reduce(lambda this: emit(this.zip, 1), total, **how)
     assert as_dict(results) == {"0": 10_000, "01": 1, "1": 10_000}
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            "shop,sizes[0],sizes[1],lines[0].sku\nnorth,38,40,hat\nsouth,42,,cap\n",
+            [
+                {"shop": "north", "sizes": [38, 40], "lines": [{"sku": "hat"}]},
+                {"shop": "south", "sizes": [42], "lines": [{"sku": "cap"}]},
+            ],
+        ),
+        ("a[1],n,a[0]\n2,x,\n,y,", [{"a": [None, 2], "n": "x"}, {"n": "y"}]),
+        ("a.m[0][0],a.m[0][1],my tags[0]\n1,2,x", [{"a": {"m": [[1, 2]]}, "my tags": ["x"]}]),
+        ("people[2020],kg [0]\n1,2", [{"people[2020]": 1, "kg [0]": 2}]),
+        ("a,a[0],b.c,b[0]\n1,2,3,4", [{"a": 1, "a[0]": 2, "b.c": 3, "b[0]": 4}]),
+    ],
+)
+def test_indexed_columns_make_arrays(read, text, expected):
+    assert read(text) == expected
+
+
+def column(read, cells, **options):
+    text = "item,v\n" + "".join(f'x,"{cell}"\n' for cell in cells.split("|"))
+    return [each.get("v") for each in read(text, **options)]
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "expected"),
+    [
+        ("$30.50|-$5|($5.00)|$-1|$ .5|$05", {}, [30.5, -5.0, -5.0, -1.0, 0.5, 5.0]),
+        ("30,50 €|1.200 €|-1€", {"decimal": ","}, [30.5, 1200.0, -1.0]),
+        ("$1,234.50", {"decimal": "."}, [1234.5]),
+        ("USD 5|6 USD", {}, [5, 6]),
+        ("£5|£6", {}, [5, 6]),
+        ("R$5|R$ 6", {}, [5, 6]),
+        ("12%|-3 %", {}, [12, -3]),
+        ("12.5 kg|1000kg", {}, [12.5, 1000.0]),
+        ("1 day|2 days", {}, [1, 2]),
+        ("(5.00)|1.5", {}, [-5.0, 1.5]),
+        ("$5|0", {"types": {"v": "float"}}, [5.0, 0.0]),
+        ("$0.10", {"types": {"v": "decimal"}}, [Decimal128("0.10")]),
+        ("$5|€6", {"types": {"v": "text"}}, ["$5", "€6"]),
+        ("12B|1990s|SKU 5|10 Elm|(1)", {}, ["12B", "1990s", "SKU 5", "10 Elm", "(1)"]),
+    ],
+)
+def test_a_column_of_amounts_is_numbers(read, cells, options, expected):
+    assert repr(column(read, cells, **options)) == repr(expected)
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ("$5|€6", "different currencies or units"),
+        ("5 kg|500g", "different currencies or units"),
+        ("12%|0.5", "no unit.*--types v:float"),
+        ("$5|$1,234", "--decimal"),
+        ("$5|$1.2M", "no plain amount"),
+        ("$5|free", "--missing"),
+    ],
+)
+def test_doubtful_amounts_stop_the_read(read, cells, message):
+    with pytest.raises(BadInput, match=f"line 3: .*{message}"):
+        column(read, cells)

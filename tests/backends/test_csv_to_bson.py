@@ -55,6 +55,9 @@ def test_cells_that_share_a_sample_have_one_shape():
     chance = random.Random(0)
     seeds = "tea|true|false|007|-12|1.234|0.5|2020-03-01 01:02:03|22nd May 2020|Mon, 5 May 20|1e5"
     seeds = [each.encode() for each in [*seeds.split("|"), "May 5, 2020", "5f0a1e", "1,234"]]
+    seeds += [
+        each.encode() for each in ("US$5", "500kg", "USD\xa05", "\xa35", "(5.00)", "z\u0142 5")
+    ]
     for _ in range(5000 * ROUNDS):
         cell = mutated(chance, seeds, ODD_CSV).decode(errors="replace").strip()
         if not cell or set(cell) & set('\0\r\n"|'):

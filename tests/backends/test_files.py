@@ -3,6 +3,7 @@
 import gzip
 import json
 import math
+import sys
 from datetime import date, datetime
 from decimal import Decimal
 
@@ -16,7 +17,7 @@ from pymongo.errors import OperationFailure
 
 import docstore
 from docstore import BadInput, JobError, MissingFieldWarning, SkippedWarning, emit
-from tests.support import as_dict, by_key, listed, numbers, total
+from tests.support import as_dict, by_key, listed, numbers, output_of, total
 
 TYPED = {
     "_id": ObjectId("65" * 12),
@@ -128,6 +129,43 @@ def test_parquet_and_avro(tmp_path, how):
             ).count_documents({})
 
 
+def test_nanoseconds_need_no_pandas(script, tmp_path):
+    moments = pyarrow.array([1700000000123456789], pyarrow.timestamp("ns"))
+    pyarrow.parquet.write_table(pyarrow.table({"at": moments}), tmp_path / "a.parquet")
+    process = script("""
+        import sys
+        sys.modules["pandas"] = None
+        print(docstore.scan("a.parquet").find_one()["at"])
+    """)
+    assert output_of(process).strip() == "2023-11-14 22:13:20.123000"
+
+
+@pytest.mark.parametrize("codec", ["snappy", "zstandard", "xz", "bzip2"])
+def test_avros_codecs_and_types(tmp_path, codec):
+    types = {
+        "at": {"type": "long", "logicalType": "timestamp-nanos"},
+        "n": {"type": "bytes", "logicalType": "decimal", "precision": 38},
+    }
+    fields = [{"name": name, "type": kind} for name, kind in types.items()]
+    rows = [{"at": 1_500_999_999, "n": Decimal("1" * digits)} for digits in (1, 38)]
+    with (tmp_path / "a.avro").open("wb") as file:
+        fastavro.writer(file, {"type": "record", "name": "r", "fields": fields}, rows, codec=codec)
+    scan = docstore.scan(tmp_path / "a.avro")
+    assert scan.distinct("at") == [datetime(1970, 1, 1, 0, 0, 1, 500000)]
+    with pytest.raises(BadInput, match="34 digits"):
+        list(scan.find())
+
+
+@pytest.mark.parametrize(
+    ("name", "module"),
+    [("a.parquet", "pyarrow.parquet"), ("a.avro", "fastavro"), ("a.xlsx", "python_calamine")],
+)
+def test_a_missing_extra_is_named(tmp_path, monkeypatch, name, module):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(OperationFailure, match=f"needs {module}; install the formats extra"):
+        docstore.scan(saved(tmp_path, name, "x")).find_one()
+
+
 def test_folders_and_globs_are_read_in_order_and_once(tmp_path):
     (tmp_path / "sub").mkdir()
     for number, name in enumerate(["a.json", "b[1].json", "sub/c.json", ".hidden.json"]):
@@ -150,7 +188,6 @@ GOOD = '{"k": 0, "v": 1}\n' * 999
         ("a.json.gz", GOOD + '{"k": 0\n' + GOOD, "line 1000: bad JSON"),
         ("a.json", GOOD + "7\n", "line 1000: 7 is not a document"),
         ("a.json", GOOD + '{"k": {"$oid": "x"}}', "line 1000: .*not Extended JSON"),
-        ("a.json", GOOD + '{"k": 99999999999999999999}', "line 1000: .*64-bit"),
         ("a.json", GOOD + '{"k":' + "[" * 5000 + "]" * 5000 + "}", "line 1000: .*100 levels"),
         ("a.json", GOOD + '{"k": "' + "x" * 2**24 + "x" * 99 + '"}', "line 1000: .*16 MiB"),
         ("a.json", GOOD.encode() + b'{"k": "\xe9"}', "line 1000: .*--encoding"),

@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import IO
 
 from bson.errors import InvalidBSON
 
 from docstore.backends.files.contents import File
-from docstore.backends.files.native import after_last_bson
+from docstore.backends.files.native import after_last_bson, doubtful_bson
 from docstore.backends.files.stretches import StretchPartition, skimmed
 from mapreduce.data.partitions import BsonPartition, Piece, pieces_of
-from mapreduce.errors import BadInput
 from mapreduce.native import read_bson
 from mapreduce.native.fields import Fields
+from mapreduce.shuffle.tally import is_skipping, reject
 
 _SKIMMED_BYTES = 256 * 1024  # This much stays in a core's cache.
 
@@ -20,18 +21,32 @@ _SKIMMED_BYTES = 256 * 1024  # This much stays in a core's cache.
 @dataclass(frozen=True)
 class BsonStretch(StretchPartition, BsonPartition):
     def pieces(self, fields: Fields) -> Iterator[Piece]:
-        return pieces_of(self.stretch.read())
+        data = self.stretch.read()
+        # A reader finds damage only in the fields that it reads, and cannot go on from there.
+        return pieces_of(self._without_damage(data) if is_skipping() else data)
 
     def located(self, error: InvalidBSON) -> Exception:
-        data, offset = self.stretch.read(), 0
+        damage = _damage_in(self.stretch.read())
+        return next((self.stretch.fault(start, cause) for start, _, cause in damage), error)
+
+    def _without_damage(self, data: bytes) -> bytes:
+        kept, sound_from = [], 0
+        for start, end, cause in _damage_in(data):
+            if end is None:
+                raise self.stretch.fault(start, cause)
+            reject(partial(self.stretch.fault, start, cause))
+            kept.append(data[sound_from:start])
+            sound_from = end
+        return b"".join([*kept, data[sound_from:]])
+
+
+def _damage_in(data: bytes) -> Iterator[tuple[int, int | None, str]]:
+    """Where each damaged document starts, where it ends if its length is sound, and the cause."""
+    for start, end in doubtful_bson(data):
         try:
-            while offset < len(data):
-                size = max(5, int.from_bytes(data[offset : offset + 4], "little"))
-                read_bson(data[offset : offset + size])
-                offset += size
-        except InvalidBSON as found:
-            return BadInput(self.stretch.place(offset), f"{found}; dump the collection again")
-        return error
+            read_bson(data[start:end])
+        except InvalidBSON as error:
+            yield start, end, f"{error}; dump the collection again"
 
 
 def _last_document_end(stream: IO[bytes], start: int, stop: int) -> int:

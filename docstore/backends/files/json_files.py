@@ -11,22 +11,24 @@ from typing import IO, Any, TypedDict
 import msgspec
 
 from docstore.backends.files.contents import File
+from docstore.backends.files.decoding import bad_byte_in, decoded
+from docstore.backends.files.json_records import after_last_json, first_json, json_records
 from docstore.backends.files.json_to_bson import json_to_bson
-from docstore.backends.files.native import after_last_json, revived
+from docstore.backends.files.native import revived
 from docstore.backends.files.stretches import StretchPartition, pieces, skimmed, stretches
+from docstore.language.values import Doc
 from docstore.syntax.extended_json import revive
+from docstore.syntax.printed_json import printed_value
 from mapreduce.data.partitions import BATCH_BYTES, Batch, BsonPartition, Piece
 from mapreduce.errors import BadInput, Origin, brief
 from mapreduce.native import Document, plain
 from mapreduce.native.fields import Fields
-from mapreduce.shuffle.tally import reject
+from mapreduce.shuffle.tally import is_skipping, reject
 
 _TEXT_BYTES = 512 * 1024
 _SKIMMED_BYTES = 8 * 1024
-_SPACE = re.compile(r"[ \t\r\n]*")
-_SPACE_AND_COMMA = re.compile(r"[ \t\r\n]*(?:,[ \t\r\n]*)?")
-_NEXT_RECORD = re.compile(r"[\r\n](?=\{)|\Z")
-_CAREFUL = json.JSONDecoder()
+_COMMA_FIRST = re.compile(rb"[ \t\r\n]*,")
+_AFTER_LAST_ELEMENT = partial(after_last_json, in_array=True)
 
 
 def _between_lines(data: bytes) -> int:
@@ -66,95 +68,101 @@ class JsonStretch(StretchPartition, BsonPartition):
     in_array: bool
 
     def pieces(self, fields: Fields) -> Iterator[Piece | Batch]:
-        cut = after_last_json if self.in_array else _after_last_document
+        cut = _AFTER_LAST_ELEMENT if self.in_array else _after_last_document
         for start, text in pieces(self.stretch.read(), cut, _TEXT_BYTES):
-            if (data := json_to_bson(text, fields, self.in_array)) is not None:
+            data = json_to_bson(text, fields, self._has_commas(text)) if _is_plain(text) else None
+            if data is not None:
                 yield Piece(data, partial(self._origin, text, start), is_from_text=True)
                 continue
             for offset, piece in pieces(text, cut, BATCH_BYTES):
                 yield self._batch(piece, start + offset, fields)
 
+    def _has_commas(self, text: bytes) -> bool:
+        return self.in_array or bool(_COMMA_FIRST.match(text))
+
     def _batch(self, piece: bytes, offset: int, fields: Fields) -> Batch:
-        if (documents := self._quickly(piece, fields)) is not None:
+        if _is_plain(piece) and (documents := self._quickly(piece, fields)) is not None:
             return Batch(documents, partial(self._origin, piece, offset))
-        by_offset = dict(self._carefully(piece, offset))
-
-        def origin(index: int) -> Origin:
-            start = list(by_offset)[index]
-            return self._origin(piece[start - offset :], start, 0)
-
-        return Batch(list(by_offset.values()), origin)
+        by_index = dict(self._carefully(piece, offset, fields))
+        return Batch(
+            list(by_index.values()), lambda index: self._origin(piece, offset, [*by_index][index])
+        )
 
     def _quickly(self, piece: bytes, fields: Fields) -> list[Document] | None:
         # msgspec does not find a name outside ASCII where the file has it escaped.
         is_selective = fields is not None and all(map(str.isascii, fields))
-        decoder = _decoder(tuple(fields or ()) if is_selective else None, self.in_array)
+        has_commas = self._has_commas(piece)
+        decoder = _decoder(tuple(fields or ()) if is_selective else None, has_commas)
         with suppress(msgspec.MsgspecError, RecursionError, ValueError):
-            if self.in_array:
+            if has_commas:
                 parsed = decoder.decode(b"[%b]" % piece.lstrip().removeprefix(b","))
             else:
                 parsed = decoder.decode_lines(piece)
             return revived(parsed, revive)
         return None
 
-    def _carefully(self, piece: bytes, offset: int) -> Iterator[tuple[int, Document]]:
-        """Yield each document with its offset. This reads NaN too, and says what is wrong."""
-        text = self.stretch.text(piece, offset)
-        between = _SPACE_AND_COMMA if self.in_array else _SPACE
-        end = last = 0
-        while (start := between.match(text, end).end()) < len(text):  # type: ignore[union-attr]
-            offset, last = offset + len(text[last:start].encode()), start
+    def _carefully(
+        self, piece: bytes, offset: int, fields: Fields
+    ) -> Iterator[tuple[int, Document]]:
+        """Yield each sound record with its index. This one says what is wrong with the others."""
+        for index, (start, end) in enumerate(json_records(piece, self.in_array)):
+            text = decoded(piece[start:end])
             try:
-                parsed, end = _CAREFUL.raw_decode(text, start)
-                if not isinstance(parsed, dict):
-                    raise ValueError(f"{brief(parsed)} is not a document; each is written {{...}}")
-                yield offset, revived([parsed], revive)[0]
-            except (ValueError, RecursionError) as error:
-                fault = BadInput(self.stretch.place(offset), _cause(error, text, start))
-                if self.in_array:
-                    raise fault from None
+                if cause := bad_byte_in(text):
+                    raise ValueError(cause)
+                document = _parsed(text)
+                if fields is not None:
+                    document = {name: document[name] for name in document if name in fields}
+                yield index, revived([document], revive)[0]
+            except ValueError as error:
+                fault = partial(self.stretch.fault, offset + start, str(error))
+                if end is None:
+                    raise fault() from None
                 reject(fault)
-                end = _NEXT_RECORD.search(text, start).end()  # type: ignore[union-attr]
 
     def _origin(self, piece: bytes, offset: int, index: int) -> Origin:
         """A document counts here even if a field that the job does not read could not be read."""
-        text, end = piece.decode(errors="surrogateescape"), 0
-        for _ in range(index + 1):
-            start = _SPACE_AND_COMMA.match(text, end).end()  # type: ignore[union-attr]
-            document, end = _CAREFUL.raw_decode(text, start)
+        start, end = json_records(piece, self.in_array)[index]
+        document = _parsed(decoded(piece[start:end]))
         with suppress(ValueError):
             revived([document], revive)
-        offset += len(text[:start].encode(errors="surrogateescape"))
-        return Origin(plain(document), self.stretch.place(offset))
+        return Origin(plain(document), self.stretch.place(offset + start))
 
 
-def _cause(error: Exception, text: str, start: int) -> str:
-    if isinstance(error, RecursionError):
-        return "it nests past 100 levels; flatten it"
-    if not isinstance(error, json.JSONDecodeError):
-        return str(error)
-    near = text[max(start, error.pos - 20) : error.pos + 20]
-    return (
-        f"bad JSON near {near!r}: {error.msg.removesuffix(' at')}; mend the record that starts here"
-    )
+def _is_plain(text: bytes) -> bool:
+    """The quick readers miss a bad byte in a field that is not read. A skipping job counts it."""
+    return not is_skipping() or text.isascii() or not bad_byte_in(decoded(text))
+
+
+def _parsed(text: str) -> Doc:
+    """Read one record, as JSON with NaN, or else as the shell writes it."""
+    try:
+        parsed = json.loads(text)
+    except (json.JSONDecodeError, RecursionError):
+        parsed = printed_value(text)
+    if not isinstance(parsed, dict):
+        raise ValueError(f"{brief(parsed)} is not a document; each is written {{...}}")
+    return parsed
 
 
 def json_partitions(file: File) -> Iterator[JsonStretch]:
     start, head = file.head(4096)
-    if not head.lstrip().startswith(b"["):
+    first = first_json(head)
+    if not head.startswith(b"[", first):
         for stretch in skimmed(file, _last_line_start, _after_last_document, start):
             yield JsonStretch(stretch, in_array=False)
         return
-    body = b""
-    for stretch, data in stretches(file, after_last_json, start + head.index(b"[") + 1):
+    is_closed = False
+    for stretch, data in stretches(file, _AFTER_LAST_ELEMENT, start + first + 1):
         body = bytes(data).rstrip()
-        if body.lstrip().startswith(b"]"):
-            if body.lstrip() != b"]":
-                raise BadInput(stretch.place(body.index(b"]")), "there is more after the array")
-        elif body.endswith(b"]"):  # The last element is no document, as the worker will report.
-            rest = replace(stretch, size=len(body) - 1, held=body[:-1], ending=None)
-            yield JsonStretch(rest, in_array=True)
+        if is_closed := body.startswith(b"]", first := first_json(body)):
+            if first_json(rest := body[first + 1 :]) < len(rest):
+                raise stretch.fault(first, "there is more after the array")
+        elif is_closed := stretch.ending is not None and body.endswith(b"]"):
+            # The last element is no document, as the worker will report.
+            open_end = replace(stretch, size=len(body) - 1, held=body[:-1], ending=None)
+            yield JsonStretch(open_end, in_array=True)
         else:
             yield JsonStretch(stretch, in_array=True)
-    if not body.endswith(b"]"):
+    if not is_closed:
         raise BadInput(file.name, "its array is never closed with ]; the file may be cut short")

@@ -4,9 +4,12 @@ from cpython.long cimport PyLong_AsLongLongAndOverflow
 from libc.stdint cimport uint8_t
 from libc.string cimport memchr
 
+from mapreduce.native cimport elements as bson
 from mapreduce.native.document cimport adopt
 from mapreduce.native.elements cimport uint32_at
-from mapreduce.native.memory cimport over
+from mapreduce.native.memory cimport Cursor, over
+
+from .usual_bson cimport is_usual, is_utf8
 
 cdef enum:
     MAX_LEVELS = 100
@@ -37,27 +40,48 @@ def after_last_bson(const uint8_t[::1] data not None):
     return end
 
 
-def after_last_json(bytes data not None):
-    """Where the last whole top-level object or array ends. It does not check the syntax."""
-    cdef const uint8_t* text = over(data).at
-    cdef Py_ssize_t index = 0, size = len(data), depth = 0, end = 0
-    cdef uint8_t byte
-    while index < size:
-        byte = text[index]
-        index += 1
-        if byte == b'"':
-            while index < size and text[index] != b'"':
-                index += 2 if text[index] == b"\\" else 1
-            index += 1
-        elif byte == b"{" or byte == b"[":
-            depth += 1
-        elif byte == b"}" or byte == b"]":
-            if not depth:
-                break
-            depth -= 1
-            if not depth:
-                end = index
-    return end
+def doubtful_bson(bytes data not None):
+    """The start and end of each document that is not plainly sound. A wrong length gives no end."""
+    cdef Cursor whole = over(data), rest = whole
+    cdef Py_ssize_t start, size
+    cdef list spans = []
+    while True:
+        try:
+            with nogil:
+                pass_sound_documents(&rest)
+        except ValueError:
+            pass
+        if rest.at == rest.end:
+            return spans
+        start, size = rest.at - whole.at, uint32_at(rest.at) if rest.end - rest.at >= 4 else 0
+        if not 5 <= size <= rest.end - rest.at:
+            return [*spans, (start, None)]
+        spans.append((start, start + size))
+        rest.at += size
+
+
+cdef int pass_sound_documents(Cursor* rest) except -1 nogil:
+    cdef Cursor after = rest[0], document
+    while after.at < after.end:
+        bson.next_document(&after, &document)
+        if not has_usual_values(document, 1):
+            break
+        rest.at = after.at
+    return 0
+
+
+cdef bint has_usual_values(Cursor document, int level) except -1 nogil:
+    cdef Cursor body = bson.body_of(document)
+    cdef bson.Element element
+    while bson.next_element(&body, &element):
+        if not is_utf8(element.name):
+            return False
+        if element.kind == bson.DOCUMENT or element.kind == bson.ARRAY:
+            if level == MAX_LEVELS or not has_usual_values(element.value, level + 1):
+                return False
+        elif not is_usual(element.kind, element.value):
+            return False
+    return True
 
 
 def revived(list documents not None, revive):
@@ -78,7 +102,7 @@ cdef object settle(object value, object revive, int depth):
     if kind is int:
         PyLong_AsLongLongAndOverflow(value, &overflow)
         if overflow:
-            raise ValueError(f"{value} is beyond BSON's 64-bit integers; put it in quotes")
+            return float(str(value))  # As text, it may be too large for a double too, like 1e999.
     if kind is not dict and kind is not list:
         return value
     if depth >= MAX_LEVELS + 2:  # Extended JSON spells a date with two levels.

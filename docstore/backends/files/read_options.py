@@ -12,7 +12,7 @@ COLUMN_TYPES = ("text", "int", "float", "decimal", "bool", "date")
 class FileOptions(TypedDict, total=False):
     """The keywords of `scan`."""
 
-    format: Literal["json", "bson", "csv", "parquet", "avro", "text"] | None
+    format: Literal["json", "bson", "csv", "parquet", "avro", "xlsx", "text"] | None
     encoding: str | None
     delimiter: str | None
     header_line: int | None
@@ -22,13 +22,15 @@ class FileOptions(TypedDict, total=False):
     decimal: Literal[".", ","] | None
     date_order: Literal["dmy", "mdy", "ymd"] | None
     missing: Sequence[str] | None
+    sheet: str | None
+    pattern: str | None
 
 
 @dataclass(frozen=True)
 class ReadOptions:
     format: str | None = None
     encoding: str = "utf-8"
-    # The rest are for CSV.
+    # The rest are for tables: CSV, a sheet, or the lines that a pattern matches.
     delimiter: str | None = None
     header_line: int | None = None
     footer_lines: int | None = None
@@ -37,6 +39,8 @@ class ReadOptions:
     decimal: str | None = None
     date_order: str | None = None
     missing: Sequence[str] = ()
+    sheet: str | None = None
+    pattern: str | None = None
 
     def __post_init__(self) -> None:
         try:
@@ -51,6 +55,8 @@ class ReadOptions:
             raise refusal("a footer has from 0 to 100 lines")
         if isinstance(self.fields, str) or isinstance(self.missing, str):
             raise refusal("fields and missing each take a list of strings")
+        if not isinstance(self.sheet, str | None) or not isinstance(self.pattern, str | None):
+            raise refusal("sheet takes the name of a sheet, and pattern the text of a regex")
         for kind in self.types.values():
             if kind not in COLUMN_TYPES:
                 raise refusal(f"there is no column type {kind!r}; {suggestion(kind, COLUMN_TYPES)}")

@@ -93,7 +93,7 @@ class FileSource:
 
 def _read(kind: str, files: list[File]) -> Iterator[Any]:
     """Yield partitions, each of which has its `file`. Text is checked by `File.head`."""
-    if FORMATS[kind].is_text:
+    if FORMATS[kind].is_text or kind == "xlsx":  # Workbooks settle their columns' types together.
         yield from FORMATS[kind].read(files)
         return
     for file in files:

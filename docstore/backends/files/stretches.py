@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import IO, Self
 
-from docstore.backends.files.contents import ENCODING_MEND, Cut, File
+from docstore.backends.files.contents import Cut, File
 from docstore.backends.files.native import line_ends
 from docstore.backends.files.snapshots import Snapshot
 from mapreduce.data.encoding import MAX_DOCUMENT_BYTES
@@ -65,13 +65,8 @@ class Stretch:
                 left, last = left - len(data), data[-1:]
         return line
 
-    def text(self, data: bytes, offset: int = 0) -> str:
-        """Decode the bytes that stand at `offset`."""
-        try:
-            return data.decode()
-        except UnicodeDecodeError as error:
-            cause = f"byte {data[error.start]:#x} is not UTF-8; {ENCODING_MEND}"
-            raise BadInput(self.place(offset + error.start), cause) from None
+    def fault(self, offset: int, cause: str, lines_below: int = 0) -> BadInput:
+        return BadInput(self.place(offset, lines_below), cause)
 
 
 def _line_ends_before(snapshot: Snapshot, end: int) -> int:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from docstore.backends.files.contents import File
+from docstore.backends.files.decoding import bad_byte_in, decoded, lines_of
 from docstore.backends.files.native import line_ends
 from docstore.backends.files.stretches import (
     StretchPartition,
@@ -13,9 +14,10 @@ from docstore.backends.files.stretches import (
     stretches,
 )
 from mapreduce.data.partitions import BATCH_BYTES, Batch
-from mapreduce.errors import Origin
+from mapreduce.errors import BadInput, Origin
 from mapreduce.native import Document
 from mapreduce.native.fields import Fields
+from mapreduce.shuffle.tally import reject
 
 
 @dataclass(frozen=True)
@@ -24,15 +26,20 @@ class TextStretch(StretchPartition):
 
     def batches(self, fields: Fields) -> Iterator[Batch]:
         name, line = self.stretch.file.name, self.first_line
-        for offset, piece in pieces(self.stretch.read(), after_last_line, BATCH_BYTES // 4):
-            # Not splitlines, which also splits at form feeds and other separators.
-            text = self.stretch.text(piece, offset).replace("\r\n", "\n").replace("\r", "\n")
-            texts = text.removesuffix("\n").split("\n")
+        for _, piece in pieces(self.stretch.read(), after_last_line, BATCH_BYTES // 4):
+            texts = lines_of(text := decoded(piece))
             documents = [
                 Document(file=name, line=number, text=each)
                 for number, each in enumerate(texts, line)
             ]
-            yield Batch(documents, partial(_origin, name, line, texts))
+            batch = Batch(documents, partial(_origin, name, line, texts))
+            if bad_byte_in(text):
+                causes = list(map(bad_byte_in, texts))
+                for number, cause in enumerate(causes, line):
+                    if cause:
+                        reject(partial(BadInput, f"{name}, line {number}", cause))
+                batch = batch.where([not cause for cause in causes])
+            yield batch
             line += len(texts)
 
 

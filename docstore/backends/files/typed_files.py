@@ -1,60 +1,54 @@
 """Parquet and Avro, which carry their own types, through the `formats` extra."""
 
-import importlib
 import io
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import time
 from functools import partial
 from itertools import islice
-from types import ModuleType
 from typing import Any, Self
-from uuid import UUID
-
-from bson import Binary
 
 from docstore.backends.files.contents import File
+from docstore.backends.files.libraries import blaming, library
 from docstore.backends.files.stretches import StretchPartition, stretches
+from docstore.backends.foreign_values import as_read
 from docstore.language.values import Doc
 from mapreduce.data.partitions import Batch
-from mapreduce.errors import BadInput, Origin, refusal
+from mapreduce.errors import BadInput, Origin, brief
 from mapreduce.native import Document, plain
 from mapreduce.native.fields import Fields
-from mapreduce.native.scalars import as_bson_scalar
+from mapreduce.native.scalars import datetime_at
+from mapreduce.shuffle.tally import reject
 
 _BATCH_ROWS = 1000
 _SYNC_BYTES = 16
 
 
-def _library(name: str) -> ModuleType:
+def _converted(
+    rows: Sequence[Any],
+    convert: Callable[[Sequence[Any]], list[Document]],
+    place: Callable[[int], str],
+    whole: Callable[[int], Doc],
+) -> Batch:
+    """A row with a value that BSON cannot hold is a bad record."""
     try:
-        return importlib.import_module(name)
-    except ImportError:
-        raise refusal(
-            f"this format needs {name}; install the formats extra: pip install '.[formats]'"
-        ) from None
+        by_index = dict(enumerate(convert(rows)))
+    except (BadInput, ValueError):
+        by_index = {}
+        for index in range(len(rows)):
+            try:
+                [by_index[index]] = convert(rows[index : index + 1])
+            except (BadInput, ValueError) as error:
+                cause = f"{error.place}: {error.cause}" if isinstance(error, BadInput) else error
+                reject(partial(BadInput, place(index), str(cause)))
 
+    def origin(at: int) -> Origin:
+        index = list(by_index)[at]
+        try:
+            return Origin(plain(whole(index)), place(index))
+        except (BadInput, ValueError):  # The bad value is in a field that the job does not read.
+            return Origin(plain(by_index[index]), place(index))
 
-@contextmanager
-def _blaming(file: File) -> Iterator[None]:
-    """Report any error as the file's fault: the libraries raise many kinds at a damaged one."""
-    try:
-        yield
-    except (BadInput, MemoryError):
-        raise
-    except Exception as error:
-        raise BadInput(file.name, f"it cannot be read: {error}") from None
-
-
-def _as_read(value: object) -> Any:
-    if isinstance(value, dict):
-        return Document({name: _as_read(item) for name, item in value.items()})
-    if isinstance(value, list | tuple):
-        return [_as_read(item) for item in value]
-    if isinstance(value, UUID):
-        return Binary.from_uuid(value)
-    return value.isoformat() if isinstance(value, time) else as_bson_scalar(value)
+    return Batch(list(by_index.values()), origin)
 
 
 @dataclass(frozen=True)
@@ -69,11 +63,12 @@ class RowGroup:
 
     def batches(self, fields: Fields) -> Iterator[Batch]:
         for number, rows in enumerate(self._rows(fields)):
-            yield Batch(rows, partial(self._origin, number))
+            place = partial(self._place, number)
+            yield _converted(rows, _arrow_documents, place, partial(self._whole, number))
 
-    def _rows(self, fields: Fields) -> Iterator[list[Document]]:
-        parquet = _library("pyarrow.parquet")
-        with _blaming(self.file), self.file.snapshot.open() as stream:
+    def _rows(self, fields: Fields) -> Iterator[Any]:
+        parquet = library("pyarrow.parquet")
+        with blaming(self.file), self.file.snapshot.open() as stream:
             # Reading ahead would call the stream from Arrow's own threads.
             # Spark's timestamps, read as nanoseconds, would wrap round after the year 2262.
             table = parquet.ParquetFile(
@@ -81,18 +76,24 @@ class RowGroup:
             )
             names = table.schema_arrow.names
             columns = None if fields is None else [name for name in names if name in fields]
-            for batch in table.iter_batches(_BATCH_ROWS, [self.number], columns, use_threads=False):
-                yield _as_read(batch.to_pylist(maps_as_pydicts="strict"))
+            yield from table.iter_batches(_BATCH_ROWS, [self.number], columns, use_threads=False)
 
-    def _origin(self, batch: int, index: int) -> Origin:
-        document = next(islice(self._rows(None), batch, None))[index]
-        row = self.first_row + batch * _BATCH_ROWS + index
-        return Origin(plain(document), f"{self.file.name}, row {row}")
+    def _place(self, batch: int, index: int) -> str:
+        return f"{self.file.name}, row {self.first_row + batch * _BATCH_ROWS + index}"
+
+    def _whole(self, batch: int, index: int) -> Doc:
+        return _arrow_documents(next(islice(self._rows(None), batch, None)).slice(index, 1))[0]
+
+
+def _arrow_documents(rows: Any) -> list[Document]:
+    from docstore.backends.arrow import documents_of_batch  # It needs pyarrow.
+
+    return documents_of_batch(rows)
 
 
 def parquet_partitions(file: File) -> Iterator[RowGroup]:
-    parquet = _library("pyarrow.parquet")
-    with _blaming(file), file.snapshot.open() as stream:
+    parquet = library("pyarrow.parquet")
+    with blaming(file), file.snapshot.open() as stream:
         described = parquet.read_metadata(stream)
     row = 1
     for number in range(described.num_row_groups):
@@ -106,23 +107,36 @@ class AvroStretch(StretchPartition):
     header: bytes
 
     def batches(self, fields: Fields) -> Iterator[Batch]:
-        avro = _library("fastavro")
-        with _blaming(self.stretch.file):
+        avro = library("fastavro")
+        for name in "long-timestamp-nanos", "long-local-timestamp-nanos":  # Avro 1.12 added these.
+            avro.read.LOGICAL_READERS.setdefault(
+                name, lambda nanos, *_: datetime_at(nanos // 10**6)
+            )
+        place = f"{self.stretch.place(0)} or after"
+        with blaming(self.stretch.file):
             records = avro.reader(io.BytesIO(self.header + self.stretch.read()))
             while rows := list(islice(records, _BATCH_ROWS)):
-                wanted = rows
-                if fields is not None:
-                    wanted = [{name: row[name] for name in row if name in fields} for row in rows]
-                yield Batch(_as_read(wanted), partial(self._origin, rows))
+                convert, whole = partial(_avro_documents, fields), partial(_avro_record, rows)
+                yield _converted(rows, convert, lambda index: place, whole)
 
-    def _origin(self, rows: list[Doc], index: int) -> Origin:
-        return Origin(plain(_as_read(rows[index])), f"{self.stretch.place(0)} or after")
+
+def _avro_documents(fields: Fields, rows: Sequence[Any]) -> list[Document]:
+    if strays := [row for row in rows if not isinstance(row, dict)]:
+        raise ValueError(f"{brief(strays[0])} is not a document; write records")
+    if fields is not None:
+        rows = [{name: row[name] for name in row if name in fields} for row in rows]
+    return list(map(as_read, rows))
+
+
+def _avro_record(rows: list[Doc], index: int) -> Doc:
+    return _avro_documents(None, rows[index : index + 1])[0]
 
 
 def avro_partitions(file: File) -> Iterator[AvroStretch]:
-    avro = _library("fastavro")
-    with _blaming(file), file.open() as stream:
-        avro.reader(stream)
+    avro = library("fastavro")
+    with blaming(file), file.open() as stream:
+        if avro.reader(stream).codec == "snappy":
+            library("cramjam")
         size = stream.tell()
         stream.seek(0)
         header = stream.read(size)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 
+from docstore.backends.files.csv.amounts import amount_of, starts_as_a_price
 from docstore.backends.files.read_options import ReadOptions
 from docstore.language.moments import MONTH_NUMBERS
 from mapreduce.native.scalars import DECIMAL128, as_bson_scalar
@@ -34,7 +35,7 @@ _TO_PLAIN = {
 }
 
 _TIME = (
-    r"(?:(?:T|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
+    r"(?:(?:[T:]|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
     r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt|(?P<zone>[-+]\d\d(?::?\d\d)?))?)?"
 )
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
@@ -62,9 +63,19 @@ def _plain_number(text: str, mark: str | None) -> str:
 
 
 def shape_of(text: str, mark: str | None) -> str:
-    """One of `_SHAPES` or of the dates', "marked" for a number such as 1,234, or "word"."""
+    """One of `_SHAPES` or of the dates', "marked" for a number such as 1,234, or "word".
+
+    An amount has the shape of its number. A "price" such as $1.2M has no plain one.
+    """
     if shape := _date_shape(text):
         return shape
+    number, unit = amount_of(text)
+    if (shape := _number_shape(number, mark)) == "word" and starts_as_a_price(text):
+        return "price"
+    return "int" if shape == "code" and unit else shape
+
+
+def _number_shape(text: str, mark: str | None) -> str:
     try:
         number = _plain_number(text, mark)
     except ValueError:
@@ -86,7 +97,7 @@ def converter(kind: str, options: ReadOptions, date_order: str | None) -> Callab
     def number(text: str) -> str:
         if "_" in text:  # Python would take it for a separator.
             raise ValueError(text)
-        return _plain_number(text, options.decimal)
+        return _plain_number(amount_of(text).number, options.decimal)
 
     def integer(text: str) -> int:
         if not -(2**63) <= (value := int(number(text))) < 2**63:

@@ -3,5 +3,5 @@ from collections.abc import Sequence
 from docstore.backends.files.csv.scanner import Scanner
 
 def csv_to_bson(
-    rows: Scanner, columns: Sequence[tuple[int, list[str], str]], has_decimal_comma: bool
+    rows: Scanner, columns: Sequence[tuple[int, Sequence[str | int], str]], has_decimal_comma: bool
 ) -> bytes | None: ...

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from docstore.backends.files.contents import File
 from docstore.backends.files.csv.cells import shape_of
 from docstore.backends.files.csv.scanner import after_last_quoted_row
+from docstore.backends.files.decoding import bad_byte_in, decoded
 from docstore.backends.files.stretches import Stretch, after_last_line
 from mapreduce.data.encoding import MAX_DOCUMENT_BYTES
 from mapreduce.errors import BadInput
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from _csv import Reader
 
 _SAMPLE_BYTES = 1024 * 1024
-_SAMPLE_ROWS = 200
+SAMPLE_ROWS = 200
 _DECLARED = re.compile(r'"?sep=(.)"?[\r\n]', re.IGNORECASE)  # Excel's way to name the delimiter.
 _FENCE = b"```"  # Markdown has one above a table and one below.
 _TAIL_BYTES = 64 * 1024
@@ -45,12 +46,14 @@ class Layout:
     def after_last_row(self, data: bytes) -> int:
         if b'"' not in data:
             return after_last_line(data)
-        return after_last_quoted_row(data, self.delimiter.encode())
+        end = after_last_quoted_row(data, self.delimiter.encode())
+        if not end and len(data) >= MAX_DOCUMENT_BYTES:  # No row is this long: its quote is stray.
+            return data.find(b"\n") + 1
+        return end
 
 
-def reader_of(text: str, delimiter: str) -> "Reader":
+def reader_of(lines: Iterable[str], delimiter: str) -> "Reader":
     csv.field_size_limit(max(csv.field_size_limit(), MAX_DOCUMENT_BYTES))
-    lines = io.StringIO(text, newline="")
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ", strict=True)
 
 
@@ -59,34 +62,47 @@ def layout_of(file: File) -> Layout:
     start, head = file.head(_SAMPLE_BYTES)
     if len(head) + start >= _SAMPLE_BYTES:
         head = head[: after_last_line(head)]
-    text = Stretch(file, start, len(head)).text(head)
+    text = decoded(head)
     declared = _DECLARED.match(text)
     delimiter = options.delimiter or (declared[1] if declared else _likeliest_delimiter(text))
     rows = _sample(text, delimiter)
     opening = rows.pop(0) if rows and (declared or head.lstrip().startswith(_FENCE)) else None
-    if options.header_line:
-        header = next((row for row in rows if row.line >= options.header_line), None)
-    else:
-        header = None if options.fields or not rows else _header(file, rows, delimiter, text)
-    if header is None and not options.fields and text.strip(f"{delimiter} \r\n"):
+    is_prose = text.count(delimiter) == text.count(f"{delimiter} ")
+    header, names = named_by(file, rows, lambda line: f"{file.name}, line {line}", is_prose)
+    if not names and text.strip(f"{delimiter} \r\n"):
         raise BadInput(file.name, "no header was found; check its quotes, or pass --fields")
-    names = options.fields or (header.cells if header else [])
     skipped = max((row.last_line for row in (opening, header) if row), default=0)
     above = head.splitlines(keepends=True)[:skipped]
     is_fenced = any(line.lstrip().startswith(_FENCE) for line in above)
     start += sum(map(len, above))
-    return Layout(delimiter, _checked_names(file, list(names)), start, is_fenced)
+    return Layout(delimiter, names, start, is_fenced)
+
+
+def named_by(
+    file: File, rows: list[Row], place: Callable[[int], str], is_prose: bool
+) -> tuple[Row | None, tuple[str, ...]]:
+    """Find the header among a table's first rows, if it has one, and the columns' names."""
+    options = file.options
+    if options.header_line:
+        header = next((row for row in rows if row.line >= options.header_line), None)
+        if header is None and rows and not options.fields:
+            raise BadInput(file.name, "no header was found there; check --header-line")
+    else:
+        header = None if options.fields or not rows else _header(rows, place, is_prose)
+    if header and not options.fields and (cause := bad_byte_in("".join(header.cells))):
+        raise BadInput(place(header.line), cause)
+    return header, _checked_names(file, list(options.fields or (header.cells if header else [])))
 
 
 def _sample(text: str, delimiter: str) -> list[Row]:
     """The first rows that have something in them."""
     rows: list[Row] = []
-    reader, line = reader_of(text, delimiter), 1
+    reader, line = reader_of(io.StringIO(text, newline=""), delimiter), 1
     with suppress(csv.Error):  # The sample may end inside quotes. A real fault is reported later.
         for cells in reader:
             if any(stripped := list(map(str.strip, cells))):
                 rows.append(Row(line, reader.line_num, stripped))
-            if len(rows) == _SAMPLE_ROWS:
+            if len(rows) == SAMPLE_ROWS:
                 break
             line = reader.line_num + 1
     return rows
@@ -110,21 +126,19 @@ def _likeliest_delimiter(text: str) -> str:
     return best if fit(best)[0] else ","
 
 
-def _header(file: File, rows: list[Row], delimiter: str, text: str) -> Row:
+def _header(rows: list[Row], place: Callable[[int], str], is_prose: bool) -> Row:
     titles = _title_rows(rows)
     header, below = rows[titles], rows[titles + 1 :]
-    place = f"{file.name}, line {header.line}"
     is_too_narrow = _reach(header) < 2 <= max(map(_reach, rows))
-    is_prose = text.count(delimiter) == text.count(f"{delimiter} ")
     if is_too_narrow or (titles and _may_be_one_column(rows[:titles], below, is_prose)):
         raise BadInput(
-            f"{file.name}, line {rows[0].line}",
+            place(rows[0].line),
             "this is a title, or the header of one column whose cells hold a delimiter; "
             "say which with --header-line, --fields or --delimiter",
         )
     if _may_be_a_title(header, below):
         raise BadInput(
-            place,
+            place(header.line),
             f"this stands apart like a title; pass --header-line {below[0].line} if it is one, "
             f"or else --header-line {header.line}",
         )
@@ -132,7 +146,7 @@ def _header(file: File, rows: list[Row], delimiter: str, text: str) -> Row:
         cells = [row.cells[column] for row in below if column < len(row.cells)]
         if _is_value(name) and (not cells or any(map(_is_value, cells))):
             raise BadInput(
-                place,
+                place(header.line),
                 f"{name!r} looks like data, not a column's name; name the columns with "
                 f"--fields a,b,c, or if this is the header, pass --header-line {header.line}",
             )
@@ -203,17 +217,26 @@ def without_footer(
 
 
 def _end_of_table(last: Stretch, tail: bytes, layout: Layout) -> int:
-    end, mark = last.start + last.size, layout.delimiter.encode()
     lines = tail.splitlines(keepends=True)
-    starts = list(accumulate(map(len, lines), initial=end - len(tail)))
+    starts = list(accumulate(map(len, lines), initial=last.size - len(tail)))
+    footer = last.file.options.footer_lines
+    count = table_lines(lines, layout, footer, lambda index: last.place(starts[index]))
+    return last.start + starts[count]
+
+
+def table_lines(
+    lines: list[bytes], layout: Layout, footer: int | None, place: Callable[[int], str]
+) -> int:
+    """How many of a file's last lines belong to its table."""
+    end, mark = len(lines), layout.delimiter.encode()
     filled = [index for index, line in enumerate(lines) if line.replace(mark, b"").strip()]
-    if (count := last.file.options.footer_lines) is not None:
-        return starts[filled[-count:][0]] if count and filled else end
+    if footer is not None:
+        return filled[-footer:][0] if footer and filled else end
     fences = [index for index in filled if lines[index].strip() == _FENCE]
     below = 0
     if layout.is_fenced and fences:
         inside = filled[: filled.index(fences[-1])]
-        end, below, filled = starts[fences[-1]], len(filled) - len(inside), inside
+        end, below, filled = fences[-1], len(filled) - len(inside), inside
     if len(filled) > 2 and len(layout.names) > 1:
         first, *rest = lines[filled[-1]].rstrip(b" \r\n" + mark).lstrip(mark).split(mark)
         stands_apart = filled[-1] - filled[-2] > filled[-2] - filled[-3]
@@ -221,7 +244,7 @@ def _end_of_table(last: Stretch, tail: bytes, layout: Layout) -> int:
         is_total = _TOTAL.fullmatch(first) and sum(first + mark in line for line in lines) == 1
         if is_note or is_total:
             raise BadInput(
-                last.place(starts[filled[-1]] - last.start),
+                place(filled[-1]),
                 "this looks like a total or a note below the table; leave it out with "
                 f"--footer-lines {below + 1}, or keep it with --footer-lines {below}",
             )

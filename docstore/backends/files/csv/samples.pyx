@@ -65,7 +65,7 @@ cdef inline Shape shape_of(Cursor cell) noexcept nogil:
     if is_letter(cell.at[0]):
         return shape_of_word(cell)
     if cell.at[0] >= 0x80:
-        return UNCLEAR if cell.at[0] == 0xE2 else WORD  # That byte starts the minus sign.
+        return UNCLEAR if may_start_a_sign(cell.at[0]) else WORD
     shape = shape_of_number(cell)
     if shape != UNCLEAR:
         return shape
@@ -80,8 +80,8 @@ cdef inline Shape shape_of_word(Cursor cell) noexcept nogil:
         at += 1
     if at < cell.end and at[0] == 0xC5:  # That byte starts the long s, which is a case of s.
         return UNCLEAR
-    # A month or a weekday is followed by one of these, and its date ends in a year or a time.
-    if at < cell.end and at[0] in b" .,":
+    # A month, a weekday or a currency is followed by one of these, and later by a digit.
+    if at < cell.end and (at[0] in b" .,$" or may_start_a_sign(at[0])):
         while at < cell.end and not is_digit(at[0]):
             at += 1
         return UNCLEAR if at < cell.end else WORD
@@ -104,11 +104,18 @@ cdef inline Shape shape_of_number(Cursor cell) noexcept nogil:
 
 
 cdef inline bint is_identifier(Cursor cell) noexcept nogil:
-    """Whether it starts as a hash does, with letters among digits, but not as 22nd or 1e10 does."""
+    """Whether it starts as a hash does, with letters among digits, unlike 500kg or 1e10."""
     cdef Text at = cell.at
+    cdef bint is_mixed = False
     while at < cell.end and (is_digit(at[0]) or is_letter(at[0])):
+        is_mixed |= is_digit(at[0]) and at > cell.at and is_letter(at[-1])
         at += 1
-    return at - cell.at > 4 and past_digits(cell.at, at) < at
+    return at - cell.at > 4 and is_mixed
+
+
+cdef inline bint may_start_a_sign(uint8_t byte) noexcept nogil:
+    """In UTF-8, these start the minus sign, the signs of currencies and the no-break spaces."""
+    return byte == 0xC2 or byte == 0xE2
 
 
 cdef inline Text past_digits(Text at, Text end) noexcept nogil:

@@ -117,6 +117,10 @@ def after_last_quoted_row(bytes data not None, bytes delimiter not None):
     with nogil:
         while True:
             at = past_cell(at, text.end, mark)
+            if not at:  # A row whose quotes are wrong is one line.
+                at = whole
+                while at < text.end and at[0] != c"\r" and at[0] != c"\n":
+                    at += 1
             if at == text.end:
                 break
             if at[0] != c"\r" and at[0] != c"\n":
@@ -131,7 +135,9 @@ def after_last_quoted_row(bytes data not None, bytes delimiter not None):
 cdef inline const uint8_t* past_cell(
     const uint8_t* at, const uint8_t* end, Cursor mark
 ) noexcept nogil:
+    """Or NULL, if there is more after its closing quote."""
     cdef const uint8_t* first = at
+    cdef const uint8_t* closed = NULL
     cdef Py_ssize_t size = mark.end - mark.at
     while first[0] == c" ":
         first += 1
@@ -139,9 +145,11 @@ cdef inline const uint8_t* past_cell(
         at = <const uint8_t*>memchr(first + 1, c'"', end - first - 1)
         if not at:
             return end
-        first = at = at + 1
+        closed = first = at = at + 1
     while at < end and at[0] != c"\r" and at[0] != c"\n":
         if at[0] == mark.at[0] and end - at >= size and not memcmp(at, mark.at, size):
             break
         at += 1
+    if closed and closed < at < end:
+        return NULL
     return at

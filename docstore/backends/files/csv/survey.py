@@ -3,18 +3,18 @@
 import pickle
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
 from docstore.backends.files.contents import File
+from docstore.backends.files.csv.amounts import amount_of
 from docstore.backends.files.csv.cells import FLOAT, INTEGER, shape_of
-from docstore.backends.files.csv.layout import layout_of, without_footer
-from docstore.backends.files.csv.rows import Block, ColumnType, CsvStretch
 from docstore.backends.files.csv.samples import samples_of
+from docstore.backends.files.csv.table import Block, ColumnType, Table
 from docstore.backends.files.read_options import ReadOptions
-from docstore.backends.files.stretches import in_bundles, stretches
+from docstore.backends.files.stretches import in_bundles
 from mapreduce.data.partitions import Bundle, Partition
 from mapreduce.errors import BadInput, refusal, suggestion
 from mapreduce.executors.executor import shuffle
@@ -28,8 +28,9 @@ _ALL_OF = {
     for shape, pattern in (("int", INTEGER), ("float", FLOAT))
 }
 _MAY_GROUP_THOUSANDS = re.compile(rf"|{INTEGER}|-?[1-9][0-9]{{0,2}}\.[0-9]{{3}}")
+_NUMBERS = ("int", "float", "marked")
 _FAMILIES = {
-    "numbers": ("int", "float", "marked"),
+    "numbers": (*_NUMBERS, "price"),
     "dates": ("date", "dmy", "mdy", "ymd", "either"),
     "true and false": ("bool",),
 }
@@ -38,6 +39,9 @@ _FAMILIES = {
 class _Example(NamedTuple):
     cell: str
     place: Callable[[], str]
+
+    def fault(self, cause: str) -> BadInput:
+        return BadInput(self.place(), f"{self.cell!r:.60} {cause}")
 
 
 class _Cells(NamedTuple):
@@ -55,34 +59,46 @@ class _Column:
     has_decimal_point: bool = False
     """Where semicolons part the cells, 1.234 alone may well be a thousand."""
 
-    def add(self, rows: CsvStretch, cells: _Cells, mark: str | None) -> None:
-        self.has_decimal_point |= rows.layout.delimiter != ";" or not all(
-            map(_MAY_GROUP_THOUSANDS.fullmatch, cells.counts)
+    units: dict[str, _Example] = field(default_factory=dict)
+    """Those that its numbers are in. A plain number has the empty one."""
+    is_text: bool = True
+    """Whether the files themselves say that every cell is."""
+
+    def add(self, rows: Table, cells: _Cells, mark: str | None) -> None:
+        def example(cell: str) -> _Example:
+            return _Example(
+                cell, partial(replace(rows.stretch, held=None).place, *cells.find(cell))
+            )
+
+        self.has_decimal_point |= not rows.may_have_decimal_commas or not all(
+            _MAY_GROUP_THOUSANDS.fullmatch(amount_of(cell).number) for cell in cells.counts
         )
         for shape, cell, count in _shapes(cells.counts, mark):
             self.counts[shape] += count
             if shape not in self.examples:
-                place = partial(replace(rows.stretch, held=None).place, *cells.find(cell))
-                self.examples[shape] = _Example(cell, place)
+                self.examples[shape] = example(cell)
+            if shape in _NUMBERS and (unit := amount_of(cell).unit) not in self.units:
+                self.units[unit] = example(cell)
 
     def merge(self, later: "_Column") -> None:
         self.has_decimal_point |= later.has_decimal_point
+        self.is_text &= later.is_text
         self.counts += later.counts
         self.examples = later.examples | self.examples
+        self.units |= {unit: each for unit, each in later.units.items() if unit not in self.units}
 
     def fault(self, shape: str, cause: str) -> BadInput:
-        cell, place = self.examples[shape]
-        return BadInput(place(), f"{cell!r:.60} {cause}")
+        return self.examples[shape].fault(cause)
 
 
-def _cells_of(rows: CsvStretch) -> Iterator[tuple[str, _Cells]]:
-    text = rows.stretch.read()
-    if text and (samples := samples_of(rows.scanner(text))) is not None:
-        for name, (counts, offsets) in zip(rows.layout.names, samples, strict=True):
+def _cells_of(rows: Table) -> Iterator[tuple[str, _Cells]]:
+    scanner = rows.scanner(rows.stretch.read())
+    if scanner and (samples := samples_of(scanner)) is not None:
+        for name, (counts, offsets) in zip(rows.names, samples, strict=True):
             yield name, _Cells(counts, partial(_find_sample, offsets))
         return
     for offset, text in rows.texts():
-        block = rows.block(text, offset, lambda fault: None)  # The job itself reports a bad row.
+        block = rows.block(text, offset)  # The job itself reports a bad row.
         for name, cells in block.columns.items():
             yield name, _Cells(Counter(filter(None, cells)), partial(_find_cell, block, cells))
 
@@ -114,6 +130,7 @@ class _Survey:
         for rows in partition.parts:
             for name, cells in _cells_of(rows):
                 columns[name].add(rows, cells, self.mark)
+                columns[name].is_text &= name in rows.texts_only
         pairs = task.collector()
         for name, column in columns.items():
             pairs.add(name, column)
@@ -127,29 +144,26 @@ class _Survey:
             yield pickle.dumps((name, whole))
 
 
-def _stretches(files: Sequence[File], types: dict[str, ColumnType]) -> Iterator[CsvStretch]:
-    for file in files:
-        layout = layout_of(file)
-        for stretch in without_footer(stretches(file, layout.after_last_row, layout.start), layout):
-            yield CsvStretch(stretch, layout, types)
-
-
-def csv_partitions(files: Sequence[File]) -> Iterator[CsvStretch]:
-    """A column has one type throughout all of the files."""
-    options, untyped = files[0].options, in_bundles(_stretches(files, {}), files[0])
+def typed(files: Sequence[File], read: Callable[[File], Iterable[Table]]) -> Iterator[Table]:
+    """Read the files twice, so that a column has one type throughout all of them."""
+    options = files[0].options
+    untyped = in_bundles((rows for file in files for rows in read(file)), files[0])
     with shuffle(_Survey(options.decimal), untyped, Settings()) as output:
         columns: dict[str, _Column] = dict(map(pickle.loads, output.blocks))
     for name in options.types:
         if columns and name not in columns:
             raise refusal(f"--types names no column {name!r}; {suggestion(name, columns)}")
     types = {name: _settled(name, column, options) for name, column in columns.items()}
-    return _stretches(files, types)
+    return (replace(rows, types=types) for file in files for rows in read(file))
 
 
 def _settled(name: str, column: _Column, options: ReadOptions) -> ColumnType:
-    kind = options.types.get(name) or _inferred(name, column)
+    kind = options.types.get(name) or _inferred(name, column, options)
     doubtful = "marked" if column.has_decimal_point or options.decimal else "float"
-    if kind in ("int", "float", "decimal") and column.counts[doubtful]:
+    is_number = kind in ("int", "float", "decimal")
+    if is_number:
+        _check_units(name, column, is_named=name in options.types)
+    if is_number and column.counts[doubtful]:
         raise column.fault(
             doubtful,
             f"in column {name!r} may have a decimal mark or a thousands separator; name the "
@@ -160,19 +174,43 @@ def _settled(name: str, column: _Column, options: ReadOptions) -> ColumnType:
     )
 
 
-def _inferred(name: str, column: _Column) -> str:
-    counts = column.counts
+def _check_units(name: str, column: _Column, is_named: bool) -> None:
+    """A plain number may stand among amounts only if the user has named the column's type."""
+    units = [unit for unit in column.units if unit]
+    if len(units) > 1:
+        raise column.units[units[1]].fault(
+            f"and {column.units[units[0]].cell!r} in column {name!r} are in different currencies "
+            f"or units; convert one, or pass --types {name}:text"
+        )
+    if units and "" in column.units and not is_named:
+        raise column.units[""].fault(
+            f"has no unit, and {column.units[units[0]].cell!r} in column {name!r} has; if they are "
+            f"in the same, pass --types {name}:float, or else --types {name}:text"
+        )
+    if column.counts["price"] and not is_named:
+        raise column.fault(
+            "price",
+            f"in column {name!r} is no plain amount; write it out in digits, "
+            f"or pass --types {name}:text",
+        )
+
+
+def _inferred(name: str, column: _Column, options: ReadOptions) -> str:
+    counts, has_amounts = column.counts, any(column.units) or column.counts["price"]
+    if column.is_text and not has_amounts:
+        return "text"
     family = max(_FAMILIES, key=lambda each: sum(counts[shape] for shape in _FAMILIES[each]))
     odd = [shape for shape in column.examples if shape not in _FAMILIES[family]]
     has_codes = family == "numbers" and counts["code"] and not counts["float"]
-    if not counts or has_codes or 2 * sum(counts[shape] for shape in odd) > counts.total():
+    is_mostly_odd = 2 * sum(counts[shape] for shape in odd) > counts.total()
+    if not counts or is_mostly_odd or (has_codes and not has_amounts):
         return "text"
     if odd:
         raise column.fault(
             odd[0],
             f"stands among {family} in column {name!r}; if it means no value, pass --missing "
-            f"{column.examples[odd[0]].cell!r:.60}, or else --types {name}:text; if its row is "
-            "the header, --header-line",
+            f"{column.examples[odd[0]].cell!r:.60}, or else --types {name}:text"
+            + ("" if options.pattern else "; if its row is the header, --header-line"),
         )
     if family == "numbers":
         return "float" if counts["float"] or counts["marked"] else "int"
