@@ -47,6 +47,16 @@ def test_command_examples_run(page, clone):
     assert done.returncode == 0, done.stderr
 
 
+def test_the_tutorials_commands_print_what_it_says(clone):
+    sessions = "".join(blocks(ROOT / "docs" / "tutorial.md", "console"))
+    commands = re.findall(r"^\$ docstore ((?:.*\\\n)*.*)\n((?:[^$].*\n)*)", sessions, re.MULTILINE)
+    assert len(commands) == sessions.count("$ docstore") > 0
+    for arguments, printed in commands:
+        assert (
+            run("-m", "docstore", *shlex.split(arguments.replace("\\\n", "")), cwd=clone) == printed
+        )
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext
-from itertools import islice
+from itertools import chain, islice
 
 from pymongo.errors import InvalidOperation
 
@@ -45,6 +45,11 @@ class IterableSource:
         return partition_documents(self._remembering(this_pass))
 
     def glimpse(self) -> Iterable[Partition]:
+        if self._last_pass is None and not self._first:
+            ahead = iter(self._documents)
+            self._first = list(islice(ahead, EXAMPLES))
+            if ahead is self._documents:
+                self._documents = chain(self._first, ahead)
         return partition_documents(self._first)
 
     def _remembering(

@@ -11,6 +11,7 @@ from mapreduce.errors import codes, refusal
 from mapreduce.executors.settings import Settings
 from mapreduce.native import Document
 from mapreduce.native.fields import Fields
+from mapreduce.shuffle.tally import Tally
 
 EXAMPLES = 100
 T = TypeVar("T")
@@ -91,6 +92,8 @@ class Selection:
     """Reads that share a moment see an embedded database as it stood at the first of them."""
     surveys: tuple[Observer, ...] = ()
     """A source may show its documents to these observers, and must if it has no `batches`."""
+    skipped: Tally | None = None
+    """Counts the records that a source passes over as it sorts. With None, the first is raised."""
     query_label: str = "the query"
     sort_label: str = "the sort"
     """The two labels are how an error message refers to the query and to the sort."""

@@ -47,12 +47,14 @@ _FILES = Argument(["files"], nargs=-1, metavar="[FILE]...")
 _DB = text("--db", "DB", _DB_HELP)
 _REQUIRED_DB = text("--db", "DB", _DB_HELP, required=True)
 _COLLECTION = text("-c --collection", "NAME", "The collection.")
+_QUERY = text("-q --query", "Q", "A filter, in Extended JSON or as in the mongo shell.")
 _SELECTING = (
-    text("-q --query", "Q", "A filter, in Extended JSON or as in the mongo shell."),
+    _QUERY,
     text("--sort", "SORT", "The input's order, such as '{price: -1}'."),
     number("--limit", "Read at most this many documents."),
 )
-_OUTPUT = text("-o --output", "FILE", "Write a .jsonl, .json, .csv or .bson file, perhaps .gz.")
+_OUTPUT = text("-o --output", "FILE", "Write .jsonl, .json, .csv, .bson or .parquet.")
+_ON_ERROR = text("--on-error", "WHAT", "raise (the default), or skip bad documents.")
 _PLOT = switch("--plot", "Draw numeric results as bars.")
 _OVERWRITE = switch("--overwrite", "Replace an earlier job's folder.")
 _COMPILING = (
@@ -67,13 +69,41 @@ _RUNNING = (
 )
 
 _command(
+    "schema",
+    "look_commands:schema",
+    "Show the paths and types in files or a collection, or the collections of a database or dump.",
+    _FILES,
+    _DB,
+    _COLLECTION,
+    _QUERY,
+    _OUTPUT,
+    _ON_ERROR,
+    *_RUNNING,
+    *READING,
+)
+_command(
+    "find",
+    "look_commands:find",
+    "Show the documents in files or a collection.",
+    _FILES,
+    _DB,
+    _COLLECTION,
+    *_SELECTING,
+    text("--fields projection", "A,B.C", "The fields to show, or a projection such as '{_id: 0}'."),
+    _OUTPUT,
+    text("--columns fields", "A,B,C", "CSV: the columns' names, for a file with no header."),
+    *(each for each in READING if each.name != "fields"),
+)
+_command(
     "import",
     "transfer_commands:import_files",
-    "Load files, folders or globs into a collection, by default one named after each file.",
-    Argument(["files"], nargs=-1, required=True, metavar="FILE..."),
+    "Load files, a dump or another database. A file goes to a collection named after it.",
+    Argument(["files"], nargs=-1, required=True, metavar="FILE...|DB"),
     _REQUIRED_DB,
     _COLLECTION,
+    text("--from-db", "NAME", "Which database, if a dump has several."),
     switch("--drop", "Drop the collection first."),
+    _ON_ERROR,
     *READING,
 )
 _command(
@@ -84,14 +114,16 @@ _command(
     _COLLECTION,
     *_SELECTING,
     _OUTPUT,
-    text("--format", "FORMAT", "jsonl, json, csv or bson, if no name says."),
+    text("--format", "FORMAT", "jsonl, json, csv, bson or parquet, if no name says."),
 )
 _command(
     "mapreduce",
     "job_commands:map_reduce",
     "Run a job over files or a collection. JOB defines map, reduce and perhaps finalize.",
-    Argument(["job"], metavar="JOB.py|JOB.js"),
-    _FILES,
+    Argument(["files"], nargs=-1, metavar="[JOB.py|JOB.js] [FILE]..."),
+    text("--map", "CODE", "In place of JOB, such as 'emit(this.status, 1)'."),
+    text("--reduce", "CODE", "Of key and values, such as 'sum(values)'."),
+    text("--finalize", "CODE", "Of key and value, such as 'round(value, 2)'."),
     _DB,
     _COLLECTION,
     *_SELECTING,
@@ -107,7 +139,7 @@ _command(
     text("--job-id", "ID", "A repeat changes nothing; another job is refused."),
     _OUTPUT,
     _PLOT,
-    text("--on-error", "WHAT", "raise (the default), or skip bad documents."),
+    _ON_ERROR,
     *_COMPILING,
     switch("--verbose", "Say how long each phase took, and what was handed back."),
     *_RUNNING,
@@ -124,6 +156,7 @@ _command(
     text("--let", "JSON", "Variables for the pipeline, such as '{rate: 2}'."),
     _OUTPUT,
     _PLOT,
+    _ON_ERROR,
     *_COMPILING,
     *_RUNNING,
     *READING,

@@ -20,9 +20,7 @@ def switch(names: str, help: str, default: bool | None = False) -> Option:
 
 
 READING = (
-    text(
-        "--format", "FORMAT", "json, bson, csv, parquet, avro, xlsx or text, if the name misleads."
-    ),
+    text("--format", "FORMAT", "json, bson, archive, csv, xlsx, parquet, avro or text."),
     text("--encoding", "NAME", "Of text files; by default UTF-8."),
     text("--delimiter", "CHAR", "CSV: the character between cells, or 'tab'."),
     number("--header-line", "CSV: the line that names the columns."),

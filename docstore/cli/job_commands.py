@@ -12,10 +12,12 @@ from typing import Any
 from docstore.backends.files.databases import checked
 from docstore.backends.mongodb.failures import explained
 from docstore.cli.display import showing
-from docstore.cli.inputs import Flags, Opened, existing_database, given, parsed, source_of
+from docstore.cli.inputs import Flags, Opened, existing_database, flag_of, given, parsed, source_of
 from docstore.cli.messages import counted, say, say_counters
-from docstore.cli.shell import executed
+from docstore.cli.one_liners import PARAMETERS, function_of
+from docstore.cli.shell import executed, shell_names
 from docstore.client import ReadableCollection, connect
+from docstore.execution.catalogs import Neighbours
 from docstore.language.values import Doc
 from docstore.syntax import loose_json
 from mapreduce.errors import refusal
@@ -31,14 +33,16 @@ def map_reduce(flags: Flags) -> None:
     options = parsed(flags, "query", "sort", "scope", "collation")
     options |= given(flags, "limit", "combine", "job_id", "on_error", *SETTINGS)
     options |= given(flags, "explain", "compile", "verbose")
+    job = _take_job_file(flags)
     with ExitStack() as closing:
         source, database = source_of(flags, closing)
         out = None if flags.explain else _out(flags, database, closing)
-        show = _show_plan if flags.explain else closing.enter_context(showing(flags))
+        show = _show_plan if flags.explain else closing.enter_context(showing(flags, flags.plot))
         with _prints_kept_apart():
             if database is None:
                 database = closing.enter_context(connect())
-            names = _definitions(flags.job, options.get("scope", {}), database)
+            scope = options.get("scope", {})
+            names = _definitions(job, scope, database) if job else _one_liners(flags, database)
             options |= {name: names[name] for name in _FUNCTIONS if name in names}
             if out and flags.out_folder and "partitioner" in names:
                 out["partitioner"] = names["partitioner"]
@@ -57,6 +61,22 @@ def map_reduce(flags: Flags) -> None:
 
 def _show_plan(plans: Iterable[Doc]) -> None:
     print(json.dumps(*plans, indent=2))
+
+
+def _take_job_file(flags: Flags) -> str | None:
+    """Without `--map`, the first file is the job, and is removed from those to be read."""
+    if flags.map is not None:
+        return None
+    if given(flags, *PARAMETERS) or not flags.files:
+        raise refusal("name a job's file first, or give its functions with --map and --reduce")
+    return str(flags.files.pop(0))
+
+
+def _one_liners(flags: Flags, database: Opened) -> Doc:
+    if scripts := [each for each in flags.files or () if each.endswith((".py", ".js"))]:
+        raise refusal(f"give either {scripts[0]} or --map, not both")
+    names, codes = shell_names(database, "__job__"), given(flags, *PARAMETERS)
+    return {"reduce": None} | {role: function_of(role, codes[role], names) for role in codes}
 
 
 def _definitions(job: str, scope: Doc, database: Opened) -> Doc:
@@ -125,17 +145,22 @@ def aggregate(flags: Flags) -> None:
     is_text = flags.pipeline.lstrip().startswith(("[", "{"))
     text = flags.pipeline if is_text else checked(Path(flags.pipeline)).read_text("utf-8-sig")
     stages = loose_json.loads(text, "the pipeline")
-    options: Doc = given(flags, *SETTINGS) | ({"explain": True} if flags.explain else {})
+    options: Doc = given(flags, "on_error", *SETTINGS) | (
+        {"explain": True} if flags.explain else {}
+    )
     options |= {} if flags.compile else {"compile": False}
     with ExitStack() as closing, explained():
         if flags.db and not re.search(r"\$out|\$merge\b", text):
             existing_database(flags.db).close()
         source, database = source_of(flags, closing)
         if isinstance(source, ReadableCollection):
-            options["db"] = database
+            beside = source._neighbours.folder if source._neighbours else Path.cwd()
+            options["db"] = Neighbours(beside, is_confined=False) if database is None else database
         elif options:
-            raise refusal(f"a server runs its own pipelines; leave out --{next(iter(options))}")
-        show = _show_plan if flags.explain else closing.enter_context(showing(flags))
+            raise refusal(
+                f"a server runs its own pipelines; leave out {flag_of(next(iter(options)))}"
+            )
+        show = _show_plan if flags.explain else closing.enter_context(showing(flags, flags.plot))
         pipeline = stages if isinstance(stages, list) else [stages]
         results: Any = source.aggregate(pipeline, **parsed(flags, "let"), **options)
         show([results] if flags.explain else results)

@@ -1,7 +1,6 @@
 """Documents to a file, in each format that a command can write."""
 
 import csv
-import gzip
 import io
 import os
 import pickle
@@ -10,24 +9,26 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
-from datetime import datetime
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
-from bson import Decimal128, ObjectId
-
+from docstore.backends.files.compressions import compressing, compression_of
 from docstore.backends.files.contents import suffix_of
 from docstore.backends.files.databases import refuse_writing_over
+from docstore.backends.files.typed_files import DOTTED
 from docstore.cli.messages import harmless
+from docstore.execution.columns import record_batches
 from docstore.language.values import Doc
 from docstore.syntax import extended_json
+from docstore.syntax.cells import flattened, text_of
 from mapreduce.data.encoding import encode_as_is
 from mapreduce.data.partitions import gathered
-from mapreduce.errors import refusal, suggestion
+from mapreduce.errors import library, refusal, suggestion
 
 Writer = Callable[[Iterable[Doc], bool], Iterator[bytes]]
 
 _CHARACTERS_A_WRITE = 32 * 1024
+_ROW_GROUP_BYTES = 16 * 1024 * 1024
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 
@@ -65,25 +66,38 @@ def _csv_line(cells: Iterable[str]) -> bytes:
     return line.getvalue().encode()
 
 
-def flattened(document: Doc, prefix: str = "") -> Iterator[tuple[str, object]]:
-    for name, value in document.items():
-        if isinstance(value, dict) and value:
-            yield from flattened(value, f"{prefix}{name}.")
-        else:
-            yield f"{prefix}{name}", value
-
-
-def text_of(value: object) -> str:
-    if isinstance(value, datetime):
-        return value.isoformat(" ")
-    is_plain = isinstance(value, str | ObjectId | Decimal128)
-    return str(value) if is_plain else extended_json.dumps(value)
-
-
 def _cell(value: object) -> str:
     if isinstance(value, str) and _FORMULA.match(value):
         return f"'{value}"  # The quote stops a spreadsheet from running the text as a formula.
     return "" if value is None else text_of(value)
+
+
+def _parquet(documents: Iterable[Doc], exact: bool) -> Iterator[bytes]:
+    parquet, written = library("pyarrow.parquet", "formats"), _Outflow()
+    schema, batches = record_batches(documents)
+    with parquet.ParquetWriter(written, schema.with_metadata(DOTTED)) as writer:
+        for group in gathered(batches, _ROW_GROUP_BYTES, lambda batch: batch.nbytes + 1):
+            writer.write_table(library("pyarrow").Table.from_batches(group))
+            yield from written.taken()
+    yield from written.taken()
+
+
+class _Outflow(io.RawIOBase):
+    """A file whose bytes are taken away as they come."""
+
+    def __init__(self) -> None:
+        self._pieces: list[bytes] = []
+
+    def write(self, data: Any) -> int:
+        self._pieces.append(bytes(data))
+        return len(data)
+
+    def writable(self) -> bool:
+        return True
+
+    def taken(self) -> list[bytes]:
+        pieces, self._pieces = self._pieces, []
+        return pieces
 
 
 WRITERS: dict[str, Writer] = {
@@ -91,6 +105,7 @@ WRITERS: dict[str, Writer] = {
     "ndjson": _json_lines,
     "json": _json_array,
     "csv": _csv,
+    "parquet": _parquet,
     "bson": lambda documents, exact: map(encode_as_is, documents),
 }
 
@@ -103,6 +118,10 @@ def writing(
     kind = (format or (suffix_of(Path(name))[1:] if name else "jsonl")).lower()
     if kind not in WRITERS:
         raise refusal(f"cannot write {name or 'that'} as {kind!r}; {suggestion(kind, WRITERS)}")
+    if kind == "parquet":
+        library("pyarrow.parquet", "formats")
+        if compression_of(name or ""):
+            raise refusal("Parquet is compressed within; end the name with .parquet")
     with _replacing(Path(name)) if name else nullcontext(sys.stdout.buffer) as file:
 
         def write(documents: Iterable[Doc]) -> None:
@@ -125,9 +144,8 @@ def _replacing(path: Path) -> Iterator[IO[bytes]]:
         with draft.open("wb") as file:
             if path.exists():
                 draft.chmod(path.stat().st_mode)
-            is_zipped = path.suffix.lower() == ".gz"
-            with gzip.GzipFile(path.name, "wb", 6, file) if is_zipped else nullcontext(file) as out:
-                yield out  # type: ignore[misc]
+            with compressing(file, path.name) as out:
+                yield out
             file.flush()
             os.fsync(file.fileno())
         refuse_writing_over([path])  # The job may have made a database there meanwhile.

@@ -42,7 +42,7 @@ def _scan(*sources: Any, **options: Unpack[FileOptions]) -> object:
     return spelt(scan(*sources, **options))
 
 
-def _shell_names(database: Opened, module: str) -> Doc:
+def shell_names(database: Opened, module: str) -> Doc:
     ours = {
         "db": spelt(database),
         "emit": emit,
@@ -60,7 +60,7 @@ def executed(name: str, database: Opened, module: str) -> Doc:
         raise refusal(f"{name} is no .py file; the script comes first, then any data")
     code = compile(checked(path).read_bytes(), path, "exec")
     sys.path.insert(0, str(path.parent))
-    names = _shell_names(database, module) | {"__file__": str(path)}
+    names = shell_names(database, module) | {"__file__": str(path)}
     exec(code, names)
     return names
 
@@ -73,7 +73,7 @@ def run(flags: Flags) -> None:
 
 def shell(flags: Flags) -> None:
     with connect(flags.db) as database:
-        names = _shell_names(database, "__main__")
+        names = shell_names(database, "__main__")
         if flags.code is not None or not sys.stdin.isatty():
             is_piped = flags.code is None
             _evaluate(sys.stdin.read() if is_piped else flags.code, names, every=is_piped)

@@ -11,8 +11,8 @@ from rich.table import Table
 from rich.text import Text
 
 from docstore.cli.messages import harmless, say
-from docstore.cli.output_files import flattened, text_of
 from docstore.language.values import Doc
+from docstore.syntax.cells import flattened, short_text_of
 
 _SHOWN_CHARACTERS = 500
 
@@ -41,9 +41,8 @@ def _table(documents: list[Doc], plot: bool) -> Table:
 
 
 def _text(value: object) -> Text:
-    text = f"{value:.10g}" if isinstance(value, float) else text_of(value)
-    cut = text[:_SHOWN_CHARACTERS] + "…" * (len(text) > _SHOWN_CHARACTERS)
-    return Text(harmless(cut))  # Rich would read markup in a str, but not in a Text.
+    """Rich would read markup in a str, but not in a Text."""
+    return Text(harmless(short_text_of(value, _SHOWN_CHARACTERS)))
 
 
 def _number(value: object) -> float | None:

@@ -1,123 +1,89 @@
 """`docstore import` and `docstore export`."""
 
-import pickle
-from collections import defaultdict
-from collections.abc import Generator, Iterator
-from contextlib import closing, suppress
-from itertools import islice
+import os
+from contextlib import ExitStack, closing
 from pathlib import Path
 
-from pymongo.cursor import Cursor
-from pymongo.errors import BulkWriteError
-
-from docstore.backends.files.contents import stem_of
 from docstore.backends.files.patterns import snapshots_named
 from docstore.backends.files.read_options import ReadOptions
-from docstore.backends.files.source import FixedFiles
 from docstore.backends.mongodb.address import is_uri
-from docstore.backends.mongodb.dialects import EXACT
 from docstore.backends.mongodb.failures import explained
-from docstore.backends.seams import Selection
 from docstore.cli.inputs import (
     Flags,
+    Opened,
+    database_among,
     existing_collection,
     existing_database,
-    parsed,
     read_options,
     refuse_overwriting,
+    refuse_read_options,
+    selected,
 )
 from docstore.cli.messages import counted, say
 from docstore.cli.output_files import writing
-from docstore.client import Database, ServerCollection, ServerDatabase, connect
-from docstore.execution.writes.imports import import_partitions
-from docstore.language.query import Query
+from docstore.client import Database, connect
+from docstore.execution.imports.contents import (
+    Contents,
+    Listed,
+    contents_of_database,
+    contents_of_files,
+)
+from docstore.execution.imports.into_file import into_file
+from docstore.execution.imports.into_server import into_server
+from docstore.execution.imports.plans import planned
 from docstore.language.values import Doc
-from mapreduce.data.partitions import Batch
-from mapreduce.data.spool import Spool
-from mapreduce.errors import BadInput, refusal
-from mapreduce.native import plain
-
-Scans = dict[str, FixedFiles]
-"""The files to read, by the name of the collection that they go into."""
+from mapreduce.errors import refusal
+from mapreduce.job.skips import report_skips, tally_of_skips
 
 
 def import_files(flags: Flags) -> None:
-    files = defaultdict(list)
-    for snapshot in snapshots_named(flags.files, read_options(flags).get("format")):
-        files[flags.collection or stem_of(snapshot.name)].append(snapshot)
-    options = ReadOptions(**read_options(flags))
-    scans = {name: FixedFiles(own, options) for name, own in files.items()}
-    with connect(flags.db) as database:
+    with ExitStack() as opened, explained():
+        contents, skipped = _contents(flags, opened), tally_of_skips(flags.on_error)
+        job = planned(contents, flags.from_db, flags.collection, flags.drop, skipped)
+        database: Opened = connect(flags.db)
+        opened.enter_context(database)
         if isinstance(database, Database):
-            counts = _into_file(database, scans, flags.drop)
+            with database.transaction():
+                into_file(lambda name: database[name]._stored, job)
         else:
-            counts = _into_server(database, scans, flags.drop)
-    for name, count in counts.items():
-        say(f"imported {counted(count, 'document')} into {name}")
+            into_server(database, job)
+    for name in dict.fromkeys(job.targets.values()):
+        say(f"imported {counted(job.counts[name], 'document')} into {name}")
+    for note in job.notes:
+        say(f"warning: {note}")
+    report_skips(skipped, was_all=False)
 
 
-def _batches(files: FixedFiles) -> Iterator[Batch]:
-    for partition in files.walk(Selection()):
-        yield from partition.batches(None)
+def _contents(flags: Flags, opened: ExitStack) -> Contents:
+    if (where := database_among(flags.files)) is None:
+        options = ReadOptions(**read_options(flags))
+        snapshots = snapshots_named(flags.files, options.format)
+        return contents_of_files(snapshots, options, flags.collection)
+    refuse_read_options(flags)
+    if os.path.realpath(where) == os.path.realpath(flags.db):
+        raise refusal("a database cannot be imported into itself; to copy a collection, use $out")
+    opened.enter_context(source := existing_database(where))
+    return contents_of_database({x: source[x.name]._source for x in _collections_of(source)})
 
 
-def _into_file(database: Database, scans: Scans, drop: bool) -> dict[str, int]:
-    """Import all of the files in one transaction."""
-    counts = dict.fromkeys(scans, 0)
-    with database.transaction():
-        for name, files in scans.items():
-            if drop:
-                database.drop_collection(name)
-            counts[name] = import_partitions(database[name]._stored, files.walk(Selection()))
-    return counts
-
-
-def _into_server(database: ServerDatabase, scans: Scans, drop: bool) -> dict[str, int]:
-    """Read every file before the first write, since a server cannot undo so large an import."""
-    spools = {
-        name: Spool(pickle.dumps(plain(batch.documents)) for batch in _batches(files))
-        for name, files in scans.items()
-    }
-    counts = dict.fromkeys(scans, 0)
-    for name, spool in spools.items():
-        with explained():
-            if drop:
-                database.drop_collection(name)
-            for documents in filter(None, map(pickle.loads, spool)):
-                try:
-                    database[name].insert_many(documents)
-                except BulkWriteError as error:
-                    first = error.details["writeErrors"][0]
-                    done = counts[name] + first["index"]
-                    raise refusal(
-                        f"{_place(scans[name], done)}: {first['errmsg']}; the "
-                        f"{counted(done, 'document')} before it stay in {name}"
-                    ) from None
-                counts[name] += len(documents)
-    return counts
-
-
-def _place(files: FixedFiles, number: int) -> str:
-    places = ((batch, at) for batch in _batches(files) for at in range(len(batch.documents)))
-    with suppress(BadInput):  # The file may have changed since it was read.
-        for batch, index in islice(places, number, None):
-            return str(batch.origin(index))
-    return f"document {number + 1:,}"
+def _collections_of(database: Opened) -> list[Listed]:
+    listed = []
+    for name in sorted(database.list_collection_names()):
+        if not name.startswith(("docstore.", "system.views", "system.buckets.")):
+            options: Doc = {} if isinstance(database, Database) else {**database[name].options()}
+            for packing in "timeseries", "expireAfterSeconds":  # A server unpacks what it reads.
+                options.pop(packing, None)
+            indexes = [] if "viewOn" in options else list(map(dict, database[name].list_indexes()))
+            listed.append(Listed(name, database.name, indexes, options))
+    return listed
 
 
 def export(flags: Flags) -> None:
-    options = parsed(flags, "query", "sort")
     with existing_database(flags.db) as database:
         refuse_overwriting(flags.output, [] if is_uri(flags.db) else [Path(flags.db).expanduser()])
         collection = existing_collection(database, flags.collection)
-        query, sort = options.get("query", {}), options.get("sort", {})
-        limit = abs(flags.limit or 0)
-        documents: Cursor[Doc] | Generator[Doc]
-        if isinstance(collection, ServerCollection):
-            exact = collection.with_options(EXACT)
-            documents = exact.find(query, sort=list(sort.items()) or None, limit=limit)
-        else:
-            selection = Selection(Query(query), sort, limit or None)
-            documents = collection._source.at_one_moment(selection, None)
-        with closing(documents), writing(flags.output, flags.format, exact=True) as write:
-            write(map(plain, documents))
+        with (
+            closing(selected(collection, flags, {})) as documents,
+            writing(flags.output, flags.format, exact=True) as write,
+        ):
+            write(documents)

@@ -5,11 +5,12 @@ from docstore.client.collection import ReadableCollection, Step, map_reduce
 from docstore.client.connection import connect, scan
 from docstore.client.cursors import CommandCursor, Cursor
 from docstore.client.embedded import Collection, Database
+from docstore.client.frames import to_arrow, to_pandas, to_polars
 from docstore.store.sqlite_file import LongWaitWarning
 from mapreduce import Document, JobError, counter, emit
 from mapreduce.errors import BadInput
-from mapreduce.job.engine import SkippedWarning
 from mapreduce.job.misspellings import MissingFieldWarning
+from mapreduce.job.skips import SkippedWarning
 
 __all__ = [
     "BadInput",
@@ -32,4 +33,7 @@ __all__ = [
     "install",
     "map_reduce",
     "scan",
+    "to_arrow",
+    "to_pandas",
+    "to_polars",
 ]

@@ -15,9 +15,11 @@ from docstore.client.options import (
     JobOptions,
     JoinOptions,
     PipelineOptions,
+    ReadingOptions,
     ShellJobOptions,
     checked,
 )
+from docstore.client.previews import html_table
 from docstore.execution import queries
 from docstore.execution.arguments import (
     ProjectionSpec,
@@ -26,12 +28,14 @@ from docstore.execution.arguments import (
     projection_specification,
     query_specification,
 )
+from docstore.execution.catalogs import Neighbours, catalog_of
 from docstore.execution.jobs.destinations import INLINE, Destination, output_mode
 from docstore.execution.jobs.explanation import explanation
 from docstore.execution.jobs.feeds import SELECTING, Feed
 from docstore.execution.jobs.runner import checked_job, run_job, run_step
 from docstore.execution.pipelines import aggregation
 from docstore.execution.scans import LocalSource
+from docstore.execution.schemas.reading import shape_of
 from docstore.language.values import Array, Doc
 from mapreduce.errors import brief, codes, refusal
 from mapreduce.job.engine import Map, Reduce
@@ -205,14 +209,37 @@ class BaseCollection:
         results, response = run_step(Feed.of(self._source, map, options), reduce, options)
         return Step(results, response["counts"], response["counters"])
 
+    @checked
+    def schema(self, query: Spec | None = None, **options: Unpack[ReadingOptions]) -> list[Doc]:
+        """Return a row for each path that the documents have, through arrays too.
+
+        `count` is how many documents have the `path`. `types` counts its values by their `$type`,
+        and `elements` counts what its arrays hold. `min`, `max` and `examples` are among the
+        values that are no array, document or null. Names that are data, such as dates, become `*`.
+
+        >>> [row["path"] for row in db.orders.schema()]
+        ['_id', 'status', 'items', 'items.sku', 'items.qty']
+        >>> db.orders.schema({"status": "A"})[-1]
+        {'path': 'items.qty', 'count': 2, 'types': {'int': 3}, 'elements': {}, 'min': 1, 'max': 5...
+        """
+        return shape_of(self._source, query, options).rows()
+
+    def _repr_html_(self) -> str:
+        return html_table(self._source.examples())
+
+
+Others = BaseDatabase | Mapping[str, BaseCollection]
+"""Where a pipeline finds the other collections that it names."""
+
 
 class ReadableCollection(BaseCollection):
     """Documents that docstore itself can query, aggregate and map. `scan` returns one."""
 
     _source: LocalSource
 
-    def __init__(self, documents: Scannable) -> None:
+    def __init__(self, documents: Scannable, neighbours: Neighbours | None = None) -> None:
         self._source, self.name = LocalSource(documents), documents.name
+        self._neighbours = neighbours
 
     @checked
     def find(
@@ -285,11 +312,11 @@ class ReadableCollection(BaseCollection):
     # fmt: off
     @overload
     def aggregate(self, pipeline: Sequence[Spec], *, let: Spec | None = None,
-        db: BaseDatabase | None = None, explain: Literal[False] = False,
+        db: Others | None = None, explain: Literal[False] = False,
         **options: Unpack[PipelineOptions]) -> CommandCursor: ...
     @overload
     def aggregate(self, pipeline: Sequence[Spec], *, let: Spec | None = None,
-        db: BaseDatabase | None = None, explain: Literal[True],
+        db: Others | None = None, explain: Literal[True],
         **options: Unpack[PipelineOptions]) -> Doc: ...
     # fmt: on
     @checked
@@ -298,25 +325,40 @@ class ReadableCollection(BaseCollection):
         pipeline: Sequence[Spec],
         *,
         let: Spec | None = None,
-        db: BaseDatabase | None = None,
+        db: Others | None = None,
         explain: bool = False,
         **options: Unpack[PipelineOptions],
     ) -> CommandCursor | Doc:
         """Run a pipeline on every core. `let` gives it variables.
 
-        A scan has no database, so `db` says where the collections of `$lookup` or `$out` are. With
-        `explain`, read no document, and return the plan, which says which stages are compiled.
+        A scan's `$lookup` joins a file in the same folder. `db` says where else to look: it is a
+        database, which `$out` can write to, or a dict of names and collections. With `explain`,
+        read no document, and return the plan, which says which stages are compiled.
 
         >>> db.orders.aggregate([{"$sortByCount": "$status"}]).to_list()
         [{'_id': 'A', 'count': 2}, {'_id': 'B', 'count': 1}]
         """
-        database = self.database if db is None else ours(db)
-        if not isinstance(database, BaseDatabase | None):
-            raise refusal(f"db must be a database, not {brief(db)}")
-        catalog = None if database is None else database._catalog()
+        around = self._neighbours if self.database is None else self.database
+        catalog = _catalog(around if db is None else ours(db))
         if explain:
             return aggregation.explain(self._source, pipeline, catalog, let, options)
         return CommandCursor(aggregation.aggregate(self._source, pipeline, catalog, let, options))
+
+
+def _catalog(db: object) -> Catalog | None:
+    match db:
+        case None:
+            return None
+        case BaseDatabase():
+            return db._catalog()
+        case Neighbours():
+            return db.catalog()
+        case Mapping():
+            own = {name: ours(each) for name, each in db.items()}
+            sources = {name: x._source for name, x in own.items() if isinstance(x, BaseCollection)}
+            if len(sources) == len(own):
+                return catalog_of(sources)
+    raise refusal(f"db must be a database, or a dict of names and collections, not {brief(db)}")
 
 
 class Step(ReadableCollection):

@@ -9,6 +9,7 @@ import pymongo.database
 
 from docstore.backends.files.read_options import FileOptions, ReadOptions
 from docstore.backends.files.source import FileSource
+from docstore.backends.frames import Frame, rows_of
 from docstore.backends.iterable import IterableSource
 from docstore.backends.mongodb.address import Address, is_uri
 from docstore.client.adapter import ServerDatabase
@@ -16,6 +17,7 @@ from docstore.client.collection import ReadableCollection, ours
 from docstore.client.embedded import Database
 from docstore.client.options import checked
 from docstore.execution.arguments import Spec, refuse_others
+from docstore.execution.catalogs import Neighbours
 from docstore.language.values import Doc
 from docstore.store.store import Store
 from mapreduce.errors import refusal
@@ -65,12 +67,12 @@ def connect(where: object = None, *, timeout: float | None = None) -> Database |
 
 @checked
 def scan(
-    *sources: FilePath | Iterable[FilePath] | Iterable[Spec], **options: Unpack[FileOptions]
+    *sources: FilePath | Iterable[FilePath] | Iterable[Spec] | Frame, **options: Unpack[FileOptions]
 ) -> ReadableCollection:
-    """Return a read-only collection over files, folders and globs, or over one iterable of dicts.
+    """Return a read-only collection over files, or over one iterable of dicts or one data frame.
 
-    `format` and `encoding` say how to read a file whose name or bytes mislead. The other options
-    are for CSV.
+    A file is named by its path or URL, or by a folder or a glob. `format` and `encoding` say how to
+    read one whose name or bytes mislead. Each other option is for one format, mostly CSV.
 
     >>> with open("prices.csv", "w") as file:
     ...     print("sku;price", "tea;3,50", sep="\\n", file=file)
@@ -84,6 +86,7 @@ def scan(
     names: Any = sources  # Nothing about them has been checked yet.
     if len(names) == 1 and not _is_path(names[0]):
         [only] = names
+        only = rows_of(only) if isinstance(only, Frame) else only
         if not (isinstance(only, list | tuple) and only and all(map(_is_path, only))):
             refuse_others("scan of an iterable", options)
             return ReadableCollection(IterableSource(only))
@@ -91,7 +94,7 @@ def scan(
     if not names or not all(map(_is_path, names)):
         raise TypeError("scan() takes one or more paths, or one iterable of dicts")
     given: Doc = {**options}
-    return ReadableCollection(FileSource(names, ReadOptions(**given)))
+    return ReadableCollection(FileSource(names, ReadOptions(**given)), Neighbours.of(names[0]))
 
 
 def _is_path(value: object) -> TypeGuard[FilePath]:

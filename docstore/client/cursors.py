@@ -4,12 +4,13 @@ import copy
 from abc import abstractmethod
 from collections.abc import Generator, Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, tee
 from typing import Any, Self, overload
 
 from pymongo.errors import InvalidOperation
 
 from docstore.backends.seams import Selection
+from docstore.client.previews import ROWS_READ, html_table
 from docstore.execution import queries
 from docstore.execution.arguments import SortSpec, sort_specification
 from docstore.execution.scans import LocalSource
@@ -68,6 +69,7 @@ class Cursor(_Results):
         self._skip = self._limit = 0
         self._is_empty = False
         self._results: Generator[Doc] | None = None
+        self._ahead: tuple[Doc, ...] = ()
 
     def sort(self, key_or_list: SortSpec, direction: int | None = None) -> Self:
         """Order the documents by one field, or by a list of `(field, direction)`.
@@ -126,7 +128,7 @@ class Cursor(_Results):
         True
         """
         twin = copy.copy(self)
-        twin._results, twin.alive = None, True
+        twin._results, twin._ahead, twin.alive = None, (), True
         return twin
 
     def rewind(self) -> Self:
@@ -148,11 +150,24 @@ class Cursor(_Results):
         >>> cursor.to_list()
         []
         """
-        self.alive = False
+        self.alive, self._ahead = False, ()
         if self._results is not None:
             self._results.close()
 
+    def _repr_html_(self) -> str:
+        """A notebook shows the next documents, which are then still to come."""
+        if self._results is None and self._source.batches is not None and self.alive:
+            with self.clone() as twin:
+                twin._limit = min(self._limit or ROWS_READ, ROWS_READ)
+                return html_table(twin)
+        self._ahead = ahead = tuple(islice(self, ROWS_READ))
+        self.alive = bool(ahead)
+        return html_table(ahead)
+
     def __next__(self) -> Doc:
+        if self._ahead:
+            first, self._ahead = self._ahead[0], self._ahead[1:]
+            return first
         if self._results is None:
             self._results = queries.find(
                 self._source, self._selection(), self._projection, self._skip
@@ -194,7 +209,7 @@ class CommandCursor(_Results):
     """The results of `aggregate` or `list_indexes`, which has already run to its end."""
 
     def __init__(self, results: Iterator[Doc]) -> None:
-        self._results = results
+        self._results: Iterator[Doc] = tee(results, 1)[0]  # Another tee of it can then look ahead.
 
     def try_next(self) -> Doc | None:
         """Return the next document, or None if there are no more.
@@ -215,7 +230,10 @@ class CommandCursor(_Results):
         >>> cursor.to_list()
         []
         """
-        self._results, self.alive = iter(()), False
+        self._results, self.alive = tee((), 1)[0], False
+
+    def _repr_html_(self) -> str:
+        return html_table(tee(self._results)[1])
 
     def __iter__(self) -> Iterator[Doc]:
         return self._results

@@ -28,13 +28,17 @@ class Hints(TypedDict, total=False):
     bypass_document_validation: bool | None
 
 
-class RunOptions(Hints, total=False):
-    """Where and how a job or a pipeline runs."""
+class ReadingOptions(Hints, total=False):
+    """Where and how documents are read."""
 
     workers: int | None
     memory: int | str | None
     executor: object
     progress: bool | None
+    on_error: Literal["raise", "skip"] | None
+
+
+class RunOptions(ReadingOptions, total=False):
     compile: bool | None
     bypassDocumentValidation: bool | None
 
@@ -48,7 +52,6 @@ class _EveryJobsOptions(RunOptions, total=False):
     finalize: Reduce | None
     combine: Reduce | bool | None
     scope: Spec | None
-    on_error: Literal["raise", "skip"] | None
     job_id: str | None
     verbose: bool | None
     # A server accepts these two too, and they have no effect there either.

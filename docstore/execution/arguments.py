@@ -15,6 +15,7 @@ from docstore.language.query import Query
 from docstore.language.values import Doc
 from mapreduce.data.encoding import as_document
 from mapreduce.errors import brief, refusal, suggestion
+from mapreduce.executors.settings import SETTINGS, Settings
 from mapreduce.native import Document, read_bson
 
 Spec = Mapping[str, Any]
@@ -49,6 +50,10 @@ def bypasses_validation(options: Spec) -> bool:
         if options.get(name) not in (None, True, False):
             raise refusal(f"{name} must be True or False, not {brief(options[name])}")
     return any(map(options.get, _BYPASS))
+
+
+def settings_in(options: Spec) -> Settings:
+    return Settings(**{name: options[name] for name in SETTINGS if name in options})
 
 
 def mapping(name: str, spec: object) -> Spec:

@@ -6,6 +6,7 @@ from typing import Final
 
 from pymongo.errors import OperationFailure
 
+from docstore.execution.surveys import batches_of
 from docstore.language.query import Query
 from docstore.language.stages.blame import blame
 from mapreduce.data.partitions import (
@@ -106,8 +107,8 @@ def limited(partitions: Iterable[Partition], limit: int) -> Iterator[Partition]:
     """Yield the partitions that hold the first `limit` documents, the last one cut short."""
     for partition in partitions:
         count = 0
-        for batch in partition.batches({}):
-            count += len(batch.documents)
+        for documents in batches_of([partition], {}):
+            count += len(documents)
             if count >= limit:
                 yield Head(partition, limit)
                 return

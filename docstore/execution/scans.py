@@ -64,7 +64,7 @@ class LocalSource:
     def read(
         self, selection: Selection, fields: Fields, settings: Settings
     ) -> Iterator[Iterable[Partition]]:
-        query, limit = _checked_query(selection), selection.limit
+        query, limit, skipped = _checked_query(selection), selection.limit, selection.skipped
         sort = specification("sort", selection.sort)
         if sort:
             compile_sort(sort)
@@ -75,8 +75,10 @@ class LocalSource:
             if sort:
                 compile = partial(_sort_pipeline, sort, limit, fields, selection.sort_label)
                 write = partial(joined, size=BATCH_BYTES)
-                leg = Leg(compile, start=0, middle=0, stop=1, write=write)
+                leg = Leg(compile, start=0, middle=0, stop=1, write=write, skips=bool(skipped))
                 output = sorting.enter_context(shuffle(leg, partitions, settings))
+                if skipped:
+                    skipped.add_skips(output.tally)
                 partitions = partition_results(output.blocks)
                 snapshot.close()
             yield partitions if limit is None else limited(partitions, limit)

@@ -23,14 +23,14 @@ _cannot_create = partial(refusal, code=codes.CANNOT_CREATE_INDEX)
 
 def checked_definition(model: Doc) -> Doc:
     """Check an `IndexModel`'s document, and give it as `list_indexes` will."""
-    given = options_of(
-        "an index", model, "key name", "unique sparse partialFilterExpression background v"
-    )
-    for name, direction in given["key"].items():
+    for name, direction in model.get("key", {}).items():
         split_strictly(name)
         if not is_number(direction) or is_nan(direction) or not direction:
             cause = f"a {brief(direction)} index on {name!r} is not supported; use 1 or -1"
             raise _cannot_create(cause)
+    given = options_of(
+        "an index", model, "key name", "unique sparse partialFilterExpression background v"
+    )
     if len(given["key"]) > _MOST_FIELDS or type(given["name"]) is not str or given["name"] in "*":
         raise _cannot_create(f"an index has a name, and up to {_MOST_FIELDS} fields")
     spec = {"v": 2, "key": given["key"], "name": given["name"]}

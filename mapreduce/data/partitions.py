@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from datetime import datetime
 from itertools import chain, compress, starmap
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeVar
 
@@ -287,10 +288,22 @@ def partition_documents(documents: Iterable[Mapping[str, object]]) -> Iterator[B
 
 def _encoded(index: int, document: Mapping[str, object]) -> bytes:
     try:
-        return encode(document)
+        try:
+            return encode(document)
+        except ValueError:
+            return encode(_without_nat(document))
     except (InvalidDocument, OverflowError, TypeError, UnicodeError) as error:
         kind = type(error) if isinstance(error, InvalidDocument) else InvalidDocument
         raise kind(f"bad document at index {index}, {brief(document)}: {error}") from None
+
+
+def _without_nat(value: Any) -> Any:
+    """Pandas' NaT cannot be encoded. It is the only datetime that differs from itself."""
+    if isinstance(value, Mapping):
+        return {name: _without_nat(value[name]) for name in value}
+    if isinstance(value, list | tuple):
+        return list(map(_without_nat, value))
+    return None if isinstance(value, datetime) and value != value else value
 
 
 def documents_of(partitions: Iterable[Partition], fields: Fields) -> Iterator[Document]:

@@ -1,6 +1,7 @@
 """What a job raises. Every kind is PyMongo's `OperationFailure`, as on a server."""
 
 import difflib
+import importlib
 import reprlib
 import traceback
 from collections.abc import Iterable
@@ -25,7 +26,16 @@ class JavaScriptError(Exception):
     """What a JavaScript function threw, with its stack."""
 
 
-class BadInput(OperationFailure):
+class _Explained(OperationFailure):
+    """Its message says all that there is to say, so our own frames would only hide that."""
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython and Jupyter show these lines in place of a traceback."""
+        calls = user_frames(self, libraries=False)
+        return f"{calls}\n{type(self).__name__}: {self}".lstrip("\n").splitlines()
+
+
+class BadInput(_Explained):
     """A file, or a record in it, cannot be read."""
 
     def __init__(self, place: str, cause: str) -> None:
@@ -38,6 +48,17 @@ class BadInput(OperationFailure):
 
 def refusal(message: str, code: int = codes.BAD_VALUE) -> OperationFailure:
     return OperationFailure(message, code)
+
+
+def library(name: str, extra: str | None = None) -> Any:
+    """Import a package that docstore does not need for its main job."""
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        mend = (
+            f"the {extra} extra: pip install '.[{extra}]'" if extra else f"it: pip install {name}"
+        )
+        raise refusal(f"this needs {name}; install {mend} ({error})") from None
 
 
 def suggestion(name: object, known: Iterable[str]) -> str:
@@ -64,7 +85,7 @@ class Origin:
         return self.place or "a document"
 
 
-class JobError(OperationFailure):
+class JobError(_Explained):
     """A job's function failed. `__cause__` is its own exception, if that could be brought back."""
 
     def __init__(

@@ -1,11 +1,16 @@
-"""A progress bar on standard error, for jobs that keep someone waiting."""
+"""A progress bar on standard error or in a notebook, for jobs that keep someone waiting."""
 
 import sys
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from typing import Any
+
+from mapreduce.errors import library
 
 _PATIENCE_SECONDS = 1.0
+_REDRAW_SECONDS = 0.2
 
 
 class Progress:
@@ -37,9 +42,45 @@ class _Bar(Progress):
         self.display.advance(self._phase, size)
 
 
+class _NotebookBar(Progress):
+    """HTML's own bar, which needs no widget package."""
+
+    def __init__(self, patience: float) -> None:
+        self._due = time.monotonic() + patience
+        self._shown: Any = None
+
+    def begin(self, phase: str, total: int | None) -> None:
+        self._phase, self._total, self._done = phase, total, 0
+        self.advance(0)
+
+    def advance(self, size: int) -> None:
+        self._done += size
+        if time.monotonic() >= self._due:
+            self._due = time.monotonic() + _REDRAW_SECONDS
+            share = f' value="{self._done}" max="{self._total}"' if self._total else ""
+            bar = {"text/html": f"{self._phase} <progress{share}></progress>"}
+            if self._shown:
+                self._shown.update(bar, raw=True)
+            else:
+                self._shown = library("IPython.display").display(bar, raw=True, display_id=True)
+
+    def close(self) -> None:
+        if self._shown:
+            self._shown.update({"text/plain": ""}, raw=True)
+
+
+def _is_in_a_notebook() -> bool:
+    ipython = sys.modules.get("IPython")
+    return hasattr(ipython and ipython.get_ipython(), "kernel")
+
+
 @contextmanager
 def shown(wanted: bool | None) -> Iterator[Progress]:
-    """By default the bar appears on a terminal only, once the job has taken a second."""
+    """By default the bar appears on a terminal or in a notebook, after a second."""
+    if wanted is not False and _is_in_a_notebook():
+        with closing(_NotebookBar(0 if wanted else _PATIENCE_SECONDS)) as in_notebook:
+            yield in_notebook
+        return
     if wanted is False or not (wanted or (sys.stderr and sys.stderr.isatty())):
         yield Progress()
         return

@@ -8,8 +8,7 @@ from typing import Any, cast
 
 from mapreduce.data.partitions import Partition, partition_documents
 from mapreduce.data.pickling import ValuePickler
-from mapreduce.errors import JobError, brief, refusal, shared_state_changed
-from mapreduce.errors.tracebacks import warn_caller
+from mapreduce.errors import brief, refusal, shared_state_changed
 from mapreduce.executors.executor import shuffle
 from mapreduce.executors.settings import Settings
 from mapreduce.functions.javascript.runtime import Source, runtime_for
@@ -17,6 +16,7 @@ from mapreduce.functions.javascript.scripts import Script
 from mapreduce.functions.python import PythonFunction
 from mapreduce.functions.shipping.parcels import Copies, Originals, python_functions
 from mapreduce.job.plans import Plan, Planner, reason_not_to_compile
+from mapreduce.job.skips import report_skips, tally_of_skips
 from mapreduce.job.steps import Job, Results
 from mapreduce.native import InlineResults, read_results, with_attributes
 from mapreduce.shuffle.tally import Tally
@@ -25,10 +25,6 @@ from mapreduce.shuffle.tasks import Output
 Map = Callable[[Any], object] | str | Source
 Reduce = Callable[[Any, Any], object] | str | Source
 """A string, or a `bson.Code`, is JavaScript."""
-
-
-class SkippedWarning(UserWarning):
-    """A job with `on_error="skip"` left documents out."""
 
 
 class MapReduce:
@@ -48,8 +44,8 @@ class MapReduce:
         **settings: Any,
     ) -> None:
         self.settings = Settings(**settings)
-        if on_error not in ("raise", "skip"):
-            raise refusal(f"on_error must be 'raise' or 'skip', not {on_error!r}")
+        self.skipped = tally_of_skips(on_error)
+        """For the records that are left out before the map begins, as by a sort."""
         if reduce is None and combine:
             raise refusal("a job with no reduce has nothing to combine; leave combine out")
         rereduces = combine is True
@@ -67,7 +63,7 @@ class MapReduce:
         else:
             planner = Planner(entries, [each.__globals__ for each in python_functions(to_ship)])
             plan = planner.plan(mappers, combiner, reducer, finalizer)
-        skips = on_error == "skip"
+        skips = self.skipped is not None
         self.steps = Job(mappers, reducer, finalizer, combiner, results, skips, rereduces, plan)
         pack = Originals if self.settings.workers == 1 else Copies
         self.parcel = pack(self.steps, to_ship, entries)
@@ -86,7 +82,9 @@ class MapReduce:
     def run(self, partitions: Iterable[Partition]) -> Iterator[Output]:
         with shuffle(self.parcel, partitions, self.settings) as output:
             _refuse_hoarding(output.tally)
-            _report_skipped(output.tally)
+            counts = output.tally.counts
+            output.tally.add_skips(self.skipped or Tally())
+            report_skips(output.tally, was_all=counts["failed"] == counts["input"])
             yield output
 
     def inline(self, output: Output) -> list[dict[str, Any]]:
@@ -120,16 +118,6 @@ def _refuse_hoarding(tally: Tally) -> None:
     """A map that emits nothing, and fills a variable, was meant to hand data back in that."""
     if tally.filled and not tally.counts["emit"] and not tally.counters:
         raise shared_state_changed("map", tally.filled)
-
-
-def _report_skipped(tally: Tally) -> None:
-    if not (skipped := tally.counts["skipped"]):
-        return
-    if tally.counts["failed"] == tally.counts["input"]:
-        raise JobError(f"every document was bad. The first: {tally.faults[0]}", "map")
-    faults = "\n".join(tally.faults)
-    message = f"skipped {skipped:,} bad document{'s' * (skipped > 1)}, beginning with:\n{faults}"
-    warn_caller(message, SkippedWarning)
 
 
 def _checked_scope(scope: object) -> dict[str, object]:

@@ -57,6 +57,8 @@ def as_bson_scalar(value: object) -> Any:
     match value:
         case Enum() if isinstance(value, (int, float, str)):
             return as_bson_scalar(value.value)
+        case datetime() if value != value:  # It is pandas' NaT.
+            return None
         case datetime():
             utc = value.astimezone(UTC) if value.tzinfo else value
             micros = utc.microsecond // 1000 * 1000

@@ -35,6 +35,9 @@ class Tally:
         self.present |= later.present
         self.filled = self.filled or later.filled
 
+    def add_skips(self, later: "Tally") -> None:
+        self.add(Tally(Counter(skipped=later.counts["skipped"]), faults=later.faults))
+
     @contextmanager
     def timing(self, phase: str) -> Iterator[None]:
         started = time.monotonic()

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from docstore.backends.files.bson_files import bson_partitions
 from docstore.backends.files.contents import File
 from docstore.backends.files.csv.rows import csv_partitions
+from docstore.backends.files.dump_archives import archive_partitions
 from docstore.backends.files.json_files import json_partitions
 from docstore.backends.files.matched_lines import pattern_partitions
 from docstore.backends.files.read_options import ReadOptions
@@ -40,6 +41,7 @@ def _lines(files: Sequence[File]) -> Iterable[Partition]:
 _OF_CELLS = ("types", "decimal", "date_order", "missing")
 _OF_TABLES = ("header_line", "footer_lines", "fields", *_OF_CELLS)
 _MENDS = {
+    "collection": "a dump's archive, and {} is not one; give files or -c, not both",
     "sheet": "a workbook, and {} is not; add --format xlsx",
     "pattern": "text, and {} is not; leave out --format",
 }
@@ -55,6 +57,9 @@ FORMATS = {
         workbook_partitions,
         is_text=False,
         options=("sheet", *_OF_TABLES),
+    ),
+    "archive": Format(
+        (".archive",), _one_by_one(archive_partitions), is_text=False, options=("collection",)
     ),
     "text": Format((), _lines, options=("pattern",)),
 }

@@ -12,8 +12,9 @@ COLUMN_TYPES = ("text", "int", "float", "decimal", "bool", "date")
 class FileOptions(TypedDict, total=False):
     """The keywords of `scan`."""
 
-    format: Literal["json", "bson", "csv", "parquet", "avro", "xlsx", "text"] | None
+    format: Literal["json", "bson", "csv", "parquet", "avro", "xlsx", "archive", "text"] | None
     encoding: str | None
+    collection: str | None
     delimiter: str | None
     header_line: int | None
     footer_lines: int | None
@@ -30,6 +31,7 @@ class FileOptions(TypedDict, total=False):
 class ReadOptions:
     format: str | None = None
     encoding: str = "utf-8"
+    collection: str | None = None
     # The rest are for tables: CSV, a sheet, or the lines that a pattern matches.
     delimiter: str | None = None
     header_line: int | None = None

@@ -46,7 +46,12 @@ class FileSource:
 
     def access(self, selection: Selection, fields: Fields) -> Access:
         found = self._found()
-        is_bson = {self._chosen or each.format for each in found} <= {"bson", "json", "csv"}
+        is_bson = {self._chosen or each.format for each in found} <= {
+            "bson",
+            "archive",
+            "json",
+            "csv",
+        }
         return Access("files", is_bson=is_bson and not any(has_columns(f.folders) for f in found))
 
     def walk(self, selection: Selection) -> Iterable[Partition]:

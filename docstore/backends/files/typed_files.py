@@ -12,6 +12,7 @@ from docstore.backends.files.libraries import blaming, library
 from docstore.backends.files.stretches import StretchPartition, stretches
 from docstore.backends.foreign_values import as_read
 from docstore.language.values import Doc
+from docstore.syntax.cells import nesting
 from mapreduce.data.partitions import Batch
 from mapreduce.errors import BadInput, Origin, brief
 from mapreduce.native import Document, plain
@@ -19,6 +20,8 @@ from mapreduce.native.fields import Fields
 from mapreduce.native.scalars import datetime_at
 from mapreduce.shuffle.tally import reject
 
+DOTTED = {b"docstore.columns": b"dotted"}
+"""Marks a Parquet file in which a column's dotted name is a path."""
 _BATCH_ROWS = 1000
 _SYNC_BYTES = 16
 
@@ -57,6 +60,7 @@ class RowGroup:
     number: int
     first_row: int
     size: int
+    is_dotted: bool
 
     def portable(self) -> Self:
         return replace(self, file=self.file.portable())
@@ -64,7 +68,7 @@ class RowGroup:
     def batches(self, fields: Fields) -> Iterator[Batch]:
         for number, rows in enumerate(self._rows(fields)):
             place = partial(self._place, number)
-            yield _converted(rows, _arrow_documents, place, partial(self._whole, number))
+            yield _converted(rows, self._documents, place, partial(self._whole, number))
 
     def _rows(self, fields: Fields) -> Iterator[Any]:
         parquet = library("pyarrow.parquet")
@@ -75,30 +79,32 @@ class RowGroup:
                 stream, buffer_size=1 << 20, pre_buffer=False, coerce_int96_timestamp_unit="ms"
             )
             names = table.schema_arrow.names
-            columns = None if fields is None else [name for name in names if name in fields]
+            tops = [name.partition(".")[0] for name in names] if self.is_dotted else names
+            wanted = (name for name, top in zip(names, tops, strict=True) if top in (fields or ()))
+            columns = None if fields is None else list(wanted)
             yield from table.iter_batches(_BATCH_ROWS, [self.number], columns, use_threads=False)
 
     def _place(self, batch: int, index: int) -> str:
         return f"{self.file.name}, row {self.first_row + batch * _BATCH_ROWS + index}"
 
     def _whole(self, batch: int, index: int) -> Doc:
-        return _arrow_documents(next(islice(self._rows(None), batch, None)).slice(index, 1))[0]
+        return self._documents(next(islice(self._rows(None), batch, None)).slice(index, 1))[0]
 
+    def _documents(self, rows: Any) -> list[Document]:
+        from docstore.backends.arrow import documents_of_batch  # It needs pyarrow.
 
-def _arrow_documents(rows: Any) -> list[Document]:
-    from docstore.backends.arrow import documents_of_batch  # It needs pyarrow.
-
-    return documents_of_batch(rows)
+        documents = documents_of_batch(rows)
+        return list(map(nesting(rows.schema.names), documents)) if self.is_dotted else documents
 
 
 def parquet_partitions(file: File) -> Iterator[RowGroup]:
     parquet = library("pyarrow.parquet")
     with blaming(file), file.snapshot.open() as stream:
         described = parquet.read_metadata(stream)
-    row = 1
+    row, is_dotted = 1, DOTTED.items() <= (described.metadata or {}).items()
     for number in range(described.num_row_groups):
         group = described.row_group(number)
-        yield RowGroup(file, number, row, group.total_byte_size)
+        yield RowGroup(file, number, row, group.total_byte_size, is_dotted)
         row += group.num_rows
 
 

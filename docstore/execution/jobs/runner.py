@@ -93,10 +93,9 @@ def run_step(feed: Feed, reduce: Reduce | None, options: Spec) -> tuple[StepResu
 def _run(job: MapReduce, feeds: Sequence[Feed], finished: ExitStack) -> Output:
     with Moment() as moment, ExitStack() as reading:
         inputs = [
-            reading.enter_context(
-                feed.source.read(replace(feed.selection, moment=moment), own.fields, job.settings)
-            )
+            reading.enter_context(feed.source.read(selection, own.fields, job.settings))
             for feed, own in zip(feeds, job.steps.mappers, strict=True)
+            for selection in [replace(feed.selection, moment=moment, skipped=job.skipped)]
         ]
         sizes = list(map(total_size, inputs))
         marked = (FromInput(each, number) for number, own in enumerate(inputs) for each in own)

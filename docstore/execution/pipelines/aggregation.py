@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from pymongo.command_cursor import CommandCursor
@@ -11,7 +12,12 @@ from pymongo.errors import OperationFailure
 from docstore.backends.mongodb.dialects import is_real
 from docstore.backends.mongodb.source import ServerSource
 from docstore.backends.seams import Catalog, Moment, Source, Target, refuse_emptying
-from docstore.execution.arguments import bypasses_validation, outermost_scope, specification
+from docstore.execution.arguments import (
+    bypasses_validation,
+    outermost_scope,
+    settings_in,
+    specification,
+)
 from docstore.execution.pipelines.flow import Flow, leading_selection
 from docstore.execution.pipelines.legs import documents_in
 from docstore.execution.pipelines.outputs import Output, compile_output, stored_blocks
@@ -33,10 +39,10 @@ from docstore.language.stages.lineage import Lacking, Lineage, Read, Stored
 from docstore.language.values import Array, Doc
 from mapreduce.data.spool import Spool
 from mapreduce.errors import brief, codes, refusal
-from mapreduce.executors.settings import SETTINGS, Settings
 from mapreduce.job.plans import reason_not_to_compile
+from mapreduce.job.skips import report_skips, tally_of_skips
 from mapreduce.native import TooDeep
-from mapreduce.shuffle.tally import Tally
+from mapreduce.shuffle.tally import Tally, skipping
 
 
 def aggregate(
@@ -46,16 +52,18 @@ def aggregate(
     let: object,
     options: Mapping[str, Any],
 ) -> Iterator[Doc]:
-    settings = Settings(**{name: options[name] for name in SETTINGS if name in options})
+    settings, skipped = settings_in(options), tally_of_skips(options.get("on_error"))
     compiles = not reason_not_to_compile(options.get("compile", True), settings.workers)
     pipeline, output = _checked(stages, database, let)
     spec = pipeline.spec
     diagnosis, tally = _Diagnosis(spec, source, database), Tally()
     replaced = output.target if output and output.commit.mode == "replace" else None
     try:
-        with Moment() as moment:
-            flow = Flow(lambda name: _needed(database).source(name), settings, moment, compiles)
+        with Moment() as moment, skipping(skipped):
+            flow = Flow(partial(_source_in, database), settings, moment, compiles, skipped)
             results = Spool(flow.blocks(pipeline, source, tally, diagnosis.surveys))
+        is_filtered = bool(leading_selection(pipeline)[1].query.spec)
+        report_skips(skipped, was_all=not tally.counts["read"] and not is_filtered)
         diagnosis.report(bool(tally.counts["read"]), any(results), replaced)
         if output is None:
             return documents_in(results, plain=True)
@@ -117,6 +125,10 @@ def _take_output(spec: Array, scope: Scope, database: Catalog | None) -> Output 
     except OperationFailure as error:
         raise OperationFailure(f"stage {len(spec) + 1} ({name}): {error}", error.code) from None
     return output
+
+
+def _source_in(database: Catalog | None, name: str) -> Source:
+    return _needed(database).source(name)
 
 
 def _needed(database: Catalog | None) -> Catalog:

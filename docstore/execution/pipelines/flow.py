@@ -77,6 +77,7 @@ class Flow:
     moment: Moment
     """All reads share it, and closing it closes the indexes too."""
     compiles: bool = True
+    skipped: Tally | None = None
     _indexes: dict[object, JoinIndex] = field(default_factory=dict)
 
     def blocks(
@@ -84,9 +85,8 @@ class Flow:
     ) -> Iterator[bytes]:
         """Yield the encoded results. The documents that pass a leading `$match` count as read."""
         start, selection = leading_selection(pipeline)
-        selection = replace(
-            selection, moment=self.moment, surveys=surveys, query_label=LEADING_MATCH
-        )
+        selection = replace(selection, moment=self.moment, skipped=self.skipped)
+        selection = replace(selection, surveys=surveys, query_label=LEADING_MATCH)
         with source.read(selection, pipeline.fields_at(start), self.settings) as partitions:
             yield from self._from(pipeline, start, partitions, tally)
 
@@ -107,11 +107,14 @@ class Flow:
                     reader = Reader(partitions, pipeline.fields_at(start), tally)
                     blocks = blocks_of(pipeline.applied(start, stop, reader, self, reader.whence))
                 else:
-                    parcel = self._packed(Leg(compile, start, middle, end), pipeline)
+                    leg = Leg(compile, start, middle, end, skips=bool(self.skipped))
+                    parcel = self._packed(leg, pipeline)
                     blocks, done = shuffles.enter_context(
                         shuffle(parcel, partitions, self.settings)
                     )
                     tally.add(done)
+                    if self.skipped:
+                        self.skipped.add_skips(done)
                     if end < stop:
                         blocks = blocks_of(pipeline.applied(end, stop, documents_in(blocks), self))
                 if stop == len(steps):

@@ -23,7 +23,7 @@ from mapreduce.native import Collector, Groups, read_values, write_values
 from mapreduce.native.fields import Fields
 from mapreduce.native.machine import Form
 from mapreduce.shuffle.runs import Part, Run
-from mapreduce.shuffle.tally import Tally
+from mapreduce.shuffle.tally import Tally, skipping
 from mapreduce.shuffle.tasks import Task, in_input_order
 
 T = TypeVar("T")
@@ -118,6 +118,8 @@ class Leg:
     write: Callable[[Iterable[Any]], Iterator[bytes]] = blocks_of
     """Makes blocks of what the keyed step and those after it give."""
     programs: Programs = field(default_factory=Programs)
+    skips: bool = False
+    """Whether to pass over a record that cannot be read."""
 
     def __getstate__(self) -> dict[str, object]:
         return {name: each for name, each in vars(self).items() if name != "_by_thread"}
@@ -143,6 +145,10 @@ class Leg:
         return each if isinstance(each, Part) else encoded(each).for_a_thread()
 
     def map(self, partition: Partition, task: Task) -> list[Run]:
+        with skipping(task.tally if self.skips else None):
+            return self._map(partition, task)
+
+    def _map(self, partition: Partition, task: Task) -> list[Run]:
         pipeline, keyed = self._compiled
         fields, pairs, compiled = (
             pipeline.fields_at(self.start),

@@ -226,7 +226,11 @@ def create_indexes(stored: Stored, indexes: Sequence[IndexModel]) -> list[str]:
     is_list = isinstance(indexes, list | tuple)
     if not is_list or not all(isinstance(each, IndexModel) for each in indexes):
         raise TypeError("indexes must be a list of pymongo.IndexModel")
-    specs = [checked_definition(specification("index", each.document)) for each in indexes]
+    return build_indexes(stored, [each.document for each in indexes])
+
+
+def build_indexes(stored: Stored, definitions: Sequence[Spec]) -> list[str]:
+    specs = [checked_definition(specification("index", each)) for each in definitions]
     with stored.changing() as writer:
         for spec in specs:
             create_index(writer.table, spec)

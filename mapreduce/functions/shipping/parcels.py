@@ -1,6 +1,7 @@
 """A job's steps with the user's functions in them: the very functions, or copies for workers."""
 
 import decimal
+import linecache
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -67,9 +68,14 @@ class Copies(Parcel):
             ) from error
         self._held_locks, self._home = HELD_LOCKS.get(), os.getpid()
         self.pickler = ValuePickler(copied.classes)
+        # A notebook's cell is in no file, from which a worker could quote it in a traceback.
+        files = {each.__code__.co_filename for each in python_functions(functions)}
+        cached = ((name, linecache.cache.get(name)) for name in files)
+        self._cells = {name: entry for name, entry in cached if entry and entry[1:2] == (None,)}
 
     def __getstate__(self) -> dict[str, object]:
-        return {name: vars(self)[name] for name in ("_data", "_decimals", "_held_locks", "_home")}
+        sent = "_data", "_decimals", "_held_locks", "_home", "_cells"
+        return {name: vars(self)[name] for name in sent}
 
     def _new_copy(self) -> Copy:
         (steps, functions, scope), copied = copying.loads(self._data)
@@ -82,6 +88,7 @@ class Copies(Parcel):
     def _state(self) -> SharedState:
         """The state of the one copy that this process runs its tasks with."""
         copy = self._new_copy()
+        linecache.cache.update(self._cells)
         if copy.copied.looks_up_modules and os.getpid() != self._home:
             copy.copied.imports.install()
         return SharedState(copy)

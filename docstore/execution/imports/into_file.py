@@ -1,22 +1,24 @@
-"""Insert all that some files hold. Threads read and check it, while the caller's thread writes."""
+"""Import into an embedded database. Threads read and check it, while the caller's thread writes."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Final
 
 from bson.errors import BSONError
-from pymongo.errors import DuplicateKeyError, WriteError
+from pymongo.errors import DuplicateKeyError, OperationFailure, WriteError
 
-from docstore.execution.writes.changes import insert, new_document
+from docstore.execution.imports.plans import Import, indexes_of
+from docstore.execution.writes.changes import build_indexes, insert, new_document
 from docstore.store.id_keys import id_keys
 from docstore.store.storable import storable, with_ids_first
 from docstore.store.stored_collection import Stored
 from docstore.store.writer import Writer
 from mapreduce.data.partitions import Batch, BsonPartition, Partition, Piece, encoded
-from mapreduce.errors import BadInput
+from mapreduce.errors import BadInput, codes
 from mapreduce.native import plain
+from mapreduce.shuffle.tally import Tally, skipping
 
 _PARTITIONS_AHEAD: Final = 4  # Reading is quicker than writing, so more would only take memory.
 
@@ -24,19 +26,40 @@ Checked = tuple[Piece | Batch, bytes | None]
 """Some documents, and the same as they are to be stored, if that takes no decoding."""
 
 
-def import_partitions(stored: Stored, partitions: Iterable[Partition]) -> int:
-    """Insert every document or none, and return their number. The first fault is the one raised."""
+def into_file(collection_named: Callable[[str], Stored], job: Import) -> None:
+    """Call this within a transaction, which makes the import all or nothing."""
+    targets = {name: collection_named(name) for name in job.targets.values()}
+    for stored in targets.values():
+        if job.drops:
+            stored.drop()
+        _insert_all(stored, [], None)  # An empty collection is kept too.
+    for listed, partitions in job.read():
+        name = job.targets[listed]
+        job.counts[name] += _insert_all(targets[name], partitions, job.skipped)
+    for listed, name in job.targets.items():
+        if listed.options:
+            job.notes.append(f"{listed.name} lost its options: {', '.join(listed.options)}")
+        for index in indexes_of(listed):
+            try:
+                build_indexes(targets[name], [index])
+            except OperationFailure as error:
+                if error.code == codes.INTERNAL_ERROR:  # The file is at fault, and not the index.
+                    raise
+                job.note_unbuilt(listed, index, error)
+
+
+def _insert_all(stored: Stored, partitions: Iterable[Partition], skipped: Tally | None) -> int:
+    """Return the number of documents. The first fault is the one raised."""
     with stored.changing() as writer, ThreadPoolExecutor(_PARTITIONS_AHEAD, "docstore") as threads:
         before = writer.table.count
         for partition, reading in _read_ahead(threads, map(encoded, partitions)):
-            # After a failure it is read again, since an earlier document may be at fault too.
-            pieces = (
-                reading.result() if reading and not reading.exception() else _checked(partition)
-            )
-            with partition.locating_damage():
+            # After a failure it is read again, to skip or to find an earlier document at fault.
+            is_read = reading and not reading.exception()
+            pieces = reading.result() if reading and is_read else _checked(partition)
+            with partition.locating_damage(), skipping(skipped):
                 for piece, data in pieces:
                     if data is None or not _try_whole(writer, data):
-                        _insert_each(writer, piece)
+                        _insert_each(writer, piece, skipped)
             writer.copy_columns()
         return writer.table.count - before
 
@@ -70,16 +93,22 @@ def _try_whole(writer: Writer, data: bytes) -> bool:
     return False
 
 
-def _insert_each(writer: Writer, piece: Piece | Batch) -> None:
+def _insert_each(writer: Writer, piece: Piece | Batch, skipped: Tally | None) -> None:
     for batch in piece.batches(None):
         for index, document in enumerate(batch.documents):
             try:
                 insert(writer, new_document(plain(document)))
             except (WriteError, BSONError, UnicodeError) as error:
-                raise _refused(batch, index, error) from None
+                if skipped is None:
+                    raise _refused(batch, index, error) from None
+                fault = skipped.wants_faults and BadInput(str(batch.origin(index)), _cause(error))
+                skipped.skip(fault or None)
+
+
+def _cause(error: Exception) -> str:
+    return str(error).partition(", full error")[0]
 
 
 def _refused(batch: Batch, index: int, error: Exception) -> BadInput:
-    cause = str(error).partition(", full error")[0]
     mend = "; --drop replaces the collection" if isinstance(error, DuplicateKeyError) else ""
-    return BadInput(str(batch.origin(index)), f"{cause}. Nothing was imported{mend}")
+    return BadInput(str(batch.origin(index)), f"{_cause(error)}. Nothing was imported{mend}")

@@ -1,0 +1,1 @@
+"""Copy files, a dump or a whole database into a database."""

@@ -1,0 +1,1 @@
+"""Find out what paths and types a collection has."""
