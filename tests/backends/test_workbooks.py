@@ -108,10 +108,13 @@ def test_a_job_reads_several_workbooks(book, tmp_path):
         scan.map_reduce(lambda this: emit(0, 1 / this.n), total)
 
 
-def test_a_workbook_that_is_too_large_or_damaged_is_refused(book):
+def test_a_workbook_that_is_too_large_damaged_or_encrypted_is_refused(book):
     path = book(s=TABLE)
     (cut := path.with_name("cut.xlsx")).write_bytes(path.read_bytes()[:-100])
-    with pytest.raises(BadInput, match=r"cut\.xlsx: it cannot be read"):
+    with pytest.raises(BadInput, match=r"cut\.xlsx: it is no workbook, or is damaged"):
+        read(cut)
+    cut.write_bytes(bytes.fromhex("d0cf11e0a1b11ae1") + "EncryptedPackage".encode("utf-16-le"))
+    with pytest.raises(BadInput, match="it is encrypted; save a copy with no password"):
         read(cut)
     with zipfile.ZipFile(path, "a") as archive:
         archive.writestr("xl/large.xml", "")

@@ -24,6 +24,7 @@ from mapreduce.native.scalars import MILLISECOND
 _MOST_MIB = 256
 _MOST_CELLS = 20_000_000
 _STRETCH_CELLS = 20_000
+_ENCRYPTED = "EncryptedPackage".encode("utf-16-le")  # Office names the encrypted stream so.
 _MEND = "save the sheet as CSV, which has no limit"
 
 
@@ -72,10 +73,17 @@ def _contents(file: File) -> io.BytesIO:
 def _chosen_sheet(file: File) -> Any:
     file.refuse_other_kinds("xlsx")
     calamine, wanted = library("python_calamine"), file.options.sheet
+    contents = _contents(file)
     try:
-        book = calamine.load_workbook(_contents(file))
-    except calamine.PasswordError:
-        raise BadInput(file.name, "it is encrypted; save a copy with no password") from None
+        book = calamine.load_workbook(contents)
+    except calamine.CalamineError:  # From a stream, it tries each format and gives no reason.
+        cause = (
+            "it is encrypted; save a copy with no password"
+            if _ENCRYPTED in contents.getvalue()
+            else "it is no workbook, or is damaged or encrypted; save it again as .xlsx, "
+            "or if it is text, pass --format csv"
+        )
+        raise BadInput(file.name, cause) from None
     if wanted is not None:
         if wanted not in book.sheet_names:
             mend = suggestion(wanted, book.sheet_names)
