@@ -97,6 +97,7 @@ class Reader:
     """A subclass may change what the text means, and how a fault is told."""
 
     name_mend = " (in double quotes, a Unix shell swallows names such as $gt)"
+    syntax_mend = ""
 
     def __init__(self, text: str, what: str) -> None:
         self.text, self.what, self.at = text, what, 0
@@ -134,7 +135,8 @@ class Reader:
 
     def _fail(self, expected: str) -> NoReturn:
         found = self.text[self.at : self.at + 20]
-        self.refuse(f"expected {expected}, not {repr(found) if found else 'its end'}")
+        found = repr(found) if found else "its end"
+        self.refuse(f"expected {expected}, not {found}{self.syntax_mend}")
 
     def _match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         if match := pattern.match(self.text, self.at):
@@ -161,7 +163,7 @@ class Reader:
         if match := self._match(_REGEX):
             return Regex(match[1], match[2])
         if not (match := self._match(_WORD)):
-            self._fail("a value")
+            self._fail("a string that is closed" if opening in ('"', "'") else "a value")
         return self._word(match[1], depth + 1)
 
     def _items(self, closer: str, item: Callable[[int], T], depth: int) -> list[T]:

@@ -19,6 +19,7 @@ def printed_value(text: str) -> Any:
 
 class _PrintedReader(Reader):
     name_mend = ""
+    syntax_mend = "; mend the record that starts here"
 
     def refuse(self, cause: str) -> NoReturn:
         near = self.text[max(0, self.at - 20) : self.at + 20]

@@ -16,13 +16,14 @@ _UNITS = (
 )
 _SHORT_UNITS = "[mlLshtW]|in"  # Without a space, these would take in 1990s and 2in.
 _LEADING = rf"(?P<outer>[-+\u2212(]?)(?:(?P<before>{_SIGN}|(?:{_CODES})(?={_SPACE})){_SPACE}*)"
-_AMOUNT = re.compile(
+# These two are compiled on first use, since that would add to the start of every command.
+_AMOUNT = (
     rf"{_LEADING}?(?P<inner>[-\u2212(]?)"
     r"(?P<number>\.?[0-9](?:[0-9.,' \u00a0\u202f\u2019]*[0-9])?)(?P<closing>\)?)"
     rf"(?:{_SPACE}?(?P<after>{_SIGN}|{_CODES}|{_UNITS}|(?<={_SPACE})(?:{_SHORT_UNITS})))?"
     r"(?P<last>[-)]?)"
 )
-_PRICE = re.compile(rf"{_LEADING}[0-9]")
+_PRICE = rf"{_LEADING}[0-9]"
 _SIGNS = {"": "", "+": "", "-": "-", "\u2212": "-", "()": "-"}
 
 
@@ -33,7 +34,7 @@ class Amount(NamedTuple):
 
 def amount_of(text: str) -> Amount:
     """A cell that is no amount is given back as the number, with no unit."""
-    if len(text) < 64 and (match := _AMOUNT.fullmatch(text)):
+    if len(text) < 64 and (match := re.fullmatch(_AMOUNT, text)):
         unit = " ".join(filter(None, match.group("before", "after")))
         marks = "".join(match.group("outer", "inner", "closing", "last"))
         is_debt = marks == "()" and re.search("[.,]", text)  # Plain (1) is more likely a footnote.
@@ -44,4 +45,4 @@ def amount_of(text: str) -> Amount:
 
 
 def starts_as_a_price(text: str) -> bool:
-    return bool(_PRICE.match(text))
+    return bool(re.match(_PRICE, text))
