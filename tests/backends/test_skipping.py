@@ -87,7 +87,8 @@ def test_only_the_bad_records_are_dropped(tmp_path, case):
     before = [b"".join(records[:index]) for index, each in enumerate(records) if each is bad]
     lines = [each.count(b"\n") + 1 for each in before]
     places = [f"byte {len(x)}" for x in before] if good is dumped else [f"line {x}" for x in lines]
-    for how in {}, {"query": {"n": {"$gte": 0}}}, {"map": lambda this: emit(0, eval("this").n)}:
+    selected = {"query": {"n": {"$gte": 0}}, "sort": {"n": 1}}
+    for how in {}, selected, {"compile": False}:
         values, skipped = skipping(scan, **how)
         assert (values, skipped["count"]) == (list(range(COUNT)), len(BAD_AT))
         assert [each.split(", ")[1].split(":")[0] for each in skipped["first"]] == places
