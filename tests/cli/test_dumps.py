@@ -108,3 +108,11 @@ def test_an_import_skips_what_it_cannot_read_or_store(request, is_a_file):
     assert "imported 2 documents" in message
     assert "skipped 3 bad documents" in message
     assert output("find", target, "-c", "c") == [{"_id": 1}, {"_id": 3}]
+
+
+def test_an_import_skips_damaged_bson():
+    good = bson.encode({"town": "Oslo"})
+    Path("c.bson").write_bytes(good * 99 + good.replace(b"\x02town", b"\x77town") + good)
+    message = run("import", "c.bson", "--db", "a.db", "--on-error", "skip").stderr
+    assert "imported 100 documents" in message
+    assert "skipped 1 bad document" in message

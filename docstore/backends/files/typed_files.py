@@ -8,13 +8,13 @@ from itertools import islice
 from typing import Any, Self
 
 from docstore.backends.files.contents import File
-from docstore.backends.files.libraries import blaming, library
+from docstore.backends.files.damage import blaming
 from docstore.backends.files.stretches import StretchPartition, stretches
 from docstore.backends.foreign_values import as_read
 from docstore.language.values import Doc
 from docstore.syntax.cells import nesting
 from mapreduce.data.partitions import Batch
-from mapreduce.errors import BadInput, Origin, brief
+from mapreduce.errors import BadInput, Origin, brief, library
 from mapreduce.native import Document, plain
 from mapreduce.native.fields import Fields
 from mapreduce.native.scalars import datetime_at
@@ -71,7 +71,7 @@ class RowGroup:
             yield _converted(rows, self._documents, place, partial(self._whole, number))
 
     def _rows(self, fields: Fields) -> Iterator[Any]:
-        parquet = library("pyarrow.parquet")
+        parquet = library("pyarrow.parquet", "formats")
         with blaming(self.file), self.file.snapshot.open() as stream:
             # Reading ahead would call the stream from Arrow's own threads.
             # Spark's timestamps, read as nanoseconds, would wrap round after the year 2262.
@@ -98,7 +98,7 @@ class RowGroup:
 
 
 def parquet_partitions(file: File) -> Iterator[RowGroup]:
-    parquet = library("pyarrow.parquet")
+    parquet = library("pyarrow.parquet", "formats")
     with blaming(file), file.snapshot.open() as stream:
         described = parquet.read_metadata(stream)
     row, is_dotted = 1, DOTTED.items() <= (described.metadata or {}).items()
@@ -113,7 +113,7 @@ class AvroStretch(StretchPartition):
     header: bytes
 
     def batches(self, fields: Fields) -> Iterator[Batch]:
-        avro = library("fastavro")
+        avro = library("fastavro", "formats")
         for name in "long-timestamp-nanos", "long-local-timestamp-nanos":  # Avro 1.12 added these.
             avro.read.LOGICAL_READERS.setdefault(
                 name, lambda nanos, *_: datetime_at(nanos // 10**6)
@@ -139,10 +139,10 @@ def _avro_record(rows: list[Doc], index: int) -> Doc:
 
 
 def avro_partitions(file: File) -> Iterator[AvroStretch]:
-    avro = library("fastavro")
+    avro = library("fastavro", "formats")
     with blaming(file), file.open() as stream:
         if avro.reader(stream).codec == "snappy":
-            library("cramjam")
+            library("cramjam", "formats")
         size = stream.tell()
         stream.seek(0)
         header = stream.read(size)

@@ -15,9 +15,9 @@ from docstore.backends.files.contents import File
 from docstore.backends.files.csv.layout import SAMPLE_ROWS, Layout, Row, named_by, table_lines
 from docstore.backends.files.csv.survey import typed
 from docstore.backends.files.csv.table import Line, Table
-from docstore.backends.files.libraries import blaming, library
+from docstore.backends.files.damage import blaming
 from docstore.backends.files.stretches import Stretch
-from mapreduce.errors import BadInput, suggestion
+from mapreduce.errors import BadInput, library, suggestion
 from mapreduce.native.scalars import MILLISECOND
 
 # A sheet is read whole into memory.
@@ -72,7 +72,7 @@ def _contents(file: File) -> io.BytesIO:
 
 def _chosen_sheet(file: File) -> Any:
     file.refuse_other_kinds("xlsx")
-    calamine, wanted = library("python_calamine"), file.options.sheet
+    calamine, wanted = library("python_calamine", "formats"), file.options.sheet
     contents = _contents(file)
     try:
         book = calamine.load_workbook(contents)
@@ -105,7 +105,7 @@ def _chosen_sheet(file: File) -> Any:
 class _Sheet:
     def __init__(self, file: File) -> None:
         self._file, self._sheet = file, _chosen_sheet(file)
-        self._error_type = library("python_calamine").CellError
+        self._error_type = library("python_calamine", "formats").CellError
 
     def tables(self) -> Iterator[Table]:
         if self._sheet is None or not self._sheet.height:

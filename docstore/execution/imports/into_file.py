@@ -53,15 +53,21 @@ def _insert_all(stored: Stored, partitions: Iterable[Partition], skipped: Tally 
     with stored.changing() as writer, ThreadPoolExecutor(_PARTITIONS_AHEAD, "docstore") as threads:
         before = writer.table.count
         for partition, reading in _read_ahead(threads, map(encoded, partitions)):
-            # After a failure it is read again, to skip or to find an earlier document at fault.
-            is_read = reading and not reading.exception()
-            pieces = reading.result() if reading and is_read else _checked(partition)
+            pieces = _read_well(reading, bool(skipped)) or _checked(partition)
             with partition.locating_damage(), skipping(skipped):
                 for piece, data in pieces:
                     if data is None or not _try_whole(writer, data):
                         _insert_each(writer, piece, skipped)
             writer.copy_columns()
         return writer.table.count - before
+
+
+def _read_well(reading: Future[list[Checked]] | None, skips: bool) -> list[Checked] | None:
+    """None if it must be read again, to skip a fault or to find an earlier document at fault."""
+    if reading is None or reading.exception():
+        return None
+    may_be_damaged = any(data is None for _, data in reading.result())
+    return None if skips and may_be_damaged else reading.result()
 
 
 def _read_ahead(

@@ -1,23 +1,12 @@
-"""Use the libraries of the `formats` extra."""
+"""Blame a file for what a library raises as it reads it."""
 
-import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from types import ModuleType
 
 from pymongo.errors import OperationFailure
 
 from docstore.backends.files.contents import File
-from mapreduce.errors import BadInput, refusal
-
-
-def library(name: str) -> ModuleType:
-    try:
-        return importlib.import_module(name)
-    except ImportError:
-        raise refusal(
-            f"this format needs {name}; install the formats extra: pip install '.[formats]'"
-        ) from None
+from mapreduce.errors import BadInput
 
 
 @contextmanager
