@@ -117,9 +117,9 @@ def test_a_zip_is_read_as_a_folder_is(tmp_path, cluster):
 
 def test_members_are_chosen_by_name_folder_or_glob(tmp_path):
     saved(tmp_path, {"a.zip": zipped({"README": "Hello", "d/a.json": LINE})})
-    with pytest.raises(OperationFailure, match=r"different formats.*'a\.zip/\*\.json"):
+    with pytest.raises(OperationFailure, match=r"different formats.*'a\.zip/\*\*/\*\.json"):
         found("a.zip")
-    for members in "d/a.json", "d/", "*.json":
+    for members in "d/a.json", "d/", "*.json", "**/*.json*":
         assert found(f"a.zip/{members}") == [{"kg": 4}]
     with pytest.raises(OperationFailure, match=r"matches \*\.csv; it has README, d/a\.json"):
         found("a.zip/*.csv")

@@ -211,9 +211,10 @@ def test_what_cannot_be_read_is_explained(s3, web, printed, tmp_path):
             except Exception as error:
                 print(error)
     """
-    missing, mixed, whole = printed(
-        source, "s3://data/no", "s3://data/each", f"http://{web}/whole.json"
+    unknown, missing, mixed, whole = printed(
+        source, "s4://data", "s3://data/no", "s3://data/each", f"http://{web}/whole.json"
     )
+    assert "no store of files has that scheme" in unknown
     assert "no file matches s3://data/no" in missing
     assert "different formats" in mixed
     assert "does not send ranges" in whole

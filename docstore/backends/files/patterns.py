@@ -188,10 +188,11 @@ class Patterns:
         if len(examples) > 1 and not self._format and ("text" in examples or not self._alone):
             one, other, *_ = sorted(examples.values(), key=lambda each: each.format == "text")
             folder = re.sub(r"[^/\\]*[*?\[].*", "", pattern.name).rstrip("/\\") or "."
+            glob = f"{folder}/{'**/' if one.folders else ''}*{suffix_of(one.name)}*"
             raise refusal(
                 f"{pattern.name} has files of different formats, such as {one.name} and "
-                f"{other.name}; choose with a glob, such as '{folder}/*{suffix_of(one.name)}*', or "
-                "name the one format of them all with --format"
+                f"{other.name}; choose with a glob, such as '{glob}', or name "
+                "the one format of them all with --format"
             )
 
 

@@ -59,6 +59,10 @@ class Url:
         try:
             import fsspec
 
+            if self._parts.scheme not in {*fsspec.registry, *fsspec.available_protocols()}:
+                raise BadInput(
+                    self.name, "no store of files has that scheme; try s3:// or https://"
+                )
             files, path = fsspec.url_to_fs(self._text, use_listings_cache=False)
             return action(files, path)
         except ImportError as error:
