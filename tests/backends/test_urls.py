@@ -202,6 +202,12 @@ def test_no_secret_is_shown(s3, web, printed, tmp_path):
     assert f"http://{web}/missing.json: it cannot be read" in shown
 
 
+def test_urls_that_differ_in_their_queries_are_each_read(web, printed, tmp_path):
+    (tmp_path / "a.json").write_bytes(LINE)
+    urls = [f"http://{web}/a.json?page={page}" for page in (1, 2, 2)]
+    assert printed("print(docstore.scan(*sys.argv[1:]).count_documents({}))", *urls) == ["2"]
+
+
 def test_what_cannot_be_read_is_explained(s3, web, printed, tmp_path):
     (tmp_path / "whole.json").write_bytes(LINE * 100_000)
     source = """

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import IO, TYPE_CHECKING, NamedTuple, cast
 
-from docstore.backends.files.snapshots import Snapshot
+from docstore.backends.files.snapshots import RawStream, Snapshot
 from mapreduce.errors import BadInput
 
 if TYPE_CHECKING:
@@ -70,14 +70,15 @@ def _decompressor(packed: IO[bytes], suffix: str) -> object:
     return opened.detach() if isinstance(opened, io.BufferedReader) else opened
 
 
-class Unpacked(io.RawIOBase):
+class Unpacked(RawStream):
     """A decompressor's output. A file that is still being written ends where its writer was."""
 
     def __init__(
         self, stream: object, snapshot: Snapshot, kind: str, close: Callable[[], None]
     ) -> None:
+        super().__init__(close)
         self._stream = cast(io.BufferedIOBase, stream)
-        self._snapshot, self._kind, self._close = snapshot, kind, close
+        self._snapshot, self._kind = snapshot, kind
 
     def readinto(self, buffer: "WriteableBuffer") -> int:
         with self._explained():
@@ -91,16 +92,6 @@ class Unpacked(io.RawIOBase):
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         with self._explained():
             return self._stream.seek(offset, whence)
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def close(self) -> None:
-        self._close()
-        super().close()
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

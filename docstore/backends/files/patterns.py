@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -43,11 +42,9 @@ class Found(NamedTuple):
 
     @property
     def format(self) -> str:
-        return (
-            format_for(suffix_of(self.name))
-            if isinstance(self.file, Path)
-            else format_of(self.file)
-        )
+        if isinstance(self.file, Snapshot):
+            return format_of(self.file)
+        return format_for(suffix_of(self.file))
 
 
 def format_of(snapshot: Snapshot) -> str:
@@ -89,11 +86,8 @@ class _Pattern:
     def unzipped(self, found: Found) -> list[Found]:
         if not found.name.lower().endswith(".zip"):
             return [found]
-        [archive] = (
-            snapshots_of([found.file], self._folder)
-            if isinstance(found.file, Path)
-            else [found.file]
-        )
+        if isinstance(archive := found.file, Path):
+            [archive] = snapshots_of([archive], self._folder)
         members, wanted = members_of(archive), self._members
         depth, kept = _fixed_depth(wanted.split("/")) if wanted else 0, []
         for member in members:
@@ -174,13 +168,14 @@ class Patterns:
         for pattern, files in zip(self._patterns, listed, strict=True):
             found = [member for each in files for member in pattern.unzipped(each)]
             self._refuse_mixing(pattern, found)
-            copies: Counter[str] = Counter()  # An archive may have two members of one name.
             for each in found:
-                if isinstance(each.file, Path):
-                    once[os.path.realpath(self._folder / each.file)] = each
-                else:
-                    copies[each.name] += 1
-                    once[each.name, copies[each.name]] = each
+                file = each.file
+                key = (
+                    os.path.realpath(self._folder / file)
+                    if isinstance(file, Path)
+                    else file.identity
+                )
+                once[key] = each
         return list(once.values())
 
     def _refuse_mixing(self, pattern: _Pattern, found: list[Found]) -> None:

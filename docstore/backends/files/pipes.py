@@ -6,7 +6,7 @@ import shutil
 import weakref
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import IO
+from typing import IO, Self
 
 from docstore.backends.files.databases import checked
 from docstore.backends.files.local_files import LocalFile, snapshots_of
@@ -44,6 +44,9 @@ class Pipe(Snapshot):
 
     def beside(self, name: str) -> None:
         return None
+
+    def portable(self) -> Self:
+        return replace(self, copy=self.copy.portable())
 
 
 def is_pipe(pattern: str) -> bool:

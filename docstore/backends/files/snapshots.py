@@ -33,6 +33,11 @@ class Snapshot(ABC):
         """Its name for a program in another working directory."""
         return self.name
 
+    @property
+    def identity(self) -> object:
+        """What is equal for a file that two patterns have both found."""
+        return self.location
+
     @abstractmethod
     def open(self, with_appended: bool = False) -> IO[bytes]:
         """Open the file. A read gives what the file held, or raises `BadInput`."""
@@ -50,13 +55,31 @@ class Snapshot(ABC):
         return self
 
 
-class Ranges(io.RawIOBase):
+class RawStream(io.RawIOBase):
+    """A stream to read and seek in, which calls `close` when it is closed."""
+
+    def __init__(self, close: Callable[[], None]) -> None:
+        self._close = close
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        self._close()
+        super().close()
+
+
+class Ranges(RawStream):
     """A stream of `size` bytes, from a function that fills a buffer with those at an offset."""
 
     def __init__(
         self, fill: Callable[[memoryview, int], None], size: int, close: Callable[[], None]
     ) -> None:
-        self._fill, self._size, self._close, self._offset = fill, size, close, 0
+        super().__init__(close)
+        self._fill, self._size, self._offset = fill, size, 0
 
     def readinto(self, buffer: "WriteableBuffer") -> int:
         if room := memoryview(buffer)[: max(0, self._size - self._offset)]:
@@ -68,13 +91,3 @@ class Ranges(io.RawIOBase):
         origins = {os.SEEK_SET: 0, os.SEEK_CUR: self._offset, os.SEEK_END: self._size}
         self._offset = origins[whence] + offset
         return self._offset
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def close(self) -> None:
-        self._close()
-        super().close()

@@ -58,8 +58,9 @@ class FileSource:
         files = self._files()
         size = sum(file.snapshot.size for file in files)
         self._had_bytes = size > 0
-        is_compressed = any(compression_of(file.name) for file in files)
-        return Stream(self._partitions(files), None if is_compressed else size)
+        # A known size makes tasks larger, which is wrong for those that carry their bytes.
+        is_carried = any(file.is_packed or file.snapshot.is_private for file in files)
+        return Stream(self._partitions(files), None if is_carried else size)
 
     def glimpse(self) -> Iterable[Partition]:
         return self._partitions(self._files())

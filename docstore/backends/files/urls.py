@@ -103,6 +103,11 @@ class RemoteFile(Snapshot):
     path: str = field(repr=False)
     version: object
 
+    @property
+    def identity(self) -> object:
+        """Two URLs may differ only in their queries, which their names leave out."""
+        return self.name if self.url.can_be_listed else self.url
+
     def open(self, with_appended: bool = False) -> IO[bytes]:
         return io.BufferedReader(Ranges(self._fill, self.size, lambda: None), _REQUEST_BYTES)
 

@@ -30,6 +30,11 @@ class Member(Snapshot):
     def inner_name(self) -> str:
         return self.name[len(self.archive.name) + 1 :]
 
+    @property
+    def identity(self) -> object:
+        """An archive may have two members of one name."""
+        return self.archive.identity, self.entry.header_offset
+
     def open(self, with_appended: bool = False) -> IO[bytes]:
         """`ZipFile.open` would read the list of all the members again for each."""
         self._refuse_unreadable()
