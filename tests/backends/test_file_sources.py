@@ -16,6 +16,7 @@ from datetime import datetime
 
 import bson
 import cramjam
+import openpyxl
 import pyarrow
 import pyarrow.parquet
 import pytest
@@ -246,6 +247,19 @@ def test_pyarrows_partitioned_folder_keeps_its_columns(pattern, how):
 def test_a_folders_key_has_one_type(tmp_path, texts, values):
     saved(tmp_path, {f"k={text}/a.csv": b"kg\n4\n" for text in texts})
     assert repr([each["k"] for each in found(".")]) == repr(values)
+
+
+def test_folders_add_columns_to_workbooks_and_patterns(tmp_path):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    for row in ["kg"], [4]:
+        book.active.append(row)
+    book.save(file)
+    saved(tmp_path, {"a.zip": zipped({"k=1/a.xlsx": file.getvalue()}), "d/k=1/a.log": b"4\n"})
+    assert found("a.zip") == found("d", pattern=r"(?P<kg>\d+)") == [{"kg": 4, "k": 1}]
+    saved(tmp_path, {"a.json": file.getvalue(), "a.xlsx": b"%PDF-1.7"})
+    for name, message in {"a.json": "--format xlsx", "a.xlsx": "it is a PDF"}.items():
+        with pytest.raises(BadInput, match=message):
+            found(name)
 
 
 def test_only_folders_below_the_one_named_add_columns_and_a_field_wins(tmp_path):

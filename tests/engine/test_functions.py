@@ -223,6 +223,17 @@ def test_a_job_sees_the_users_modules_as_they_are_now(tmp_path, monkeypatch, cop
     assert THREE.map_reduce(map, first, **copied)[0]["value"] == [333] * 4
 
 
+def test_an_object_that_only_claims_to_be_a_module_is_left_alone():
+    def map(this):
+        library = type("Lib", (), {"__slots__": (), "__class__": types.ModuleType})
+        sys.modules["as_cffi_makes"] = library()
+        emit(0, 1)
+
+    for _ in range(2):  # The second job finds it in the workers.
+        assert as_dict(THREE.map_reduce(map, total, workers=2)) == {0: 3}
+    sys.modules.pop("as_cffi_makes", None)
+
+
 def test_workers_follow_the_folder_and_environment(tmp_path, monkeypatch):
     def map(this):
         emit(os.environ["SHOP"], os.getcwd())

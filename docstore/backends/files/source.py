@@ -46,12 +46,8 @@ class FileSource:
 
     def access(self, selection: Selection, fields: Fields) -> Access:
         found = self._found()
-        is_bson = {self._chosen or each.format for each in found} <= {
-            "bson",
-            "archive",
-            "json",
-            "csv",
-        }
+        kinds = {self._chosen or each.format for each in found}
+        is_bson = kinds <= {"bson", "archive", "json", "csv"}
         return Access("files", is_bson=is_bson and not any(has_columns(f.folders) for f in found))
 
     def walk(self, selection: Selection) -> Iterable[Partition]:
@@ -99,14 +95,14 @@ class FileSource:
 
 def _read(kind: str, files: list[File]) -> Iterator[Any]:
     """Yield partitions, each of which has its `file`. Text is checked by `File.head`."""
-    if FORMATS[kind].is_text or kind == "xlsx":  # Workbooks settle their columns' types together.
-        yield from FORMATS[kind].read(files)
-        return
-    for file in files:
-        if kind == "parquet" and compression_of(file.name):
-            raise BadInput(file.name, "Parquet is read by seeking about in it; unpack it first")
-        file.refuse_other_kinds(kind)
-        yield from FORMATS[kind].read([file])
+    format = FORMATS[kind]
+    # Text and workbooks settle their types together. Any other file is opened in its turn.
+    for group in [files] if format.is_text or kind == "xlsx" else ([each] for each in files):
+        for file in () if format.is_text else group:
+            if kind == "parquet" and compression_of(file.name):
+                raise BadInput(file.name, "Parquet is read by seeking about in it; unpack it first")
+            file.refuse_other_kinds(kind)
+        yield from format.read(group)
 
 
 class FixedFiles(FileSource):

@@ -18,7 +18,7 @@ _IDENTITY = ("__name__", "__package__", "__path__", "__file__")
 
 
 def is_users(module: ModuleType | None) -> bool:
-    if not isinstance(module, ModuleType):
+    if not issubclass(type(module), ModuleType):  # cffi's libraries pass `isinstance`.
         return False
     contents = object.__getattribute__(module, "__dict__")  # Does not wake a lazy module.
     package = str(contents.get("__name__")).partition(".")[0]
