@@ -1,11 +1,12 @@
 """The commands and their flags. Each imports its work only when run, to keep `--help` quick."""
 
 import gc
+import re
 from collections.abc import Callable
 from pkgutil import resolve_name
 from types import SimpleNamespace
 
-from click import Argument, Command, Group, Option, Parameter
+from click import Argument, Command, Group, Option, Parameter, UsageError
 
 from docstore.cli.flags import READING, number, switch, text, texts
 from docstore.cli.messages import reported
@@ -20,10 +21,18 @@ def _command(name: str, work: str, help: str, *flags: Parameter) -> None:
     """Add a command. `work` is a "module:function", which is given the flags."""
 
     def run(**given: object) -> None:
+        _refuse_misplaced_urls(given)
         with reported():
             _loaded(work)(SimpleNamespace(**{name: _plain(each) for name, each in given.items()}))
 
     app.add_command(Command(name, callback=run, params=list(flags), help=help))
+
+
+def _refuse_misplaced_urls(given: dict[str, object]) -> None:
+    """Taken for a path, a URL would be quoted in an error, with any secret in it."""
+    for name in "pipeline", "script", "output", "out_folder":
+        if re.match(r"[\w+.:-]+://", str(given.get(name))):
+            raise UsageError(f"the {name.replace('_', ' ')} cannot be a URL; only input data can")
 
 
 def _plain(value: object) -> object:

@@ -14,6 +14,7 @@ from pymongo.errors import OperationFailure
 
 from docstore.backends.files.databases import checked
 from docstore.backends.files.read_options import FileOptions
+from docstore.backends.files.urls import Url, is_url
 from docstore.cli.inputs import Flags, Opened
 from docstore.cli.messages import describe, harmless, say
 from docstore.cli.spellings import SpeltCursor, spelt
@@ -57,7 +58,8 @@ def executed(name: str, database: Opened, module: str) -> Doc:
     """Run a Python file, and return its globals."""
     path = Path(name).absolute()
     if path.suffix != ".py":
-        raise refusal(f"{name} is no .py file; the script comes first, then any data")
+        shown = Url(name).name if is_url(name) else name
+        raise refusal(f"{shown} is no .py file; the script comes first, then any data")
     code = compile(checked(path).read_bytes(), path, "exec")
     sys.path.insert(0, str(path.parent))
     names = shell_names(database, module) | {"__file__": str(path)}

@@ -19,7 +19,7 @@ import boto3
 import pytest
 
 from tests.backends.test_changing_files import FORMATS, words
-from tests.backends.test_file_sources import LINE, zipped
+from tests.backends.test_file_sources import LINE, run, zipped
 from tests.clusters import started
 from tests.servers import free_port
 from tests.support import eventually
@@ -200,6 +200,15 @@ def test_no_secret_is_shown(s3, web, printed, tmp_path):
     assert f"'file': 'http://{web}/a.zip/a'" in shown
     assert f"http://{web}/a.json, line 1: bad JSON" in shown
     assert f"http://{web}/missing.json: it cannot be read" in shown
+
+
+@pytest.mark.parametrize("line", ["aggregate URL", "mapreduce URL a.json", "find a.json -o URL"])
+def test_a_misplaced_url_shows_no_secret(web, tmp_path, line):
+    (tmp_path / "a.json").write_bytes(LINE)
+    arguments = line.replace("URL", f"http://me:hush@{web}/a.json?sig=hush").split()
+    done = run(*arguments, cwd=tmp_path, text=True)
+    assert done.returncode
+    assert "hush" not in done.stderr
 
 
 def test_urls_that_differ_in_their_queries_are_each_read(web, printed, tmp_path):
