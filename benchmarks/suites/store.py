@@ -71,12 +71,14 @@ def column_measures(db: docstore.Database, settings: Settings) -> list[tuple[str
 
     numbers = random.Random(1).choices(range(settings.orders), k=settings.orders // 100 + 1)
     fresh = jobs()
+    census, _ = best_of(settings.repeat, db.orders.schema)
     updating, _ = timed(update_at_random)
     changed = jobs()
     storing, _ = best_of(settings.repeat, partial(JOBS["pairs"].run, db.orders, out="pairs"))
     documents = list(new_orders(min(INSERTED, settings.orders)))
     inserting, _ = timed(partial(db.inserted.insert_many, documents))
     return [
+        ("`schema`", f"{census:.1f} s"),
         (f"`insert_many` of {len(documents):,} orders", f"{inserting:.2f} s"),
         ("`update_one` of 1% of the orders, the mean", f"{updating / len(numbers) * 1e6:,.0f} µs"),
         ("The four jobs after that, against before", f"{changed / fresh:.2f}x"),
