@@ -83,6 +83,15 @@ def _durations(array: pa.Array) -> list[Any]:
     return _each(lambda ticks: as_read(ticks * unit // 10**6), _ticks(array))
 
 
+def _intervals(array: pa.Array) -> list[Any]:
+    def milliseconds(interval: pa.MonthDayNano) -> object:
+        if interval.months:
+            raise ValueError("an interval of months has no fixed length; give it in days")
+        return as_read(interval.days * _DAY_MILLIS + interval.nanoseconds // 10**6)
+
+    return _each(milliseconds, array.to_pylist())
+
+
 def _times(array: pa.Array) -> list[Any]:
     unit = _NANOSECONDS[array.type.unit]
     return _each(
@@ -128,6 +137,7 @@ _CONVERSIONS: list[tuple[Callable[[pa.DataType], bool], Callable[[pa.Array], lis
     (types.is_timestamp, _moments),
     (types.is_date, _dates),
     (types.is_duration, _durations),
+    (types.is_interval, _intervals),
     (types.is_time, _times),
     (types.is_struct, _structs),
     (types.is_map, _maps),

@@ -43,4 +43,7 @@ def _wrapped(body: list[ast.stmt], name: str, role: str) -> list[ast.stmt]:
     match function.body[-1]:
         case ast.Expr(value=value) if role != "map" or isinstance(value, ast.Tuple):
             function.body[-1] = ast.Return(value)  # A map that returns a pair is told to emit it.
+    gives = ast.Return | ast.Yield | ast.YieldFrom | ast.Raise
+    if role != "map" and not any(isinstance(each, gives) for each in ast.walk(function)):
+        raise refusal(f"--{role} would give only null; end it with an expression, or use return")
     return [*imports, function]

@@ -27,6 +27,7 @@ from docstore.execution.imports.contents import (
     Listed,
     contents_of_database,
     contents_of_files,
+    views_in,
 )
 from docstore.execution.imports.into_file import into_file
 from docstore.execution.imports.into_server import into_server
@@ -58,7 +59,11 @@ def _contents(flags: Flags, opened: ExitStack) -> Contents:
     if (where := database_among(flags.files)) is None:
         options = ReadOptions(**read_options(flags))
         snapshots = snapshots_named(flags.files, options.format)
-        return contents_of_files(snapshots, options, flags.collection)
+        contents = contents_of_files(snapshots, options, flags.collection)
+        if any(each.database for each in contents.collections):
+            for folder in filter(os.path.isdir, flags.files):
+                contents.collections.extend(views_in(Path(folder)))
+        return contents
     refuse_read_options(flags)
     if os.path.realpath(where) == os.path.realpath(flags.db):
         raise refusal("a database cannot be imported into itself; to copy a collection, use $out")

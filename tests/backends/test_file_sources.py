@@ -321,3 +321,24 @@ def test_a_file_has_siblings_wherever_it_is(tmp_path, pattern):
     with sibling_of(snapshot, "a.metadata.json").open() as stream:
         assert stream.read() == b"about"
     assert sibling_of(snapshot, "b.metadata.json") is None
+
+
+@pytest.mark.parametrize("suffix", PACKERS)
+def test_a_later_stream_that_is_damaged_is_not_taken_for_the_end(tmp_path, suffix):
+    stream, path = PACKERS[suffix](LINE), tmp_path / f"a.jsonl{suffix}"
+    path.write_bytes(stream * 3)
+    assert len(found(path)) == 3
+    path.write_bytes(stream + b"X" + stream[1:] + stream)
+    with pytest.raises(BadInput, match="not a whole"):
+        found(path)
+
+
+def test_zeros_may_pad_the_streams_of_xz(tmp_path):
+    saved(tmp_path, {"a.jsonl.xz": (lzma.compress(LINE) + bytes(4)) * 2})
+    assert len(found(tmp_path / "a.jsonl.xz")) == 2
+
+
+@pytest.mark.parametrize("text", [LINE * 2, b"[%b,%b]\n" % (LINE, LINE)])
+def test_json_in_a_markdown_fence(tmp_path, text):
+    saved(tmp_path, {"a.json": b"```json\n%b```\n" % text})
+    assert found(tmp_path / "a.json") == [{"kg": 4}] * 2

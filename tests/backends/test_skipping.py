@@ -58,6 +58,8 @@ FILES = {
     "pretty with no comma": ("a.json", pretty, pretty(1).replace(b"},", b"}")),
     "pretty with no quote": ("a.json", pretty, pretty(1).replace(b'"x"', b'"x')),
     "pretty and cut": ("a.json", pretty, pretty(1)[:40] + b"\n"),
+    "pretty with no opening": ("a.json", pretty, pretty(1)[2:]),
+    "pretty from its middle": ("a.json", pretty, pretty(1).partition(b'"s"')[2]),
     "the shell's": ("a.json", shell, b"{\n  n: ObjectId('x')\n}\n"),
     "a bad byte in CSV": ("a.csv", row, b"1,\xff\n"),
     "too many cells": ("a.csv.gz", row, b"1,2,3\n"),

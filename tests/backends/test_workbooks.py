@@ -121,3 +121,14 @@ def test_a_workbook_that_is_too_large_damaged_or_encrypted_is_refused(book):
         archive.getinfo("xl/large.xml").file_size = 300 << 20
     with pytest.raises(BadInput, match=r"256 MiB.*CSV"):
         read(path)
+
+
+def test_a_stray_far_cell_is_refused_before_room_is_made_for_it(book):
+    workbook = openpyxl.load_workbook(path := book(s=TABLE))
+    workbook["s"]["XFD1048576"].number_format = "0%"
+    workbook.save(path)
+    assert read(path) == DOCUMENTS
+    workbook["s"]["XFD1048576"] = 1
+    workbook.save(path)
+    with pytest.raises(BadInput, match="column XFD and row 1048576"):
+        read(path)

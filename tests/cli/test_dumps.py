@@ -116,3 +116,9 @@ def test_an_import_skips_damaged_bson():
     message = run("import", "c.bson", "--db", "a.db", "--on-error", "skip").stderr
     assert "imported 100 documents" in message
     assert "skipped 1 bad document" in message
+
+
+def test_a_view_in_a_dumps_folder_is_named_as_left_out():
+    dump("dump/app")
+    Path("dump/app/recent.metadata.json").write_text('{"options": {"viewOn": "_User"}}')
+    assert "recent was left out: it is a view" in run("import", "dump", "--db", "a.db").stderr

@@ -123,3 +123,9 @@ def test_every_way_of_reading_skips_a_bad_record_once(run_it, how):
         assert len(list(run_it(docstore.scan("bad.jsonl"), on_error="skip", **how))) == 2
     with pytest.raises(docstore.BadInput, match="line 2"):
         run_it(docstore.scan("bad.jsonl"), **how)
+
+
+@pytest.mark.parametrize("body", ["total = sum(values)", "if values: sum(values)"])
+def test_a_reduce_that_gives_nothing_is_refused(body):
+    Path("a.jsonl").write_text("{}")
+    assert "use return" in error("mapreduce", "--map", "emit(1, 1)", "--reduce", body, "a.jsonl")

@@ -92,6 +92,41 @@ def test_pandas_own_index_and_nat_stay_out():
         assert docstore.scan(rows).find().to_list() == [{"at": DAY}, {"at": None}, {"at": DAY}]
 
 
+@pytest.mark.parametrize(
+    ("index", "labels"),
+    [
+        (pd.RangeIndex(10, 30, 10, name="id"), [{"id": 10}, {"id": 20}]),
+        (pd.Index(["a", "b"]), [{"index": "a"}, {"index": "b"}]),
+        (pd.PeriodIndex(["2024-01", None], freq="M", name="m"), [{"m": "2024-01"}, {"m": None}]),
+        (pd.Index([1, 1], name="n"), [{}, {}]),
+    ],
+)
+def test_the_labels_of_pandas_rows_are_kept(index, labels):
+    rows = docstore.scan(pd.DataFrame({"n": [1, 1]}, index))
+    assert rows.find().to_list() == [each | {"n": 1} for each in labels]
+
+
+@pytest.mark.parametrize("cells", [[ID], [1, "a"], [2**70]])
+def test_a_frame_that_arrow_cannot_hold_names_the_mend(cells):
+    with pytest.raises(docstore.BadInput, match="to_dict"):
+        docstore.scan(pd.DataFrame({"a": cells})).find_one()
+
+
+def test_an_interval_is_milliseconds_unless_it_has_months():
+    days, months = (pa.table({"t": [pa.MonthDayNano([n, 1, 5 * 10**6])]}) for n in (0, 1))
+    assert docstore.scan(days).find_one() == {"t": 86_400_005}
+    with pytest.raises(docstore.BadInput, match="months"):
+        docstore.scan(months).find_one()
+
+
+def test_an_index_that_pandas_only_notes_in_parquet_is_kept(tmp_path):
+    frame = pd.DataFrame({"n": range(2500)}, pd.RangeIndex(0, 5000, 2, name="id"))
+    frame.to_parquet(tmp_path / "a.parquet", row_group_size=1200)
+    rows = docstore.scan(tmp_path / "a.parquet")
+    assert rows.find().to_list() == [{"n": n, "id": 2 * n} for n in range(2500)]
+    assert rows.count_documents({"id": {"$gte": 4000}}) == 500
+
+
 def test_a_stream_is_read_once():
     rows = docstore.scan(pa.table({"n": [1, 2]}).to_reader())
     assert "<td>2</td>" in rows._repr_html_()

@@ -1,7 +1,9 @@
 """The compressions that a file may have, which its last suffix names."""
 
+import bz2
 import gzip
 import io
+import lzma
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -64,10 +66,56 @@ def _decompressor(packed: IO[bytes], suffix: str) -> object:
     """
     if suffix == ".gz":
         return gzip.GzipFile(fileobj=packed)
+    if suffix != ".zst":
+        return _Streams(packed, bz2.BZ2Decompressor if suffix == ".bz2" else lzma.LZMADecompressor)
     from xopen import xopen
 
     opened = xopen(packed, "rb", threads=0, format=suffix[1:])  # With no threads, no subprocess.
     return opened.detach() if isinstance(opened, io.BufferedReader) else opened
+
+
+class _Streams:
+    """Compressed streams one after another, as pbzip2 and `cat` write them.
+
+    Python's own readers take a later stream that is damaged for the end of the file.
+    """
+
+    def __init__(
+        self, packed: IO[bytes], start: Callable[[], bz2.BZ2Decompressor | lzma.LZMADecompressor]
+    ) -> None:
+        self._packed, self._start, self._current, self._offset = packed, start, start(), 0
+
+    def readinto1(self, buffer: memoryview) -> int:
+        while (data := self._input()) is not None:
+            if unpacked := self._current.decompress(data, len(buffer)):
+                buffer[: len(unpacked)] = unpacked
+                self._offset += len(unpacked)
+                return len(unpacked)
+        return 0
+
+    def _input(self) -> bytes | None:
+        """What to decompress next, or None after the last stream. Zeros may pad a stream."""
+        if self._current.eof:
+            data = self._current.unused_data
+            while not (data := data.lstrip(b"\0")):
+                if not (data := self._packed.read(_UNPACKED_BYTES)):
+                    return None
+            self._current = self._start()
+            return data
+        if not self._current.needs_input:
+            return b""
+        if data := self._packed.read(_UNPACKED_BYTES):
+            return data
+        raise EOFError("it ends within a stream")
+
+    def seek(self, offset: int, whence: int) -> int:
+        offset += {os.SEEK_SET: 0, os.SEEK_CUR: self._offset}[whence]
+        if offset < self._offset:
+            self._current, self._offset = self._start(), self._packed.seek(0)
+        passed = memoryview(bytearray(_UNPACKED_BYTES))
+        while self._offset < offset and self.readinto1(passed[: offset - self._offset]):
+            pass
+        return self._offset
 
 
 class Unpacked(RawStream):

@@ -41,7 +41,8 @@ def _lines(files: Sequence[File]) -> Iterable[Partition]:
 _OF_CELLS = ("types", "decimal", "date_order", "missing")
 _OF_TABLES = ("header_line", "footer_lines", "fields", *_OF_CELLS)
 _MENDS = {
-    "collection": "a dump's archive, and {} is not one; give files or -c, not both",
+    "collection": "a dump's archive, and {} is not one; give files or -c, not both. "
+    "In a dump's folder, name the collection's .bson file",
     "sheet": "a workbook, and {} is not; add --format xlsx",
     "pattern": "text, and {} is not; leave out --format",
 }

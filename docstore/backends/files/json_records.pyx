@@ -11,6 +11,7 @@ from .json_tokens cimport Text, is_digit, past_plain_text, past_spaces
 
 cdef enum:
     MOST_BRACKETS = 256
+    MOST_HEADLESS_LINES = 1000  # This keeps skipping linear.
 
 cdef enum Outcome:
     CLOSED, BROKEN, CUT_SHORT
@@ -48,11 +49,15 @@ def json_records(bytes data not None, bint in_array):
 
 
 cdef Text past_gap(Text at, Text end) noexcept nogil:
-    """Past the spaces, commas and comments between records."""
+    """Past the spaces, commas, comments and Markdown fences between records."""
     cdef Text after
     while True:
         at = past_spaces(at)
         after = at + 1 if at[0] == c"," else past_comment(at, end)
+        if at[0] == c"`" and at[1] == c"`" and at[2] == c"`":
+            after = at + 3
+            while c"a" <= after[0] | 0x20 <= c"z":
+                after += 1
         if after == at:
             return at
         at = after
@@ -84,6 +89,8 @@ cdef Text past_record(Cursor text, Text start, bint in_array, bint is_all) noexc
         return NULL
     if outcome == CUT_SHORT and start[0] not in b"{[" and in_array:
         return text.end  # The array's last element is no document, and its ] has been cut off.
+    if not in_array and start[0] != c"{" and (at := past_headless(start, text.end)):
+        return at
     at = past_lines(text, start, in_array)
     return text.end if not at and is_all and not in_array else at
 
@@ -162,6 +169,22 @@ cdef inline Text past_quoted(Text at, Text end) noexcept nogil:
         at += at[0] == c"\\"
         if at == end or at[0] in b"\r\n":
             return NULL
+
+
+cdef Text past_headless(Text start, Text end) noexcept nogil:
+    """Where a pretty-printed record that has lost its opening ends; or NULL if this is not one."""
+    cdef Text first, last, at = start
+    for _ in range(MOST_HEADLESS_LINES):
+        last = line_end(at, end)
+        first = past_spaces(last)
+        while last > at and last[-1] in b" \t":
+            last -= 1
+        if first >= end or last == at or first[0] not in b"}]" and last[-1] not in b",[{":
+            return NULL
+        if first[-1] in b"\r\n":
+            return first + 1 if first[0] == c"}" else NULL
+        at = first
+    return NULL
 
 
 cdef Text past_lines(Cursor text, Text start, bint in_array) noexcept nogil:

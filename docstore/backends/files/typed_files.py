@@ -82,7 +82,13 @@ class RowGroup:
             tops = [name.partition(".")[0] for name in names] if self.is_dotted else names
             wanted = (name for name, top in zip(names, tops, strict=True) if top in (fields or ()))
             columns = None if fields is None else list(wanted)
-            yield from table.iter_batches(_BATCH_ROWS, [self.number], columns, use_threads=False)
+            batches = table.iter_batches(_BATCH_ROWS, [self.number], columns, use_threads=False)
+            ranges, start = _pandas_ranges(table), self.first_row - 1
+            for rows in batches:
+                for name, keys in ranges.items():
+                    rows = rows.append_column(name, list(keys[start : start + len(rows)]))
+                start += len(rows)
+                yield rows
 
     def _place(self, batch: int, index: int) -> str:
         return f"{self.file.name}, row {self.first_row + batch * _BATCH_ROWS + index}"
@@ -95,6 +101,18 @@ class RowGroup:
 
         documents = documents_of_batch(rows)
         return list(map(nesting(rows.schema.names), documents)) if self.is_dotted else documents
+
+
+def _pandas_ranges(table: Any) -> dict[str, range]:
+    """pandas writes no column for an index of evenly spaced keys, but only a note of its range."""
+    schema = table.schema_arrow
+    ranges = {
+        str(each["name"]): range(each["start"], each["stop"], each["step"])
+        for each in (schema.pandas_metadata or {}).get("index_columns", ())
+        if isinstance(each, dict) and each["name"] not in (None, *schema.names)
+    }
+    # A tool that filters the rows may keep the note, which is then out of date.
+    return {name: keys for name, keys in ranges.items() if len(keys) == table.metadata.num_rows}
 
 
 def parquet_partitions(file: File) -> Iterator[RowGroup]:

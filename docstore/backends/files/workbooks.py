@@ -1,11 +1,12 @@
 """A sheet of a workbook, through the `formats` extra. Its cells go the way of CSV's, as text."""
 
 import io
+import re
 import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, time, timedelta
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import compress, islice
 from typing import Any
 
@@ -26,6 +27,7 @@ _MOST_CELLS = 20_000_000
 _STRETCH_CELLS = 20_000
 _ENCRYPTED = "EncryptedPackage".encode("utf-16-le")  # Office names the encrypted stream so.
 _MEND = "save the sheet as CSV, which has no limit"
+_FILLED_CELL = re.compile(rb'<c r="([A-Z]+)([0-9]+)"[^>/]*>')
 
 
 @dataclass(frozen=True)
@@ -66,8 +68,27 @@ def _contents(file: File) -> io.BytesIO:
             size = max(size, sum(each.file_size for each in zipfile.ZipFile(contents).infolist()))
     if size > most:
         raise BadInput(file.name, f"a workbook may be {_MOST_MIB} MiB when unpacked; {_MEND}")
+    if zipfile.is_zipfile(contents):
+        archive = zipfile.ZipFile(contents)
+        for name in archive.namelist():
+            if name.startswith("xl/worksheets/"):
+                _refuse_far_cells(file, archive.read(name))
     contents.seek(0)
     return contents
+
+
+def _refuse_far_cells(file: File, xml: bytes) -> None:
+    """calamine makes room for a sheet's whole span at once, and aborts if there is none."""
+    lowest = {cell[1]: cell[2] for cell in _FILLED_CELL.finditer(xml)}
+    column = max(lowest, key=lambda letters: (len(letters), letters), default=b"")
+    width = reduce(lambda number, letter: 26 * number + letter - ord("A") + 1, column, 0)
+    height = max(map(int, lowest.values()), default=0)
+    if width * height > _MOST_CELLS:
+        raise BadInput(
+            file.name,
+            f"a sheet may span {_MOST_CELLS:,} cells, and one reaches column {column.decode()} "
+            f"and row {height}; delete any stray cell there, or {_MEND}",
+        )
 
 
 def _chosen_sheet(file: File) -> Any:

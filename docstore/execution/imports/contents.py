@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, field
 from itertools import groupby
 from operator import itemgetter
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -14,7 +14,7 @@ from bson import json_util
 from docstore.backends.files.contents import File, stem_of, suffix_of
 from docstore.backends.files.dump_archives import descriptions_in, segments_of
 from docstore.backends.files.formats import chosen_format
-from docstore.backends.files.patterns import format_of, sibling_of
+from docstore.backends.files.patterns import format_of, sibling_of, snapshots_named
 from docstore.backends.files.read_options import ReadOptions
 from docstore.backends.files.snapshots import Snapshot
 from docstore.backends.files.source import FixedFiles
@@ -73,9 +73,23 @@ def _described_beside(snapshot: Snapshot) -> Listed | None:
     described = stem.removeprefix("system.buckets.")  # A time series is packed into these.
     if not (about := sibling_of(snapshot, f"{described}.metadata.json")):
         return None
+    return _described_in(about, stem, snapshot)
+
+
+def views_in(folder: Path) -> list[Listed]:
+    """A dump's folder has only a description of each view, so its files of data show none."""
+    described = (
+        _described_in(about, path.name.rpartition(".metadata.json")[0], about)
+        for path in sorted(folder.rglob("[!.]*.metadata.json*"))
+        for about in snapshots_named([path])
+    )
+    return [each for each in described if "viewOn" in each.options]
+
+
+def _described_in(about: Snapshot, stem: str, beside: Snapshot) -> Listed:
     with File(about, is_text=False).open() as stream:
         text = stream.read(MAX_DOCUMENT_BYTES)
-    return _listed(unquote(stem), str(PurePath(snapshot.location).parent), text, about.name)
+    return _listed(unquote(stem), str(PurePath(beside.location).parent), text, about.name)
 
 
 def _listed(name: str, database: str, description: str | bytes, where: str) -> Listed:

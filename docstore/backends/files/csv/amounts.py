@@ -37,7 +37,8 @@ def amount_of(text: str) -> Amount:
     if len(text) < 64 and (match := re.fullmatch(_AMOUNT, text)):
         unit = " ".join(filter(None, match.group("before", "after")))
         marks = "".join(match.group("outer", "inner", "closing", "last"))
-        is_debt = marks == "()" and re.search("[.,]", text)  # Plain (1) is more likely a footnote.
+        # Plain (1) is more likely a footnote, and 1- the start of a range.
+        is_debt = _SIGNS.get(marks) == "-" and re.search("[.,]", text)
         if marks in _SIGNS and (unit or is_debt):
             singular = unit.removesuffix("s") if len(unit) > 2 else unit
             return Amount(_SIGNS[marks] + match["number"], singular)
