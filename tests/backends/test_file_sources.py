@@ -342,3 +342,11 @@ def test_zeros_may_pad_the_streams_of_xz(tmp_path):
 def test_json_in_a_markdown_fence(tmp_path, text):
     saved(tmp_path, {"a.json": b"```json\n%b```\n" % text})
     assert found(tmp_path / "a.json") == [{"kg": 4}] * 2
+
+
+def test_the_checksums_that_spark_puts_in_parquet_are_verified(tmp_path):
+    path, table = tmp_path / "a.parquet", pyarrow.table({"s": ["town"]})
+    pyarrow.parquet.write_table(table, path, compression="none", write_page_checksum=True)
+    path.write_bytes(path.read_bytes().replace(b"town", b"gown"))
+    with pytest.raises(BadInput, match="checksum"):
+        found(path)

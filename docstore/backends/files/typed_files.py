@@ -76,7 +76,11 @@ class RowGroup:
             # Reading ahead would call the stream from Arrow's own threads.
             # Spark's timestamps, read as nanoseconds, would wrap round after the year 2262.
             table = parquet.ParquetFile(
-                stream, buffer_size=1 << 20, pre_buffer=False, coerce_int96_timestamp_unit="ms"
+                stream,
+                buffer_size=1 << 20,
+                pre_buffer=False,
+                coerce_int96_timestamp_unit="ms",
+                page_checksum_verification=True,
             )
             names = table.schema_arrow.names
             tops = [name.partition(".")[0] for name in names] if self.is_dotted else names
