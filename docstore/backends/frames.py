@@ -53,6 +53,8 @@ def _with_labels(frame: Any) -> Any:
         and (name is not None or frame.index.get_level_values(level).dtype.kind != "i")
     ]
     frame = frame.reset_index(labels).reset_index(drop=True)
+    paths = (name if isinstance(name, tuple) else [name] for name in frame.columns)
+    frame.columns = [".".join(filter(None, map(str, path))) for path in paths]
     periods = [name for name, kind in frame.dtypes.items() if isinstance(kind, pandas.PeriodDtype)]
     return frame.astype(dict.fromkeys(periods, "string"))
 

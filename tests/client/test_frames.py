@@ -127,6 +127,11 @@ def test_an_index_that_pandas_only_notes_in_parquet_is_kept(tmp_path):
     assert rows.count_documents({"id": {"$gte": 4000}}) == 500
 
 
+def test_pandas_levels_of_columns_are_embedded_documents():
+    frame = pd.DataFrame({"k": [1, 1], "n": [2, 3]}).groupby("k").agg(["sum", "max"])
+    assert docstore.scan(frame).find_one() == {"k": 1, "n": {"sum": 5, "max": 3}}
+
+
 def test_a_stream_is_read_once():
     rows = docstore.scan(pa.table({"n": [1, 2]}).to_reader())
     assert "<td>2</td>" in rows._repr_html_()
