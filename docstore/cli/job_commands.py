@@ -155,7 +155,8 @@ def aggregate(flags: Flags) -> None:
         source, database = source_of(flags, closing)
         if isinstance(source, ReadableCollection):
             beside = source._neighbours.folder if source._neighbours else Path.cwd()
-            options["db"] = Neighbours(beside, is_confined=False) if database is None else database
+            files = Neighbours(beside, is_confined=False, output=flags.output)
+            options["db"] = files if database is None else database
         elif options:
             raise refusal(
                 f"a server runs its own pipelines; leave out {flag_of(next(iter(options)))}"

@@ -57,6 +57,8 @@ def import_files(flags: Flags) -> None:
 
 def _contents(flags: Flags, opened: ExitStack) -> Contents:
     if (where := database_among(flags.files)) is None:
+        if flags.collection is None and "-" in flags.files and flags.format != "archive":
+            raise refusal("standard input has no name; give the collection's with -c")
         options = ReadOptions(**read_options(flags))
         snapshots = snapshots_named(flags.files, options.format)
         contents = contents_of_files(snapshots, options, flags.collection)

@@ -39,6 +39,8 @@ class Neighbours:
     folder: Path
     is_confined: bool = True
     """A pipeline may come from a web request, so unless it was typed, it reads no other folder."""
+    output: str | None = None
+    """A file that the results will replace."""
 
     @classmethod
     def of(cls, pattern: str | os.PathLike[str]) -> Self | None:
@@ -62,6 +64,8 @@ class Neighbours:
                 f"{name!r} names {len(found) or 'no'} data files beside the scan's; "
                 f"name one of {there}, or pass db={{{name!r}: docstore.scan(...)}}"
             )
+        if self.output and os.path.realpath(self.output) == os.path.realpath(found[0]):
+            raise refusal(f"-o would overwrite {self.output}, which is also read; name another")
         return LocalSource(FileSource(found, ReadOptions()))
 
     def _may_read(self, path: Path) -> bool:

@@ -122,3 +122,7 @@ def test_a_view_in_a_dumps_folder_is_named_as_left_out():
     dump("dump/app")
     Path("dump/app/recent.metadata.json").write_text('{"options": {"viewOn": "_User"}}')
     assert "recent was left out: it is a view" in run("import", "dump", "--db", "a.db").stderr
+
+
+def test_standard_input_needs_a_collections_name():
+    assert "with -c" in error("import", "-", "--db", "a.db")

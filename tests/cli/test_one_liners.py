@@ -104,6 +104,8 @@ def test_two_files_are_joined_with_no_import():
             sales.aggregate(joined(name))
     assert list(sales.aggregate(joined("x"), db={"x": docstore.scan("far.csv")})) == right
     assert output("aggregate", repr(joined("far.csv")), "data/sales.jsonl") == right
+    overwriting = "aggregate", repr(joined("far.csv")), "data/sales.jsonl", "-o", "far.csv"
+    assert "would overwrite far.csv" in error(*overwriting)
 
 
 @pytest.mark.parametrize(
