@@ -6,10 +6,11 @@ from collections.abc import Callable
 from pkgutil import resolve_name
 from types import SimpleNamespace
 
-from click import Argument, Command, Group, Option, Parameter, UsageError
+from click import Argument, Command, Group, Parameter, UsageError
 
-from docstore.cli.flags import READING, number, switch, text, texts
+from docstore.cli.flags import READING, number, switch, text
 from docstore.cli.messages import reported
+from docstore.cli.streaming_flags import STREAMING
 
 app = Group(
     help="MongoDB-style mapReduce in Python, over files, an embedded database or a server.",
@@ -174,15 +175,7 @@ _command(
     "streaming",
     "streaming_command:stream",
     "Run Hadoop Streaming's mapper and reducer commands.",
-    texts("-input inputs", "PATH", "Files, a folder or a glob; may be repeated.", required=True),
-    text("-output", "DIR", "A new folder for the part files.", required=True),
-    text("-mapper", "CMD", "Reads lines, and writes key<TAB>value lines.", required=True),
-    text("-reducer", "CMD", "Reads those, sorted by key."),
-    text("-combiner", "CMD", "Reduces each map's lines early."),
-    Option(["-numReduceTasks", "reducers"], metavar="N", default=1, help="0 only maps."),
-    texts("-file -files files", "A,B", "Files to copy beside the commands."),
-    texts("-cmdenv variables", "NAME=VALUE", "For the commands."),
-    texts("-D -jobconf properties", "NAME=VALUE", "Only mapreduce.job.reduces and .name."),
+    *STREAMING,
     _OVERWRITE,
     *_RUNNING,
 )
