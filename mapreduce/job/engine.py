@@ -41,8 +41,10 @@ class MapReduce:
         on_error: str = "raise",
         compile: bool = True,
         results: Callable[[ValuePickler], Results] = InlineResults,
+        stored: Callable[[], Mapping[str, object]] = dict,
         **settings: Any,
     ) -> None:
+        """`stored` reads `system.js`, and is called only if the job has JavaScript."""
         self.settings = Settings(**settings)
         self.skipped = tally_of_skips(on_error)
         """For the records that are left out before the map begins, as by a sort."""
@@ -54,7 +56,7 @@ class MapReduce:
         given: list[tuple[str, object]] = [("map", each) for each in maps]
         given += [(role, each) for role, each in optional.items() if each is not None]
         entries = _checked_scope(scope)
-        functions, to_ship = _prepared(given, entries, self.settings.memory_bytes)
+        functions, to_ship = _prepared(given, entries, self.settings.memory_bytes, stored)
         mappers = functions[: len(maps)]
         by_role = {role: each for (role, _), each in zip(given, functions, strict=True)}
         reducer, finalizer, combiner = map(by_role.get, optional)
@@ -101,11 +103,14 @@ def _read_into(
 
 
 def _prepared(
-    given: Sequence[tuple[str, object]], scope: Mapping[str, object], memory: int
+    given: Sequence[tuple[str, object]],
+    scope: Mapping[str, object],
+    memory: int,
+    stored: Callable[[], Mapping[str, object]],
 ) -> tuple[list[PythonFunction | Script], list[object]]:
     """Check each function as its kind does. Also give what holds their variables, to be watched."""
     texts = [(role, each) for role, each in given if isinstance(each, str | Source)]
-    runtimes = [runtime_for(texts, scope, memory)] if texts else []
+    runtimes = [runtime_for(texts, scope, memory, stored())] if texts else []
     scripts = (Script(role, runtimes[0], number) for number, (role, _) in enumerate(texts))
     functions = [
         next(scripts) if isinstance(each, str | Source) else PythonFunction(role, each)
@@ -172,6 +177,7 @@ def map_reduce(
         on_error=on_error,
         compile=compile,
         results=InlineResults,
+        stored=dict,
         **where,
     )
     with job.run(partition_documents(documents)) as output:

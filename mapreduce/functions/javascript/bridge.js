@@ -2,11 +2,14 @@
 // with `mark`, a random text that no document can know.
 (function (mark) {
   const { parse, stringify } = JSON, { isArray } = Array, { create, keys, getPrototypeOf } = Object;
-  const { ObjectId, NumberLong, NumberInt, NumberDecimal, BinData, Timestamp, Date } = globalThis;
+  const { ObjectId, NumberLong, NumberInt, NumberDecimal, BinData, Timestamp, DBRef, Date } = globalThis;
   const { ownKeys, getOwnPropertyDescriptor } = Reflect;
   const now = Date.now, PLAIN = Object.prototype, SAFE = Number.MAX_SAFE_INTEGER;
   const originals = new WeakMap(); // For what must go back exactly as it came.
   let emitted = null, printed = [], inputs = [], position = 0, watched = [];
+  let whole = 0; // How many of the results belong to calls that have ended.
+  let packed = []; // What one document has emitted, as texts, if it is too much for one reply.
+  const PACK = 4096, MOST_RESULTS = 65536;
 
   function kept(value, tagged) {
     originals.set(value, tagged);
@@ -32,12 +35,15 @@
     bound: (name) => globalThis[name],
     regex: (source, flags) => kept(regex(source, flags), [mark, "regex", source, flags]),
     other: (bson) => kept(create({}), [mark, "other", bson]),
+    int32s: (count, value) => Object.defineProperty(revived(value), Symbol.for("int32s"), { value: count }),
     function: (text) => (0, eval)(`(${text}\n)`), // Only from the scope.
   };
 
   function revived(value) {
     if (!isArray(value)) {
-      for (const name of keys(value)) {
+      const names = keys(value);
+      if (names[0] === "$ref" && names[1] === "$id") Object.setPrototypeOf(value, DBRef.prototype);
+      for (const name of names) {
         const each = value[name];
         if (typeof each === "object" && each !== null) value[name] = revived(each);
       }
@@ -52,7 +58,13 @@
     return value;
   }
 
-  const read = (text) => (text.includes(mark) ? revived(parse(text)) : parse(text));
+  const read = (text) => (text.includes(mark) || text.includes('{"$ref":') ? revived(parse(text)) : parse(text));
+
+  function written(value) {
+    delete Array.prototype.toJSON; // Some old libraries add one.
+    delete PLAIN.toJSON;
+    return stringify(value);
+  }
 
   // Also the snapshot that `emit` takes.
   function $copy(value, depth) {
@@ -104,32 +116,35 @@
   globalThis.emit = function $emit(key, value) {
     if (emitted === null) throw new Error("emit() works only inside a job's map function");
     if (arguments.length !== 2) throw new TypeError("emit takes 2 arguments, a key and a value");
-    emitted.push(
+    const length = emitted.push(
       typeof key === "string" ? key : $copy(key, 0),
       typeof value === "number" && value <= SAFE && value >= -SAFE ? value : $copy(value, 0),
     );
+    if (length - whole >= PACK) packed.push(written(emitted.splice(whole)));
   };
   globalThis.print = (...given) => { printed.push(given.join(" ")); };
 
   // Returns now and then, so that the time limit applies to one call and not to a whole batch.
   function $run(call, isMap, text, start) {
+    packed = [];
     if (text) inputs = read(text);
     const results = [], deadline = now() + 250, batch = inputs;
-    let whole = 0, failure = null;
+    let failure = null;
+    whole = 0;
     emitted = isMap ? results : null;
     try {
-      for (position = start; position < batch.length && now() < deadline; position++) {
+      for (position = start; position < batch.length && whole < MOST_RESULTS && !packed.length && now() < deadline; position++) {
         if (isMap) call.call(batch[position]);
         else results.push($copy(call(batch[position][0], batch[position][1]), 0));
+        if (packed.length) packed.push(written(results.splice(whole)));
         whole = results.length;
       }
     } catch (error) {
       results.length = whole;
+      packed = [];
       failure = error instanceof Error ? `${error}\n${error.stack}` : `threw ${tojson(error)}`;
     }
-    delete Array.prototype.toJSON; // Some old libraries add one.
-    delete PLAIN.toJSON;
-    return stringify([results, position, failure, printed.splice(0)]);
+    return written([results, position, failure, printed.splice(0)]);
   }
 
   // Every object that can be reached from a global or from the job's functions, with what it holds.
@@ -170,6 +185,7 @@
   const tools = {
     run: $run,
     position: () => position,
+    unpack: () => packed.shift() ?? "",
     define: (name, text) => { globalThis[name] = read(text)[0]; },
     watch: (...functions) => { watched = reached(functions); },
     changed,

@@ -12,6 +12,7 @@
     for (const [key, value] of Object.entries({ tojson() { return this.toString(); }, ...methods })) {
       Object.defineProperty(make.prototype, key, { value, writable: true });
     }
+    hidden(make.prototype, Symbol.toStringTag, name);
     global[name] = Object.defineProperty(make, "name", { value: name });
   }
 
@@ -21,7 +22,7 @@
 
   type("ObjectId", function (hex) {
     hex ??= Math.floor(Date.now() / 1000).toString(16) + randomHex(8) + randomHex(8);
-    this.str = String(hex.valueOf()).toLowerCase();
+    hidden(this, "str", String(hex.valueOf()).toLowerCase());
     if (!/^[0-9a-f]{24}$/.test(this.str)) throw new Error(`an ObjectId has 24 hex digits, not ${hex}`);
   }, {
     isObjectId: true,
@@ -38,7 +39,8 @@
     const exact = BigInt(number instanceof NumberLong ? number.exact : typeof number === "string" ? number : Math.trunc(number));
     if (BigInt.asIntN(64, exact) !== exact) throw new RangeError(`${number} does not fit a NumberLong`);
     hidden(this, "exact", exact);
-    this.floatApprox = Number(exact);
+    hidden(this, "floatApprox", Number(exact));
+    hidden(this, "exactValueString", String(exact));
     hidden(this, "top", Number(BigInt.asUintN(32, exact >> 32n)));
     hidden(this, "bottom", Number(BigInt.asUintN(32, exact)));
   }, {
@@ -65,6 +67,7 @@
       throw new Error(`${this.text} is no decimal number`);
     }
   }, {
+    equals(other) { return compared(this, other) === 0; },
     toJSON() { return { $numberDecimal: this.text }; },
     toString() { return `NumberDecimal("${this.text}")`; },
   });
@@ -72,7 +75,8 @@
   type("BinData", function (subtype, base64) {
     if (subtype !== (subtype & 255)) throw new RangeError("a BinData's subtype is from 0 to 255");
     hidden(this, "bytes", atob(base64));
-    Object.assign(this, { type: subtype, len: this.bytes.length });
+    hidden(this, "type", subtype);
+    hidden(this, "len", this.bytes.length);
   }, {
     base64() { return btoa(this.bytes); },
     hex() { return [...this.bytes].map((byte) => byte.charCodeAt(0).toString(16).padStart(2, "0")).join(""); },
@@ -85,17 +89,33 @@
     },
   });
   global.HexData = function (subtype, hex) { return BinData(subtype, bytesOfHex(hex)); };
-  global.UUID = function (text) { return HexData(4, text.replaceAll("-", "")); };
+  global.MD5 = function (hex) { return HexData(5, hex); };
+  global.UUID = function (text = `${randomHex(12)}4${randomHex(3)}8${randomHex(7)}${randomHex(8)}`) {
+    return HexData(4, text.replaceAll("-", ""));
+  };
+
+  type("DBRef", function ($ref, $id, $db) { Object.assign(this, { $ref, $id }, $db && { $db }); }, {
+    getRef() { return this.$ref; },
+    getCollection() { return this.$ref; },
+    getId() { return this.$id; },
+    getDb() { return this.$db; },
+    toString() { return `DBRef(${[this.$ref, this.$id, ...(this.$db ? [this.$db] : [])].map((part) => tojson(part)).join(", ")})`; },
+  });
 
   type("Timestamp", function (t = 0, i = 0) { Object.assign(this, { t: t >>> 0, i: i >>> 0 }); }, {
     getTime() { return this.t; },
     getInc() { return this.i; },
+    toJSON() { return { $timestamp: { t: this.t, i: this.i } }; },
     toString() { return `Timestamp(${this.t}, ${this.i})`; },
   });
 
   for (const name of ["MinKey", "MaxKey"]) {
     global[name] = function () { return global[name]; };
-    global[name].tojson = () => `{ "$${name[0].toLowerCase()}${name.slice(1)}" : 1 }`;
+    const field = `$m${name.slice(1)}`;
+    hidden(global[name], "tojson", () => `{ "${field}" : 1 }`);
+    hidden(global[name], "toJSON", () => ({ [field]: 1 }));
+    hidden(global[name], "toString", () => `[object ${name}]`);
+    hidden(global[name], Symbol.toStringTag, name);
   }
 
   const LocalDate = Date, dates = Date.prototype;
@@ -108,12 +128,15 @@
   dates.toString = inWords("$1 $3 $2 $4 $5 GMT+0000 (UTC)");
   dates.toDateString = inWords("$1 $3 $2 $4");
   dates.toTimeString = inWords("$5 GMT+0000 (UTC)");
-  dates.toLocaleTimeString = inWords("$5");
-  dates.toLocaleString = function () { return inWords("$1 $3 $2 $5 $4").call(this).replace(/(?<=^.{8})0/, " "); };
-  dates.toLocaleDateString = function () { return this.toISOString().replace(/(.+)-(..)-(..)T.*/, "$2/$3/$1"); };
-  dates.getTimezoneOffset = () => 0;
+  const inLocale = (spell) => function () { return Number.isNaN(this.getTime()) ? "InvalidDate" : spell.call(this); };
+  dates.toLocaleTimeString = inLocale(inWords("$5"));
+  dates.toLocaleString = inLocale(function () { return inWords("$1 $3 $2 $5 $4").call(this).replace(/(?<=^.{8})0/, " "); });
+  dates.toLocaleDateString = inLocale(function () { return this.toISOString().replace(/(.+)-(..)-(..)T.*/, "$2/$3/$1"); });
+  dates.getTimezoneOffset = function () { return Number.isNaN(this.getTime()) ? NaN : 0; };
   dates.getYear = function () { return this.getUTCFullYear() - 1900; };
-  hidden(dates, "tojson", function () { return `ISODate("${this.toISOString().replace(".000", "")}")`; });
+  hidden(dates, "tojson", function () {
+    return `ISODate("${this.toJSON()?.replace(".000", "") ?? "0NaN-NaN-NaNTNaN:NaN:NaNZ"}")`;
+  });
 
   function parseInUTC(text) {
     text = String(text).trim();
@@ -148,6 +171,13 @@
       const mean = Array.avg(values);
       return Math.sqrt(values.reduce((sum, value) => sum + (value - mean) ** 2, 0) / values.length);
     },
+    shuffle(values) {
+      for (let at = values.length - 1; at > 0; at--) {
+        const other = Math.floor(Math.random() * (at + 1));
+        [values[at], values[other]] = [values[other], values[at]];
+      }
+      return values;
+    },
     contains: (values, wanted) => values.some((value) => value == wanted),
     unique: (values) => values.filter((value, at) => values.findIndex((other) => other == value || Object.is(other, value)) === at),
   });
@@ -158,9 +188,29 @@
     return sort.call(this, compare && ((a, b) => +compare(a, b) || -(compare(b, a) > 0)));
   };
 
+  // QuickJS passes at most 65,534 arguments, so these functions take a longer list in pieces.
+  const { apply } = Reflect, { push, concat, unshift, slice } = Array.prototype, PIECE = 32768;
+  function inPieces(call, join) {
+    hidden(call, "apply", (self, given) => {
+      if (!(given?.length > PIECE)) return apply(call, self, given ?? []);
+      const pieces = [];
+      for (let at = 0; at < given.length; at += PIECE) pieces.push(slice.call(given, at, at + PIECE));
+      return join(pieces, (piece, target = self) => apply(call, target, piece), self);
+    });
+  }
+  for (const call of [Math.max, Math.min, Math.hypot]) inPieces(call, (pieces, on) => on(pieces.map((piece) => on(piece))));
+  for (const call of [String.fromCharCode, String.fromCodePoint]) inPieces(call, (pieces, on) => pieces.map((piece) => on(piece)).join(""));
+  inPieces(push, (pieces, on) => pieces.map((piece) => on(piece)).pop());
+  inPieces(unshift, (pieces, on) => pieces.reverse().map((piece) => on(piece)).pop());
+  inPieces(concat, (pieces, on, self) => pieces.reduce((whole, piece) => on(piece, whole), self));
+
   const { trimStart, trimEnd } = String.prototype;
   hidden(String.prototype, "ltrim", trimStart);
   hidden(String.prototype, "rtrim", trimEnd);
+  hidden(String.prototype, "pad", function (width, isRight, filler = " ") {
+    return isRight ? this.padEnd(width, filler) : this.padStart(width, filler);
+  });
+  hidden(Number.prototype, "toPercentStr", function () { return `${(this * 100).toFixed(2)}%`; });
   hidden(Number.prototype, "zeroPad", function (width) { return String(this).padStart(width, "0"); });
 
   Object.keySet = Object.keys;
@@ -173,10 +223,24 @@
     return target;
   };
   Object.merge = (first, second, isDeep) => Object.extend(Object.extend({}, first, isDeep), second, isDeep);
+  Object.deepMerge = (...objects) => objects.reduce((merged, object) => {
+    const both = Object.entries(object).filter(([name, value]) => [value, merged[name]].every((each) => each?.constructor === Object));
+    const inner = both.map(([name, value]) => [name, Object.deepMerge(merged[name], value)]);
+    return { ...merged, ...object, ...Object.fromEntries(inner) };
+  }, {});
   global.isNumber = (value) => typeof value === "number";
   global.isString = (value) => typeof value === "string";
   global.isObject = (value) => typeof value === "object";
-  global.assert = (holds, message) => { if (!holds) throw new Error(`assert failed : ${message ?? ""}`); };
+  global.doassert = (message) => { throw new Error(message); };
+  global.assert = (holds, message) => { if (!holds) doassert(`assert failed : ${message ?? ""}`); };
+  const isSame = (a, b) => a == b || tojson(a) === tojson(b);
+  for (const [name, holds] of Object.entries({
+    eq: isSame, neq: (a, b) => !isSame(a, b), lt: (a, b) => a < b, lte: (a, b) => a <= b, gt: (a, b) => a > b, gte: (a, b) => a >= b,
+  })) {
+    assert[name] = (a, b, message) => {
+      if (!holds(a, b)) doassert(`assert.${name} failed for ${tojson(a)} and ${tojson(b)} : ${message ?? ""}`);
+    };
+  }
 
   function spelt(value, indent) {
     if (typeof value === "string") return JSON.stringify(value);
@@ -191,7 +255,89 @@
   }
   global.tojsononeline = (value) => spelt(value, "").replace(/[\t\n]+/g, " ");
   global.tojson = (value) => (spelt(value, "").length < 80 ? tojsononeline(value) : spelt(value, ""));
+  global.tojsonObject = Array.tojson = tojson;
   global.printjson = (value) => print(tojson(value));
+  global.printjsononeline = (value) => print(tojsononeline(value));
+
+  // A context with a time limit cannot call Python, so what follows knows BSON and MD5 by itself.
+  const utf8 = (text) => unescape(encodeURIComponent(text.toWellFormed()));
+  const sign = (a, b) => (a > b) - (a < b);
+  const byBytes = (a, b) => sign(utf8(String(a)), utf8(String(b)));
+  const textSize = (text) => utf8(String(text)).length + 5;
+  const approximate = (number) => Number(number.text?.replace(/inf(inity)?/i, "Infinity") ?? number);
+  function byNumber(a, b) {
+    const [x, y] = [a, b].map((number) => number.exact ?? approximate(number));
+    return sign(x === x, y === y) || sign(x, y); // NaN is the least.
+  }
+  function byFields(a, b, entries = Object.entries) {
+    const ours = entries(a), theirs = entries(b);
+    for (let at = 0; at < ours.length && at < theirs.length; at++) {
+      const [name, value] = ours[at], [otherName, other] = theirs[at];
+      const order = sign(kindOf(value).rank, kindOf(other).rank) || byBytes(name, otherName) || compared(value, other, entries);
+      if (order) return order;
+    }
+    return sign(ours.length, theirs.length);
+  }
+  // The bridge notes under this symbol how many of a stored object's numbers take 4 bytes, and not 8.
+  const NARROW = Symbol.for("int32s");
+  const sizeOfFields = (object) => Object.entries(object).reduce(
+    (size, [name, value]) => size + utf8(name).length + 2 + kindOf(value).size(value), 5 - 4 * (object[NARROW] ?? 0)
+  );
+  const kind = (rank, size, compare = () => 0) => ({ rank, size: typeof size === "number" ? () => size : size, compare });
+  const KINDS = {
+    MinKey: kind(0, 0),
+    Undefined: kind(1, 0),
+    Null: kind(1, 0),
+    Number: kind(2, 8, byNumber),
+    NumberInt: kind(2, 4, byNumber),
+    NumberLong: kind(2, 8, byNumber),
+    NumberDecimal: kind(2, 16, byNumber),
+    String: kind(3, textSize, byBytes),
+    Object: kind(4, sizeOfFields, byFields),
+    Array: kind(5, sizeOfFields, byFields),
+    BinData: kind(6, (data) => data.len + 5, (a, b) => sign(a.len, b.len) || sign(a.type, b.type) || sign(a.bytes, b.bytes)),
+    ObjectId: kind(7, 12, sign),
+    Boolean: kind(8, 1, sign),
+    Date: kind(9, 8, sign),
+    Timestamp: kind(10, 8, byFields),
+    RegExp: kind(11, (regex) => utf8(regex.source + regex.flags).length + 2, (a, b) => byBytes(a.source, b.source) || sign(a.flags, b.flags)),
+    Function: kind(12, textSize, byBytes),
+    MaxKey: kind(13, 0),
+  };
+  const kindOf = (value) => KINDS[Object.prototype.toString.call(value).slice(8, -1)] ?? KINDS.Object;
+  const compared = (a, b, entries) => sign(kindOf(a).rank, kindOf(b).rank) || kindOf(a).compare(a, b, entries);
+
+  Object.bsonsize = (object) => {
+    if (typeof object !== "object") throw new Error("argument to bsonsize has to be an object");
+    return object === null ? 0 : sizeOfFields(object);
+  };
+  global.bsonWoCompare = (a, b) => compared(a, b);
+  global.bsonUnorderedFieldsCompare = (a, b) => compared(a, b, (object) => Object.entries(object).sort(([x], [y]) => byBytes(x, y)));
+  global.bsonBinaryEqual = (a, b) => compared(a, b) === 0 && tojson(a) === tojson(b);
+  global.bsonObjToArray = Object.values;
+
+  // MD5, as RFC 1321 defines it.
+  const SHIFTS = [7, 12, 17, 22, 5, 9, 14, 20, 4, 11, 16, 23, 6, 10, 15, 21];
+  const SINES = Array.from({ length: 64 }, (_, step) => Math.abs(Math.sin(step + 1)) * 2 ** 32 | 0);
+  global.hex_md5 = (text) => {
+    if (typeof text !== "string") throw new Error("hex_md5 takes a single string argument -- hex_md5(string)");
+    const bytes = `${utf8(text)}\x80`, words = new Int32Array(((bytes.length + 7 >> 6) + 1) * 16);
+    for (let at = 0; at < bytes.length; at++) words[at >> 2] |= bytes.charCodeAt(at) << at % 4 * 8;
+    words.set([(bytes.length - 1) * 8, (bytes.length - 1) / 2 ** 29], words.length - 2);
+    let digest = [0x67452301, 0xefcdab89 | 0, 0x98badcfe | 0, 0x10325476];
+    for (let block = 0; block < words.length; block += 16) {
+      let [a, b, c, d] = digest;
+      for (let step = 0; step < 64; step++) {
+        const round = step >> 4, shift = SHIFTS[round * 4 + step % 4];
+        const mixed = round === 0 ? b & c | ~b & d : round === 1 ? d & b | ~d & c : round === 2 ? b ^ c ^ d : c ^ (b | ~d);
+        const word = round === 0 ? step : round === 1 ? 5 * step + 1 : round === 2 ? 3 * step + 5 : 7 * step;
+        const sum = a + mixed + SINES[step] + words[block + word % 16] | 0;
+        a = d, d = c, c = b, b = b + (sum << shift | sum >>> 32 - shift) | 0;
+      }
+      digest = [a, b, c, d].map((part, at) => digest[at] + part | 0);
+    }
+    return digest.flatMap((word) => [0, 8, 16, 24].map((bit) => (word >>> bit & 255).toString(16).padStart(2, "0"))).join("");
+  };
 
   // RegExp.$1 and the like slow every match, so only a job that names them gets them.
   return function rememberMatches() {

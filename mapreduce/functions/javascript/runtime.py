@@ -5,7 +5,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from importlib.resources import files
 from typing import Final, NamedTuple, Self, TypeVar
 
@@ -13,17 +13,21 @@ from bson import Code
 
 from mapreduce.errors import JavaScriptError, codes, refusal
 from mapreduce.functions.javascript import wire
+from mapreduce.functions.javascript.spreads import with_spreads_applied
 
 T = TypeVar("T")
 
 SECONDS: Final = 15
 _LEAST_MEMORY, _MOST_MEMORY = 64 * 1024**2, 1024**3
+_EMIT_BYTES: Final = 400 * 1024**2
+"""More room for a map. A server lets a document emit 100 MB, and here that is copied as text."""
 _STACK_BYTES: Final = 2 * 1024**2
 _SHOWN_FRAMES: Final = 10
 _HIDDEN: Final = "a variable of its JavaScript"
 _GLOBAL_NAMES: Final = (
     "[globalThis, Object.prototype].flatMap(Object.getOwnPropertyNames).join(' ')"
 )
+_WORD: Final = re.compile(r"[\w$]+")
 _LAST_MATCH: Final = re.compile(r"RegExp\.(\$|lastMatch)")
 _FUNCTION: Final = re.compile(r"(?:\s|//.*|/\*(?s:.*?)\*/)*+(?:function\b|(?:\([^()]*\)|\w+)\s*=>)")
 
@@ -52,9 +56,10 @@ class Runtime:
     scope: Mapping[str, object]
     memory: int
     remembers_matches: bool
+    measures_sizes: bool = False
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Runtime, (self.sources, self.scope, self.memory, self.remembers_matches)
+        return Runtime, tuple(getattr(self, each.name) for each in fields(self))
 
     def start(self) -> Self:
         try:
@@ -96,16 +101,22 @@ class Runtime:
 
     def calls(self, number: int, inputs: Sequence[object]) -> Iterator[Progress]:
         """Call a function on each input, and go on past any that fails."""
-        text, position = wire.dumps(inputs), 0
+        function, is_map = self._functions[number], self.sources[number][0] == "map"
+        self._context.set_memory_limit(self.memory + _EMIT_BYTES * is_map)
+        text, position = self._written(inputs) if is_map else wire.dumps(inputs), 0
         while position < len(inputs):
-            yield (done := self._run(number, text, position))
+            yield (done := _interruptibly(self._run, function, is_map, text, position))
+            while is_map and not done.failure and (packed := self._tool("unpack")()):
+                yield Progress(wire.loads(packed), done.position, None)
             # With no text, the bridge goes on with the inputs that it has.
             text, position = "", done.position + bool(done.failure)
 
-    def _run(self, number: int, inputs: str, start: int) -> Progress:
-        function, is_map = self._functions[number], self.sources[number][0] == "map"
+    def _written(self, stored: Sequence[object]) -> str:
+        return wire.dumps(list(map(wire.with_int32s, stored)) if self.measures_sizes else stored)
+
+    def _run(self, function: object, is_map: bool, inputs: str, start: int) -> Progress:
         try:
-            reply = _interruptibly(self._tool("run"), function, is_map, inputs, start)
+            reply = self._tool("run")(function, is_map, inputs, start)
         except self._exception as error:  # It has hit a limit, which JavaScript cannot catch.
             return Progress([], self._tool("position")(), self._explained(str(error)), True)
         results, position, failure, printed = wire.loads(reply)
@@ -162,7 +173,7 @@ class Runtime:
             forms[1] = f"0, {text}"
         try:
             self.evaluated[str(text)] = forms[0]
-            return self._context.eval(forms[0])
+            return self._context.eval(with_spreads_applied(forms[0]))
         except (self._exception, ValueError):
             self.evaluated[str(text)] = forms[1]
             self._hidden_state = _HIDDEN if forms[1].startswith("0,") else self._hidden_state
@@ -170,7 +181,7 @@ class Runtime:
 
     def _evaluate(self, what: str, text: str) -> object:
         try:
-            return _interruptibly(self._context.eval, text)
+            return _interruptibly(self._context.eval, with_spreads_applied(text))
         except (self._exception, ValueError) as error:
             cause = _without_our_frames(str(error))
             if "db is not defined" in cause:
@@ -181,19 +192,31 @@ class Runtime:
 
 
 def runtime_for(
-    texts: Sequence[tuple[str, str | Source]], scope: Mapping[str, object], memory: int
+    texts: Sequence[tuple[str, str | Source]],
+    scope: Mapping[str, object],
+    memory: int,
+    stored: Mapping[str, object] | None = None,
 ) -> Runtime:
-    """One runtime for all of a job's JavaScript. A `bson.Code` may bring a scope of its own."""
+    """One runtime for all of a job's JavaScript. A `bson.Code` may bring a scope of its own.
+
+    `stored` is what `system.js` holds. As on a server, it hides the scope, but never `emit`.
+    """
     for _, text in texts:
         if isinstance(text, Code):
             scope = {**(text.scope or {}), **scope}
     sources = [(role, x if isinstance(x, Source) else Source(str(x))) for role, x in texts]
     code = "\n".join([*(each for _, source in sources for each in source), *code_in(dict(scope))])
     # Only the scope entries that the code names are sent, as others may not fit JavaScript.
-    words = set(re.findall(r"[\w$]+", code))
-    named = {name: scope[name] for name in scope if name in words}
+    words, stored, reached = set(_WORD.findall(code)), stored or {}, dict[str, object]()
+    while more := {x: stored[x] for x in sorted(words & stored.keys() - {"emit", *reached})}:
+        reached |= more
+        code = "\n".join([code, *code_in(more)])
+        words = set(_WORD.findall(code))
+    named = {name: scope[name] for name in scope if name in words} | reached
     limit = min(max(memory, _LEAST_MEMORY), _MOST_MEMORY)
-    return Runtime(sources, named, limit, bool(_LAST_MATCH.search(code))).start()
+    return Runtime(
+        sources, named, limit, bool(_LAST_MATCH.search(code)), "bsonsize" in words
+    ).start()
 
 
 def code_in(value: object) -> Iterator[Code]:

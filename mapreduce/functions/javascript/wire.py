@@ -64,6 +64,16 @@ def tagged_with_functions(value: object) -> object:
     return [MARK, "function", value.rstrip("; \n")] if type(value) is Code else _tagged(value)
 
 
+def with_int32s(value: object) -> object:
+    """Tag each object and array with its count of 32-bit integers, for `Object.bsonsize`."""
+    if not isinstance(value, dict | list):
+        return value
+    parts = list(map(with_int32s, dict.values(value) if isinstance(value, dict) else value))
+    copy = dict(zip(value, parts, strict=True)) if isinstance(value, dict) else parts
+    count = sum(type(each) is int and -(2**31) <= each < 2**31 for each in parts)
+    return [MARK, "int32s", count, copy] if count else copy
+
+
 def dumps(value: object, tagged: Callable[[object], object] = _tagged) -> str:
     return msgspec.json.encode(jsonable(value, tagged)).decode()
 
