@@ -2,7 +2,7 @@
 
 import textwrap
 
-from docstore.language.accumulators import ACCUMULATORS
+from docstore.language.accumulators import OF_GROUPS
 from docstore.language.expressions import FAMILIES
 from docstore.language.stages import OUTPUT_STAGES, STAGES
 from docstore.language.stages.windows import OVER_A_WINDOW, WITHOUT_A_WINDOW
@@ -11,8 +11,9 @@ from docstore.language.updates import UPDATE_OPERATORS
 SECTIONS = {
     "Update operators": UPDATE_OPERATORS,
     "Stages": [*STAGES, *OUTPUT_STAGES],
-    "Accumulators": ACCUMULATORS,
-    "Window functions, beside the accumulators": OVER_A_WINDOW | WITHOUT_A_WINDOW,
+    "Accumulators": OF_GROUPS,
+    "Window functions, beside the accumulators (but `$accumulator`)": OVER_A_WINDOW
+    | WITHOUT_A_WINDOW,
     **{f"Expressions: {family.lower()}": names for family, names in FAMILIES.items()},
 }
 

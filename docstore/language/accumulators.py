@@ -5,6 +5,7 @@ from functools import partial
 from typing import Final, NamedTuple
 
 from docstore.language.accumulator_states import Distinct, Ranked, Start
+from docstore.language.expressions.javascript import Accumulation
 from docstore.language.expressions.scope import Scope, options_of
 from docstore.language.expressions.signatures import mismatch
 from docstore.language.expressions.summaries import PICKS, SUMMARIES, checked_count, percentile_of
@@ -19,6 +20,8 @@ class Accumulator(NamedTuple):
     input: Expression
     """What a document adds to the state. A missing value is added as null."""
     start: Start
+    begin: Callable[[object], None] | None = None
+    """Told each group's key, if the state needs it. Such a state cannot be saved or merged."""
 
 
 def compile_accumulator(field: str, spec: object, scope: Scope) -> Accumulator:
@@ -28,12 +31,12 @@ def compile_accumulator(field: str, spec: object, scope: Scope) -> Accumulator:
             codes.NOT_AN_ACCUMULATOR,
         )
     [(name, operand)] = spec.items()
-    if name not in ACCUMULATORS:
-        mend = suggestion(name, ACCUMULATORS)
+    if name not in OF_GROUPS:
+        mend = suggestion(name, OF_GROUPS)
         raise refusal(
             f"unknown or unsupported accumulator {name}; {mend}", codes.UNKNOWN_ACCUMULATOR
         )
-    return ACCUMULATORS[name](name, operand, scope)
+    return OF_GROUPS[name](name, operand, scope)
 
 
 def _plain(start: Start, name: str, operand: object, scope: Scope) -> Accumulator:
@@ -80,6 +83,11 @@ def _percentile(name: str, operand: object, scope: Scope) -> Accumulator:
     return Accumulator(scope.compile(spec), start)
 
 
+def _in_javascript(name: str, operand: object, scope: Scope) -> Accumulator:
+    state = Accumulation(name, operand, scope)
+    return Accumulator(state.input, lambda: state, state.begin)
+
+
 ACCUMULATORS: Final[dict[str, Callable[[str, object, Scope], Accumulator]]] = {
     **{name: partial(_plain, start) for name, start in SUMMARIES.items()},
     "$count": _count,
@@ -91,3 +99,5 @@ ACCUMULATORS: Final[dict[str, Callable[[str, object, Scope], Accumulator]]] = {
     **dict.fromkeys(PICKS, _picking),
     **dict.fromkeys(("$top", "$topN", "$bottom", "$bottomN"), _ranked),
 }
+OF_GROUPS: Final = {**ACCUMULATORS, "$accumulator": _in_javascript}
+"""A window cannot have the last."""

@@ -43,6 +43,12 @@ class Expr(NamedTuple):
     term: object
 
 
+class Where(NamedTuple):
+    """JavaScript gives a true value for the whole document."""
+
+    code: object
+
+
 class Unknown(NamedTuple):
     """An operator that we cannot run. A server may know it, so only compiling refuses it."""
 
@@ -57,12 +63,19 @@ class Logic(NamedTuple):
     clauses: tuple["Clause", ...]
 
 
-Clause = Condition | ElementMatch | Expr | Unknown | Logic
+Clause = Condition | ElementMatch | Expr | Where | Unknown | Logic
+
+
+def parse_query(spec: Doc) -> Clause:
+    """Check a filter's grammar. Its operands are checked when the tree is compiled."""
+    return _all_of(_clause(name, spec[name]) for name in spec if name != "$comment")
 
 
 def parse_filter(spec: Doc) -> Clause:
-    """Check a filter's grammar. Its operands are checked when the tree is compiled."""
-    return _all_of(_clause(name, spec[name]) for name in spec if name != "$comment")
+    """For a filter that is part of something else, such as a stage or an update."""
+    if has(Where, clause := parse_query(spec)):
+        raise refusal("$where is not allowed in this context; in a $match, use $expr and $function")
+    return clause
 
 
 def leaves(clause: Clause, through: tuple[str, ...] = ("$and",)) -> Iterator[Clause]:
@@ -74,8 +87,8 @@ def leaves(clause: Clause, through: tuple[str, ...] = ("$and",)) -> Iterator[Cla
         yield clause
 
 
-def has_expression(clause: Clause) -> bool:
-    return any(isinstance(each, Expr) for each in leaves(clause, ("$and", "$or", "$nor")))
+def has(kind: type, clause: Clause) -> bool:
+    return any(isinstance(each, kind) for each in leaves(clause, ("$and", "$or", "$nor")))
 
 
 def _all_of(clauses: Iterable[Clause]) -> Clause:
@@ -101,7 +114,7 @@ def _clause(name: str, value: object) -> Clause:
 def _branches(name: str, operand: object) -> list[Clause]:
     if not (isinstance(operand, list) and operand and all(isinstance(x, dict) for x in operand)):
         raise refusal(f"{name} needs a list of one or more filters, not {operand!r}")
-    return list(map(parse_filter, operand))
+    return list(map(parse_query, operand))
 
 
 def _or(operand: object) -> Clause:
@@ -201,7 +214,7 @@ def element_match(path: Path, operand: object) -> ElementMatch:
     starts_filter = (*TOP_LEVEL_OPERATORS, "$comment", *DBREF_FIELDS)
     if _has_operators(operand) and next(iter(operand)) not in starts_filter:
         return ElementMatch(path, _operators((), operand), is_on_fields=False)
-    if has_expression(clause := parse_filter(operand)):
+    if has(Expr, clause := parse_filter(operand)):
         raise refusal("$expr applies to a whole document; move it out of $elemMatch")
     return ElementMatch(path, clause, is_on_fields=True)
 
@@ -211,6 +224,7 @@ TOP_LEVEL_OPERATORS: Final[dict[str, Callable[[object], Clause]]] = {
     "$or": _or,
     "$nor": lambda operand: _none_of(*_branches("$nor", operand)),
     "$expr": lambda operand: Expr(parse_expression(operand)),
+    "$where": Where,
 }
 
 FIELD_OPERATORS: Final[dict[str, Callable[[Path, object], Clause]]] = {
@@ -225,7 +239,6 @@ FIELD_OPERATORS: Final[dict[str, Callable[[Path, object], Clause]]] = {
 }
 
 UNSUPPORTED: Final = {
-    "$where": "use query operators or $expr, or test the document in your map function",
     "$text": "use $regex",
     "$jsonSchema": "use $type, $exists and the other query operators",
     **dict.fromkeys(

@@ -2,10 +2,22 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import partial
 from typing import Final, NamedTuple
 
-from docstore.language.clauses import Clause, Condition, ElementMatch, Expr, Logic, Unknown
+from docstore.language.clauses import (
+    Clause,
+    Condition,
+    ElementMatch,
+    Expr,
+    Logic,
+    Unknown,
+    Where,
+    has,
+    leaves,
+)
 from docstore.language.expressions import new_scope
+from docstore.language.expressions.javascript import compile_where
 from docstore.language.expressions.scope import Scope
 from docstore.language.operators import VALUE_TESTS, ValueTest
 from docstore.language.paths import NO_INDEX, Path, compared_values, fields_of, get, locate
@@ -73,6 +85,10 @@ def compile_clause(clause: Clause, scope: Scope | None = None) -> Filter:
             return _on_path(path, operator, VALUE_TESTS[operator](operand))
         case ElementMatch():
             return _on_path(clause.path, "$elemMatch", array_test(clause, scope))
+        case Logic("$and") if has(Where, clause):
+            # As on a server, JavaScript sees only the documents that pass the other clauses.
+            ordered = sorted(leaves(clause), key=partial(has, Where))
+            return _all_of([compile_clause(each, scope) for each in ordered])
         case Logic(operator, clauses):
             join = {"$and": _all_of, "$or": _any_of, "$nor": _none_of}[operator]
             return join([compile_clause(each, scope) for each in clauses])
@@ -80,6 +96,8 @@ def compile_clause(clause: Clause, scope: Scope | None = None) -> Filter:
             scope = scope.anew() if scope else new_scope()
             evaluate = scope.compile(term)
             return Filter(lambda document: is_true(evaluate(document)), scope.fields)
+        case Where(code):
+            return Filter(*compile_where(code, scope or new_scope()))
         case Unknown():
             raise refusal(clause.complaint)
 

@@ -13,7 +13,7 @@ from docstore.language.clauses import (
     Expr,
     Logic,
     Unknown,
-    parse_filter,
+    parse_query,
 )
 from docstore.language.expressions import parse_expression
 from docstore.language.expressions.terms import Operation, Reference, nodes_in
@@ -33,7 +33,7 @@ class Mention(NamedTuple):
 def in_filter(spec: Doc) -> Iterator[Mention]:
     """Leaves out a condition that a missing field meets, such as `$ne`, which loses no match."""
     with suppress(OperationFailure):  # What we refuse, a server may accept. It has no mentions.
-        yield from _in_clause(parse_filter(spec), (), is_negated=False)
+        yield from _in_clause(parse_query(spec), (), is_negated=False)
 
 
 def _in_clause(clause: Clause, above: Path, is_negated: bool) -> Iterator[Mention]:

@@ -9,9 +9,9 @@ from threading import get_ident
 from bson.errors import InvalidDocument
 
 from docstore.language.bounds import Bound, bounds_of
-from docstore.language.clauses import Clause, has_expression, parse_filter
+from docstore.language.clauses import Clause, Expr, Where, has, parse_query
 from docstore.language.expressions import new_scope
-from docstore.language.expressions.scope import now
+from docstore.language.expressions.scope import PERMIT, now
 from docstore.language.filters import Filter, compile_clause
 from docstore.language.sieve import Sieve
 from docstore.language.values import MISSING, Doc
@@ -24,9 +24,9 @@ class _Parsed:
     """What a filter gives whatever its variables are."""
 
     def __init__(self, encoded: bytes) -> None:
-        self.tree = parse_filter(read_bson(encoded)[0][""])
+        self.tree = parse_query(read_bson(encoded)[0][""])
         self.bounds = bounds_of(self.tree)
-        self.reads_variables = has_expression(self.tree)
+        self.reads_variables = has(Expr, self.tree) or has(Where, self.tree)
         self.by_thread: dict[int, Filter] = {}
 
     @cached_property
@@ -89,7 +89,7 @@ class Query:
         values = {
             name: "$$REMOVE" if value is MISSING else {"$literal": value}
             for name, value in self.variables.items()
-            if name != "NOW"
+            if name not in ("NOW", PERMIT)
         }
         return _with_let(dict(self.spec), values) if values else self.spec
 

@@ -7,7 +7,7 @@ from typing import Any, Final
 
 from bson import Int64, ObjectId
 
-from docstore.language.clauses import Clause, Condition, ElementMatch, Expr, Logic, leaves
+from docstore.language.clauses import Clause, Condition, ElementMatch, Expr, Logic, Where, leaves
 from docstore.language.operators import type_names
 from docstore.language.paths import Path, index_in
 from docstore.language.values import INT32, is_nan, whole
@@ -85,6 +85,8 @@ class Clauses:
                 return _on_path(start, path, value, self._has_element(value, clause), False)
             case Expr(term) if self._expression:
                 return node("$truth", self._expression(term))
+            case Where():
+                raise Uncompilable("has $where")
         raise Uncompilable(f"has {clause.operator if isinstance(clause, Condition) else '$expr'}")
 
     def _has_element(self, array: Node, clause: ElementMatch) -> Node:

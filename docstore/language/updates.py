@@ -8,7 +8,7 @@ from typing import Any, Final, NamedTuple
 
 from bson import Regex
 
-from docstore.language.clauses import Clause, Condition, Expr, Logic, leaves, parse_filter
+from docstore.language.clauses import Clause, Condition, Expr, Logic, Where, leaves, parse_filter
 from docstore.language.expressions import new_scope
 from docstore.language.expressions.signatures import mismatch
 from docstore.language.filters import compile_clause
@@ -193,7 +193,7 @@ def _element_tests(filters: Array, paths: Iterable[Path]) -> dict[str, Predicate
 
 
 def _first_name(clause: Clause) -> str:
-    return clause.path[0] if not isinstance(clause, Logic | Expr) and clause.path else ""
+    return clause.path[0] if not isinstance(clause, Logic | Expr | Where) and clause.path else ""
 
 
 def _on(name: str, matches: Callable[[Doc], bool]) -> Predicate:

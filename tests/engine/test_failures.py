@@ -105,7 +105,7 @@ async def awaited(this):
     [
         ({"qurey": {}}, "did you mean query"),
         ({"query": {"a": {"$gtt": 1}}}, r"did you mean \$gt"),
-        ({"query": {"$where": "1"}}, r"\$where is not supported"),
+        ({"query": {"$where": "1"}}, r"\$where runs JavaScript, which is off"),
         ({"query": [1]}, "must be a dict"),
         ({"sort": {"a": 2}}, "1 .ascending. or -1"),
         ({"limit": "3"}, "whole number"),

@@ -22,7 +22,7 @@ from docstore.language.projections import PROJECTION_OPERATORS
         ({"$gt": 1}, "write {field: {$gt: ...}}"),
         ({"a": {"$or": [{}]}}, "move it to the top"),
         ({"a": {"$ne": re.compile("a")}}, "use $not"),
-        ({"$where": "this.a > 1"}, "$where is not supported; use query operators"),
+        ({"$where": "this.a > 1"}, "$where runs JavaScript, which is off"),
         ({"$text": {"$search": "pen"}}, "$text is not supported; use $regex"),
         ({"$jsonSchema": {}}, "$jsonSchema is not supported; use $type"),
         ({"at": {"$near": [0, 0]}}, "$near is not supported; compare the coordinates"),

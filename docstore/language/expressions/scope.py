@@ -18,6 +18,10 @@ from mapreduce.native.scalars import as_bson_scalar
 Operator = Callable[[str, object, "Scope"], Expression]
 """Compiles a call, given the operator's name and its operand."""
 
+PERMIT: Final = ".javascript"
+"""The variable that holds the permission to run JavaScript. No expression can name or set it."""
+
+_RANDOM: Final = frozenset({"$rand", "$sample", "$function", "$accumulator"})
 _VARIABLE_NAME: Final = re.compile(r"(?:[a-z]|[^\0-\x7f])(?:\w|[^\0-\x7f])*+")
 
 
@@ -108,7 +112,8 @@ class Scope:
             return Field(path)
         if name in ("REMOVE", "NOW"):
             return Field(path, Cell(now() if name == "NOW" else MISSING))
-        known = [f"$${each}" for each in (*self.variables, "CURRENT", "NOW", "REMOVE", "ROOT")]
+        names = (*self.variables, "CURRENT", "NOW", "REMOVE", "ROOT")
+        known = [f"$${each}" for each in names if each != PERMIT]
         raise refusal(
             f"there is no variable $${name}; {suggestion(f'$${name}', known)}",
             codes.UNDEFINED_VARIABLE,
@@ -123,9 +128,9 @@ def is_call(spec: object) -> bool:
 def is_random(spec: object) -> bool:
     """Whether an expression or a pipeline may answer the same input in two ways."""
     if isinstance(spec, Operation):
-        return spec.operator == "$rand" or is_random(spec.operand)
+        return spec.operator in _RANDOM or is_random(spec.operand)
     if isinstance(spec, dict):
-        return "$rand" in spec or "$sample" in spec or any(map(is_random, spec.values()))
+        return not _RANDOM.isdisjoint(spec) or any(map(is_random, spec.values()))
     return isinstance(spec, list) and any(map(is_random, spec))
 
 

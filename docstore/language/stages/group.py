@@ -2,13 +2,13 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Any, Final
 
-from docstore.language.accumulators import compile_accumulator
+from docstore.language.accumulators import Accumulator, compile_accumulator
 from docstore.language.expressions import parse_expression
 from docstore.language.expressions.scope import Scope, field_name, is_call, options_of
 from docstore.language.expressions.signatures import mismatch
@@ -21,6 +21,7 @@ from docstore.language.stages.kinds import (
     Context,
     Documents,
     Engine,
+    Group,
     InOrder,
     Keyed,
     Pipeline,
@@ -54,6 +55,8 @@ def _group_step(key: Expression, key_spec: object, outputs: Doc, scope: Scope) -
     """
     names = tuple(map(field_name, outputs))
     accumulators = [compile_accumulator(name, outputs[name], scope) for name in names]
+    if any(each.begin for each in accumulators):
+        return _unfolded_step(key, names, accumulators, scope)
     starts = tuple(each.start for each in accumulators)
     row = accumulators[0].input if len(names) == 1 else ArrayOf(each.input for each in accumulators)
 
@@ -68,6 +71,26 @@ def _group_step(key: Expression, key_spec: object, outputs: Doc, scope: Scope) -
         for operator, operand in outputs[name].items()
     ]
     return replace(step, outline=Grouping(parse_expression(key_spec), terms))
+
+
+def _unfolded_step(
+    key: Expression, names: tuple[str, ...], accumulators: list[Accumulator], scope: Scope
+) -> Keyed:
+    """Each document goes whole to its key, for states that must see every input themselves."""
+    starts = tuple(each.start for each in accumulators)
+    inputs = ArrayOf(each.input for each in accumulators)
+    row = inputs if names[1:] else lambda document: inputs(document)[0]
+
+    def feed(documents: Documents, pairs: Collector) -> None:
+        add_pairs(pairs.add, key, lambda document: document, documents)
+
+    def begun(groups: Iterable[Group]) -> Iterator[Group]:
+        for its_key, documents in groups:
+            for begin in filter(None, (each.begin for each in accumulators)):
+                begin(its_key)
+            yield its_key, map(row, documents)
+
+    return Keyed(feed, lambda each: group_documents(names, starts, begun(each)), only(scope.fields))
 
 
 def group(operand: object, context: Context) -> list[Step]:
@@ -173,6 +196,10 @@ def bucket_auto(operand: object, context: Context) -> list[Step]:
         )
     key = {"$ifNull": [_checked_key("groupBy", given["groupBy"]), None]}
     outputs = context.document(given.get("output") or _COUNT)
+    for output in outputs.values():
+        match output:
+            case {"$accumulator": {"initArgs": spec}}:
+                context.scope.constant("initArgs", spec, codes.BUCKET_KEY_IN_INIT_ARGS)
 
     def grouped(by: object, outputs: Doc) -> Pipeline:
         return context.compile([{"$group": {**outputs, "_id": by}}], context.scope)

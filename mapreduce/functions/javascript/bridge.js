@@ -182,7 +182,21 @@
     return held;
   }
 
+  // Each makes what `$run` calls for one of a query's operators, given the operator's functions.
+  const operators = {
+    $where: (test) => function $test(document) { return Boolean(test.call(globalThis.obj = document)); },
+    $function: (body) => function $call(given) { return body.apply({}, given); },
+    $accumulator(init, accumulate, finalize = (state) => state) {
+      let state;
+      return function $step(step, given) {
+        if (step === "finalize") return finalize(state);
+        state = step === "init" ? init(...given) : accumulate(state, ...given);
+      };
+    },
+  };
+
   const tools = {
+    ...operators,
     run: $run,
     position: () => position,
     unpack: () => packed.shift() ?? "",

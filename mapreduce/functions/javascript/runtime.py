@@ -1,5 +1,6 @@
 """One job's JavaScript functions, in one QuickJS context for each process that runs them."""
 
+import json
 import re
 import signal
 import threading
@@ -93,6 +94,10 @@ class Runtime:
         self._first_numbers = set(self._tool("numbers")().split())
         return self
 
+    @property
+    def _is_operator(self) -> bool:
+        return self.sources[0][0].startswith("$")
+
     def text_of(self, number: int) -> str:
         return str(self._context.eval("String")(self._functions[number]))
 
@@ -111,6 +116,22 @@ class Runtime:
             # With no text, the bridge goes on with the inputs that it has.
             text, position = "", done.position + bool(done.failure)
 
+    def operator(self, name: str) -> Callable[[Sequence[object]], list[object]]:
+        """The functions as one of the bridge's operators, which takes pairs of arguments."""
+        function = self._tool(name)(*self._functions)
+
+        def answers(inputs: Sequence[object]) -> list[object]:
+            text, results = self._written(inputs), list[object]()
+            while len(results) < len(inputs):
+                # A thread for Ctrl-C would cost more than the call, which is for one document.
+                done = self._run(function, False, text, len(results))
+                if done.failure:
+                    raise done.failure
+                text, results = "", results + done.results
+            return results
+
+        return answers
+
     def _written(self, stored: Sequence[object]) -> str:
         return wire.dumps(list(map(wire.with_int32s, stored)) if self.measures_sizes else stored)
 
@@ -128,8 +149,8 @@ class Runtime:
         if failure.startswith("InternalError: interrupted"):
             failure = f"a call ran for over {SECONDS} seconds; does a loop never end?\n{failure}"
         elif re.match(r"InternalError: out of memory|(threw )?null\b", failure):
-            limit = f"{self.memory >> 20} MB"
-            failure = f"out of its {limit}; raise memory=, or pass combine=True\n{failure}"
+            mend = "keep less" if self._is_operator else "pass combine=True"
+            failure = f"out of its {self.memory >> 20} MB; raise memory=, or {mend}\n{failure}"
         return JavaScriptError(_without_our_frames(failure))
 
     def watch(self) -> None:
@@ -171,6 +192,9 @@ class Runtime:
         # The text defines a function, and is not the body of one.
         if re.search(rf"\A\s*function\s*\(|^function {role}\b", text, re.MULTILINE):
             forms[1] = f"0, {text}"
+        elif self._is_operator and "return" not in _WORD.findall(text):
+            # Such a body gives the value of its last statement.
+            forms[1] = f"(function () {{ return eval({json.dumps(text)}); {text}\n}})"
         try:
             self.evaluated[str(text)] = forms[0]
             return self._context.eval(with_spreads_applied(forms[0]))
