@@ -6,6 +6,7 @@ import pickle
 import re
 import shutil
 import tempfile
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -19,9 +20,9 @@ from docstore.syntax.extended_json import dumps
 from mapreduce.data.pickling import ValuePickler
 from mapreduce.errors import brief, refusal
 from mapreduce.functions.python import check_signature
-from mapreduce.functions.streaming import MOST_PARTS, part_for
 from mapreduce.native import key_bytes
 
+_MOST_PARTS = 10_000
 _SUCCESS = "_SUCCESS"
 _OURS = re.compile(rf"part-[mr]-\d+|{_SUCCESS}")
 _NEEDS_QUOTES = re.compile('^"|[\t\n\r]')
@@ -45,8 +46,8 @@ class Folder:
         return cls(Path(path).expanduser().resolve(), **given)
 
     def __post_init__(self) -> None:
-        if type(self.parts) is not int or not 1 <= self.parts <= MOST_PARTS:
-            raise refusal(f"a folder has from 1 to {MOST_PARTS:,} parts, not {brief(self.parts)}")
+        if type(self.parts) is not int or not 1 <= self.parts <= _MOST_PARTS:
+            raise refusal(f"a folder has from 1 to {_MOST_PARTS:,} parts, not {brief(self.parts)}")
         if self.partitioner is not None:
             check_signature("partitioner", self.partitioner)
 
@@ -122,7 +123,7 @@ class _Lines:
 
     def _number(self, key: object) -> int:
         choose, count = self._folder.partitioner, self._folder.parts
-        number = operator.index(choose(key, count)) if choose else part_for(key_bytes(key), count)
+        number = operator.index(choose(key, count)) if choose else _part_for(key, count)
         if not 0 <= number < count:
             raise ValueError(f"the partitioner gave {number}; it must give 0 to {count - 1}")
         return number
@@ -131,6 +132,11 @@ class _Lines:
         block, self._size = pickle.dumps(dict(self._parts)), 0
         self._parts.clear()
         return block
+
+
+def _part_for(key: object, parts: int) -> int:
+    """The same in every process, which `hash` is not."""
+    return zlib.crc32(key_bytes(key)) % parts
 
 
 def _text(value: object) -> str:

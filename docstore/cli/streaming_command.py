@@ -1,6 +1,8 @@
 """`docstore streaming`."""
 
 import re
+import shlex
+from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -17,7 +19,9 @@ from docstore.cli.messages import say_counters
 from mapreduce.errors import refusal
 from mapreduce.executors.executor import shuffle
 from mapreduce.executors.settings import SETTINGS, Settings
-from mapreduce.functions.streaming import Command, Streaming
+from mapreduce.functions.streaming.plan import Plan, hadoop_class
+from mapreduce.functions.streaming.properties import Properties
+from mapreduce.functions.streaming.steps import Streaming
 
 
 def stream(flags: Flags) -> None:
@@ -41,34 +45,57 @@ def _patterns(text: str) -> list[str]:
 
 
 def _job(flags: Flags) -> Streaming:
-    paths = [Path(name) for names in flags.files or () for name in names.split(",")]
-    files = {path.name: checked(path).read_bytes() for path in paths}
     if not all("=" in each for each in flags.variables or ()):
         raise refusal("-cmdenv takes NAME=VALUE")
     variables = dict(each.split("=", 1) for each in flags.variables or ())
-    parts = 0 if flags.reducer == "NONE" else _reducers(flags)
+    hadoop_class("output format", flags.outputformat or "TextOutputFormat", "TextOutputFormat")
+    shipped = _shipped(flags.files or [])
+    files = {name: data for each in shipped.items() for name, data in _contents(*each)}
+    copies = {str(path): shlex.quote(f"./{name}") for name, path in shipped.items()}
 
-    def command(phase: str, text: str) -> Command:
-        if text == "aggregate" or text.startswith("org.apache."):
-            raise refusal(f"{text} is Hadoop's own; give a command, such as cat")
-        for path in paths:  # A command that names a copied file means the copy.
-            text = re.sub(rf"(?<!\S){re.escape(str(path))}(?!\S)", f"./{path.name}", text)
-        return Command(phase, text, files, variables)
+    def with_copies(command: str) -> str:
+        """A command that names a copied file means the copy."""
+        return re.sub(r"\S+", lambda word: copies.get(word[0], word[0]), command)
 
-    combiner, reducer = (
-        command(phase, text) if text and parts else None
-        for phase, text in (("combine", flags.combiner), ("reduce", flags.reducer))
+    return Plan(_properties(flags), files, variables).steps(
+        flags.inputformat or "TextInputFormat",
+        with_copies(flags.mapper),
+        flags.combiner and with_copies(flags.combiner),
+        flags.reducer and with_copies(flags.reducer),
     )
-    return Streaming(command("map", flags.mapper), combiner, reducer, parts)
 
 
-def _reducers(flags: Flags) -> int:
-    count = str(flags.reducers)
-    for name, _, value in (each.partition("=") for each in flags.properties or ()):
-        if name in ("mapreduce.job.reduces", "mapred.reduce.tasks"):
-            count = value
-        elif name not in ("mapreduce.job.name", "mapred.job.name"):
-            raise refusal(f"-D {name} is not supported; only the job's name and reduces are")
-    if not count.isdecimal():
-        raise refusal(f"the number of reducers is a whole number from 0, not {count}")
-    return int(count)
+def _properties(flags: Flags) -> Properties:
+    """As in Hadoop, a flag overrides the property that it stands for."""
+    properties = Properties(["mapreduce.job.reduces=1", *(flags.properties or ())])
+    overrides = {
+        "mapreduce.job.reduces": 0 if flags.reducer == "NONE" else flags.reducers,
+        "mapreduce.job.partitioner.class": flags.partitioner,
+        "mapreduce.output.fileoutputformat.outputdir": Path(flags.output).resolve(),
+    }
+    properties.given |= {name: str(each) for name, each in overrides.items() if each is not None}
+    return properties
+
+
+def _shipped(lists: list[str]) -> dict[str, Path]:
+    """The files and folders to copy, by the names that the commands know them by."""
+    shipped: dict[str, Path] = {}
+    for entry in chain.from_iterable(each.split(",") for each in lists):
+        location, _, alias = (entry, "", "") if Path(entry).exists() else entry.partition("#")
+        if "://" in (location := location.removeprefix("file://")):
+            raise refusal("-files takes paths on this machine, not URLs; fetch the file first")
+        path = Path(location)
+        name = alias or path.name
+        if not location or name in ("", "..") or Path(name).name != name:
+            raise refusal(f"-files takes PATH or PATH#NAME, with a plain name, not {entry!r}")
+        if shipped.setdefault(name, path).resolve() != path.resolve():
+            raise refusal(f"two of -files are called {name}; rename one, as in {path}#other")
+    return shipped
+
+
+def _contents(name: str, path: Path) -> Iterator[tuple[str, bytes]]:
+    if path.is_dir():
+        for child in path.iterdir():
+            yield from _contents(f"{name}/{child.name}", child)
+    else:
+        yield name, checked(path).read_bytes()

@@ -216,7 +216,7 @@ def test_a_cluster_reads_a_copy_unless_it_differs(cluster, tmp_path, monkeypatch
 
 
 @pytest.mark.parametrize(
-    ("change", "found"), [("echo lf >>", "one\ntwo\n"), ("echo other >", None)]
+    ("change", "found"), [("echo lf >>", "one\t\ntwo\t\n"), ("echo other >", None)]
 )
 def test_streaming_takes_its_input_at_the_start(tmp_path, change, found):
     (tmp_path / "a.log").write_text("one\n")

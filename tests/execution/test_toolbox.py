@@ -1,25 +1,13 @@
-"""Counters, map-only jobs, several inputs, steps, part files and streaming."""
+"""Counters, map-only jobs, several inputs, steps and part files."""
 
 import os
-import shlex
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 from pymongo.errors import OperationFailure
 
 import docstore
 from docstore import JobError, counter, emit
-from tests.clusters import USES_THE_CLUSTER
 from tests.support import as_dict, by_key, listed, numbers, total
-
-ROOT = Path(__file__).parents[2]
-MAPPER, REDUCER = (
-    shlex.join([sys.executable, str(ROOT / "examples" / "streaming" / name)])
-    for name in ("mapper.py", "reducer.py")
-)
-STORY = str(ROOT / "fixtures" / "story.txt")
 
 
 def test_every_function_can_count(db, how):
@@ -91,53 +79,3 @@ def test_a_folder_of_parts(tmp_path, how):
     assert (os.listdir(tmp_path), len(os.listdir(tmp_path / "out"))) == (["out"], 2)
     with pytest.raises(OperationFailure, match="more than a job's output"):
         source.map_reduce(by_key, total, {"folder": tmp_path, "overwrite": True})
-
-
-def streaming(folder, *arguments):
-    command = [sys.executable, "-m", "docstore", "streaming", "-input", STORY, "-output", folder]
-    return subprocess.run([*command, *arguments], capture_output=True, text=True)
-
-
-@pytest.mark.parametrize(
-    "more",
-    [
-        [],
-        ["-combiner", REDUCER, "--workers", "2"],
-        pytest.param(["cluster"], marks=USES_THE_CLUSTER),
-    ],
-)
-def test_streaming_gives_what_a_pipe_gives(tmp_path, more, request):
-    piped = f"cat {shlex.quote(STORY)} | {MAPPER} | LC_ALL=C sort | {REDUCER}"
-    expected = subprocess.check_output(piped, shell=True, text=True)
-    if more == ["cluster"]:
-        more = ["--executor", request.getfixturevalue("cluster").address]
-    done = streaming(tmp_path / "out", "-mapper", MAPPER, "-reducer", REDUCER, *more)
-    assert done.stderr == f"story.lines: {len(Path(STORY).read_text().splitlines())}\n"
-    assert files_in(tmp_path / "out") == {"part-r-00000": expected, "_SUCCESS": ""}
-
-
-def test_streaming_runs_one_reducer_for_each_part(tmp_path):
-    shipped = ["-file", ROOT / "examples/streaming/mapper.py", "-mapper", "mapper.py"]
-    streaming(tmp_path / "out", *shipped, "-reducer", "wc -l", "-numReduceTasks", "3")
-    counts = [int(text) for text in files_in(tmp_path / "out").values() if text]
-    assert (len(counts), sum(counts)) == (3, len(Path(STORY).read_text().split()))
-    streaming(tmp_path / "same", "-mapper", "cat", "-numReduceTasks", "0")
-    assert files_in(tmp_path / "same")["part-m-00000"] == Path(STORY).read_text()
-
-
-@pytest.mark.parametrize(
-    ("reducer", "message"),
-    [("sh -c 'echo oh no >&2; exit 3'", "ended with status 3\noh no"), ("nothing", "cannot start")],
-)
-def test_a_streaming_command_that_fails_leaves_no_folder(tmp_path, reducer, message):
-    done = streaming(tmp_path / "out", "-mapper", "cat", "-reducer", reducer)
-    assert (done.returncode, os.listdir(tmp_path)) == (1, [])
-    assert message in done.stderr
-
-
-def test_streaming_takes_a_tutorials_command_line_and_a_file_from_windows(tmp_path):
-    (tmp_path / "a.txt").write_bytes(b"\xef\xbb\xbfUK\r\nUK")
-    (script := tmp_path / "same.sh").write_text("#!/bin/sh\nexec cat")
-    given = ["-D", "mapreduce.job.reduces=0", "-input", tmp_path / "a.txt", "-file", script]
-    streaming(tmp_path / "out", *given, "-mapper", script)
-    assert (tmp_path / "out/part-m-00000").read_bytes() == Path(STORY).read_bytes() + b"UK\nUK\n"

@@ -4,7 +4,8 @@ import sys
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import IO, Self
+from io import TextIOWrapper
+from typing import Self
 
 from docstore.backends.files.contents import File
 from docstore.backends.files.stretches import Stretch, StretchPartition
@@ -32,29 +33,37 @@ class Split(StretchPartition):
         if self.stretch.held is not None:
             yield self.stretch.held
             return
-        file, start = self.file, self.stretch.start
-        end = sys.maxsize if file.is_packed else start + self.size
+        file, offset, rest = self.file, self.stretch.start, b""
+        end = sys.maxsize if file.is_packed else offset + self.size
         with file.open() as stream:
-            stream.seek(start)
-            while start < end and (
-                read := stream.read(min(end - start, _READ_BYTES) - 1) + _rest_of_line(stream, file)
-            ):
-                if lines := file.finished(read, start, _after_last_newline):
-                    lines = lines.removeprefix(BOM_UTF8).replace(b"\r\n", b"\n")
-                    yield lines if lines.endswith(b"\n") else lines + b"\n"
-                start += len(read)
+            stream.seek(offset)
+            while read := stream.read(min(end - offset, _READ_BYTES)):
+                data = rest + read if offset else read.removeprefix(BOM_UTF8)
+                offset += len(read)
+                cut = _after_last_line(data.removesuffix(b"\r"))  # That may be half of a CRLF.
+                yield _with_newlines(data[:cut])
+                rest = data[cut:]
+                # A small packed file may hold a line that no memory could.
+                if file.is_packed and len(rest) > MAX_DOCUMENT_BYTES:
+                    raise BadInput(file.name, "it has a line of over 16 MiB; unpack it first")
+        if last := file.finished(rest, offset - len(rest), _after_last_line):
+            yield _with_newlines(last + b"\n")
 
 
-def _after_last_newline(data: bytes) -> int:
-    return data.rfind(b"\n") + 1
+def _after_last_line(data: bytes) -> int:
+    return max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
 
 
-def _rest_of_line(stream: IO[bytes], file: File) -> bytes:
-    """A small packed file may hold a line that no memory could."""
-    rest = stream.readline(MAX_DOCUMENT_BYTES if file.is_packed else -1)
-    if file.is_packed and len(rest) == MAX_DOCUMENT_BYTES:
-        raise BadInput(file.name, "it has a line of over 16 MiB; unpack it first")
-    return rest
+def _with_newlines(lines: bytes) -> bytes:
+    return lines.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+
+def _start_of_next_line(file: File, offset: int) -> int:
+    with file.open() as stream:
+        stream.seek(offset)
+        # Latin-1 has a character for each byte, and this reader knows all three ends of a line.
+        with TextIOWrapper(stream, "latin-1", newline="") as text:
+            return offset + len(text.readline())
 
 
 def splits_of(file: File) -> Iterator[Split]:
@@ -65,7 +74,6 @@ def splits_of(file: File) -> Iterator[Split]:
     while start < size:
         end = size
         if not file.is_packed and start + _SPLIT_BYTES < size:
-            with file.open() as stream:
-                end = stream.seek(start + _SPLIT_BYTES) + len(stream.readline())
+            end = _start_of_next_line(file, start + _SPLIT_BYTES)
         yield Split(Stretch(file, start, end - start))
         start = end

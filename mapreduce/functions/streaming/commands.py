@@ -1,18 +1,16 @@
-"""Commands as a job's functions, by Hadoop Streaming's protocol."""
+"""A user's program, run as a filter of lines."""
 
 import os
-import pickle
 import re
 import shlex
 import signal
 import subprocess
 import sys
 import tempfile
-import zlib
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, nullcontext, suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
@@ -21,14 +19,10 @@ from typing import IO, Any
 
 import psutil
 
-from mapreduce.data.partitions import BATCH_BYTES, joined
 from mapreduce.errors import JobError, refusal
-from mapreduce.native import Groups
-from mapreduce.shuffle.runs import Part, Run
 from mapreduce.shuffle.tally import Tally
-from mapreduce.shuffle.tasks import Task, in_input_order
+from mapreduce.shuffle.tasks import Task
 
-MOST_PARTS = 10_000
 _COUNTER = re.compile(r"reporter:counter:([^,]*),(.*),\s*(-?\d+)\s*")
 _KEPT_LINES = 10
 
@@ -42,6 +36,7 @@ class Command:
     files: Mapping[str, bytes] = field(default_factory=dict)
     """If there are any, the command runs in a new folder that holds them."""
     variables: Mapping[str, str] = field(default_factory=dict)
+    must_succeed: bool = True
 
     def __post_init__(self) -> None:
         with suppress(ValueError):
@@ -49,25 +44,28 @@ class Command:
                 return
         raise refusal(f"cannot read the {self.phase} command {self.text!r}; check its quotes")
 
-    def filter(self, data: Iterable[bytes], task: Task, **variables: str) -> Generator[bytes]:
-        """Yield the lines that the command writes for some input, each with its newline."""
+    def filter(
+        self, data: Iterable[bytes], task: Task, variables: Mapping[str, str]
+    ) -> Generator[bytes]:
+        """Yield the lines that the command writes for some input, without their LF, CR or CRLF."""
         own_folder = partial(tempfile.TemporaryDirectory, dir=task.scratch.folder)
         with own_folder() if self.files else nullcontext(os.getcwd()) as folder:
             for name, contents in self.files.items():
-                Path(folder, name).write_bytes(contents)
-                Path(folder, name).chmod(0o700)
+                (copy := Path(folder, name)).parent.mkdir(parents=True, exist_ok=True)
+                copy.write_bytes(contents)
+                copy.chmod(0o700)
             with self._start(folder, variables) as process, ThreadPoolExecutor(2) as threads:
                 feeding = threads.submit(_feed, data, process.stdin)
                 listening = threads.submit(_listen, process.stderr, task.tally)
                 try:
-                    yield from (line.rstrip(b"\r\n") + b"\n" for line in process.stdout)
+                    yield from chain.from_iterable(map(bytes.splitlines, process.stdout))
                     process.wait()
                 finally:
                     if process.returncode is None:
                         _kill_with_children(process.pid)
                     process.stdout.close()
                 feeding.result()
-        if process.returncode:
+        if process.returncode and self.must_succeed:
             failure = (
                 f"the {self.phase} command `{self.text}` ended with status {process.returncode}"
             )
@@ -119,52 +117,3 @@ def _listen(stderr: IO[bytes], tally: Tally) -> str:
             last.append(line[:1000])
             sys.stderr.write(line)
     return "".join(last)
-
-
-def part_for(key: bytes, parts: int) -> int:
-    """The same in every process, which `hash` is not."""
-    return zlib.crc32(key) % parts
-
-
-@dataclass(frozen=True)
-class Streaming:
-    """The steps of a shuffle. Each block is a pickled dict from a part's number to some lines."""
-
-    mapper: Command
-    combiner: Command | None
-    reducer: Command | None
-    parts: int
-    """With none, the lines keep the input's order."""
-
-    @property
-    def cuts(self) -> list[bytes]:
-        """One process reduces a whole part, so that it may write a total at the end."""
-        return [number.to_bytes(2) for number in range(1, self.parts)]
-
-    def map(self, partition: Any, task: Task) -> list[Run]:
-        names = dict.fromkeys(["mapreduce_map_input_file", "map_input_file"], str(partition.path))
-        with closing(self.mapper.filter(partition.data(), task, **names)) as lines:
-            if not self.parts:
-                return in_input_order(joined(lines, BATCH_BYTES), task)
-            runs = self._sorted(lines, task)
-        if self.combiner is None:
-            return runs
-        with closing(self.combiner.filter(_lines(task.groups(Part(runs))), task)) as lines:
-            return self._sorted(lines, task)
-
-    def _sorted(self, lines: Iterable[bytes], task: Task) -> list[Run]:
-        pairs, parts = task.collector(), self.parts
-        for line in lines:
-            key = line[: line.find(b"\t")]  # With no tab, all but the line's end.
-            pairs.add_encoded(part_for(key, parts).to_bytes(2) + key, line)
-        return pairs.finish()
-
-    def reduce(self, groups: Groups, task: Task) -> Iterator[bytes]:
-        lines = _lines(groups)
-        if self.reducer:
-            lines = self.reducer.filter(lines, task)
-        return (pickle.dumps({task.number: block}) for block in joined(lines, BATCH_BYTES))
-
-
-def _lines(groups: Groups) -> Iterator[bytes]:
-    return chain.from_iterable(lines for _, lines in groups)

@@ -1,0 +1,1 @@
+"""Commands as a job's functions, by Hadoop Streaming's protocol."""
