@@ -14,7 +14,7 @@ SECTIONS = {
     "Accumulators": OF_GROUPS,
     "Window functions, beside the accumulators (but `$accumulator`)": OVER_A_WINDOW
     | WITHOUT_A_WINDOW,
-    **{f"Expressions: {family.lower()}": names for family, names in FAMILIES.items()},
+    **{f"Expressions: {family}": names for family, names in FAMILIES.items()},
 }
 
 print(
