@@ -1,11 +1,13 @@
 """PyMongo's own databases and collections, with mapReduce put back."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import wraps
 from importlib import import_module
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, NoReturn, Unpack
+from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeVar, Unpack, cast
 
+from bson import CodecOptions
+from pymongo import MongoClient
 from pymongo.client_session import ClientSession
 from pymongo.collection import Collection
 from pymongo.command_cursor import CommandCursor
@@ -17,12 +19,14 @@ from docstore.backends.mongodb.target import ServerTarget
 from docstore.client.collection import (
     BaseCollection,
     BaseDatabase,
+    command_document,
     is_map_reduce,
     map_reduce_command,
     ours,
 )
 from docstore.client.options import JobOptions, checked
 from docstore.execution.arguments import Spec
+from docstore.execution.codecs import Codec
 from docstore.execution.jobs.destinations import INLINE
 from docstore.execution.pipelines.aggregation import aggregate_on_server
 from docstore.language.values import Doc
@@ -35,12 +39,18 @@ if TYPE_CHECKING:
 else:
     _PyMongoDatabase = _PyMongoCollection = object
 
+T = TypeVar("T")
+_INSTALLED: set[object] = set()
+_OF_VALUES = {"document_class", "tz_aware", "tzinfo", "uuidrepresentation", "connect", "driver"}
+
 
 @ours.register(object)  # mongomock may not be installed, so its classes cannot be named here.
 def _adapt(value: object, address: Address | None = None) -> object:
     """Wrap PyMongo's or mongomock's database or collection. Return any other value as it is."""
     for kind in type(value).__mro__:
         match kind.__module__.partition(".")[0], kind.__name__:
+            case "pymongo", "MongoClient":
+                return _ServerClient(value, address)
             case "pymongo" | "mongomock", "Database":
                 return ServerDatabase(value, address)
             case "pymongo" | "mongomock", "Collection":
@@ -91,6 +101,37 @@ class _Adapter:
         raise TypeError("a connection to MongoDB cannot be pickled")
 
 
+class _ServerClient(_Adapter):
+    """PyMongo's client, whose databases run jobs."""
+
+    def __getitem__(self, name: str) -> Any:
+        return ServerDatabase(self._adapted[name], self._address)
+
+    def __bool__(self) -> bool:  # type: ignore[override]
+        return True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._adapted.close()
+
+    def __repr__(self) -> str:
+        return repr(self._adapted)
+
+
+def server_client(host: Any, args: Sequence[Any], options: Doc) -> Any:
+    """Workers connect for themselves only if the URI says all that they need to."""
+    options = {name: value for name, value in options.items() if name != "javascript"}
+    if isinstance(host, list | tuple) and len(host) == 1:
+        [host] = host
+    if not isinstance(host, str):
+        return _ServerClient(MongoClient(host, *args, **options))
+    address = Address(host.strip())
+    is_whole = not args and {name.lower() for name in options} <= _OF_VALUES
+    return _ServerClient(address.client(*args, **options), address if is_whole else None)
+
+
 class ServerDatabase(_Adapter, BaseDatabase, _PyMongoDatabase):
     """A PyMongo database whose collections run jobs. In the examples, `client` is a MongoClient."""
 
@@ -115,8 +156,12 @@ class ServerDatabase(_Adapter, BaseDatabase, _PyMongoDatabase):
         >>> shop.command("mapReduce", "orders", map=by_sku, reduce=add_up, out="totals")
         {'result': 'totals', 'ok': 1.0}
         """
-        if is_map_reduce(command) and not args:
-            return map_reduce_command(self, command, value, fields)
+        if is_map_reduce(spec := command_document(command, value, fields)) and not args:
+            codec_options: Any = spec.pop("codec_options", None)
+            own = self if codec_options is None else self.with_options(codec_options)
+            for name in "read_preference", "check":  # The source has the first; errors are raised.
+                spec.pop(name, None)
+            return map_reduce_command(cast(BaseDatabase, own), spec)
         return self._adapted.command(
             command, *(() if value == 1 and not args else (value, *args)), **fields
         )
@@ -128,7 +173,7 @@ class ServerDatabase(_Adapter, BaseDatabase, _PyMongoDatabase):
         >>> client.shop.orders.count_documents({})
         3
         """
-        if self._address:
+        if self._address and self._address.is_from_connect:
             self._adapted.client.close()
 
     def __repr__(self) -> str:
@@ -146,6 +191,12 @@ class ServerCollection(_Adapter, BaseCollection, _PyMongoCollection):
         super().__init__(adapted, address)
         self._source = ServerSource(adapted, address)
         self.database = ServerDatabase(adapted.database, address)
+        given = adapted.codec_options  # mongomock has a class of its own.
+        is_pymongos = isinstance(given, CodecOptions)
+        self._codec = Codec(given if is_pymongos else CodecOptions(tz_aware=given.tz_aware))
+
+    def _sent(self, argument: T) -> T:
+        return argument  # The user's own client encodes it.
 
     def _target(self) -> ServerTarget:
         return ServerTarget(self._adapted)
@@ -173,7 +224,8 @@ class ServerCollection(_Adapter, BaseCollection, _PyMongoCollection):
 def install() -> None:
     """Give PyMongo's and mongomock's own collections `map_reduce` and `inline_map_reduce` back.
 
-    They take PyMongo 3's arguments, and docstore runs them. Here `client` is a MongoClient.
+    They take PyMongo 3's arguments, and docstore runs them, as it then does the `mapReduce`
+    command, which MongoEngine sends. Here `client` is a MongoClient.
 
     >>> docstore.install()
     >>> client.shop.orders.inline_map_reduce(by_sku, add_up)
@@ -182,6 +234,20 @@ def install() -> None:
     for package in filter(find_spec, ("pymongo", "mongomock")):
         kind = import_module(f"{package}.collection").Collection
         kind.map_reduce, kind.inline_map_reduce = map_reduce, inline_map_reduce
+        kind = import_module(f"{package}.database").Database
+        if kind.command not in _INSTALLED:
+            _INSTALLED.add(command := _running_jobs(kind.command))
+            kind.command = command
+
+
+def _running_jobs(original: Callable[..., object]) -> Callable[..., object]:
+    @wraps(original)
+    def command(self: object, command: str | Spec, *args: Any, **fields: Any) -> object:
+        if args[1:] or not is_map_reduce(command_document(command, 1, {})):
+            return original(self, command, *args, **fields)
+        return ServerDatabase(self).command(command, *args, **fields)
+
+    return command
 
 
 @checked

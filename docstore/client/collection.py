@@ -11,15 +11,19 @@ from docstore.backends.folder import Folder
 from docstore.backends.seams import Catalog, Scannable, Source, Target
 from docstore.client.cursors import CommandCursor, Cursor
 from docstore.client.options import (
-    Hints,
+    Callee,
     JobOptions,
     JoinOptions,
     PipelineOptions,
+    QueryHints,
     ReadingOptions,
     ShellJobOptions,
+    TimedHints,
+    Tunings,
     checked,
 )
 from docstore.client.previews import html_table
+from docstore.client.sessions import ClientSession
 from docstore.execution import queries
 from docstore.execution.arguments import (
     ProjectionSpec,
@@ -29,6 +33,7 @@ from docstore.execution.arguments import (
     query_specification,
 )
 from docstore.execution.catalogs import Neighbours, catalog_of
+from docstore.execution.codecs import USUAL_CODEC
 from docstore.execution.jobs.destinations import INLINE, Destination, output_mode
 from docstore.execution.jobs.explanation import explanation
 from docstore.execution.jobs.feeds import SELECTING, Feed
@@ -40,6 +45,7 @@ from docstore.language.values import Array, Doc
 from mapreduce.errors import brief, codes, refusal
 from mapreduce.job.engine import Map, Reduce
 
+T = TypeVar("T")
 C = TypeVar("C", bound="BaseCollection")
 Inline = Mapping[Literal["inline"], int]
 ByName = str | Mapping[Literal["replace", "merge", "reduce"], str]
@@ -56,7 +62,7 @@ def ours(value: object) -> object:
     return value
 
 
-class BaseDatabase:
+class BaseDatabase(Callee):
     """What jobs and pipelines need from a database of any backend."""
 
     name: str
@@ -81,12 +87,13 @@ class BaseDatabase:
         self.close()
 
 
-class BaseCollection:
+class BaseCollection(Callee):
     """The mapReduce methods. A backend supplies `_source`, and `_target` if it takes results."""
 
     name: str
     database: BaseDatabase | None = None
     _source: Source
+    _codec = USUAL_CODEC
 
     def _target(self) -> Target:
         raise refusal(f"out must be a name or a writable collection, not {brief(self)}")
@@ -143,8 +150,15 @@ class BaseCollection:
         >>> db.orders.map_reduce(by_sku, add_up, out="totals").find_one("tea")
         {'_id': 'tea', 'value': 10}
         """
-        feeds = [Feed.of(self._source, map, options)]
-        return _answer(feeds, reduce, out, self.database, full_response, explain, options)
+        return _answer(
+            [self._feed(map, options)], reduce, out, self, full_response, explain, options
+        )
+
+    def _feed(self, map: Map, options: Spec) -> Feed:
+        return Feed.of(self._source, map, {**options, "query": self._sent(options.get("query"))})
+
+    def _sent(self, argument: T) -> T:
+        return self._codec.sent(argument)
 
     # fmt: off
     @overload
@@ -206,7 +220,7 @@ class BaseCollection:
         >>> totals.map_reduce(lambda this: emit("all", this.value), add_up)
         [{'_id': 'all', 'value': 17}]
         """
-        results, response = run_step(Feed.of(self._source, map, options), reduce, options)
+        results, response = run_step(self._feed(map, options), reduce, options)
         return Step(results, response["counts"], response["counters"])
 
     @checked
@@ -222,7 +236,7 @@ class BaseCollection:
         >>> db.orders.schema({"status": "A"})[-1]
         {'path': 'items.qty', 'count': 2, 'types': {'int': 3}, 'elements': {}, 'min': 1, 'max': 5...
         """
-        return shape_of(self._source, query, options).rows()
+        return shape_of(self._source, self._sent(query), options).rows()
 
     def _repr_html_(self) -> str:
         return html_table(self._source.examples())
@@ -237,9 +251,14 @@ class ReadableCollection(BaseCollection):
 
     _source: LocalSource
 
-    def __init__(self, documents: Scannable, neighbours: Neighbours | None = None) -> None:
+    def __init__(
+        self, documents: Scannable, neighbours: Neighbours | None = None, javascript: bool = False
+    ) -> None:
         self._source, self.name = LocalSource(documents), documents.name
-        self._neighbours = neighbours
+        self._neighbours, self._runs_javascript = neighbours, javascript is True
+
+    def _hinted_order(self, hint: object) -> Spec:
+        return queries.hinted_order(self._source.documents, hint)
 
     @checked
     def find(
@@ -252,15 +271,21 @@ class ReadableCollection(BaseCollection):
         *,
         sort: SortSpec | None = None,
         let: Spec | None = None,
-        **hints: Unpack[Hints],
+        hint: SortSpec | None = None,
+        max_time_ms: int | None = None,
+        session: ClientSession | None = None,
+        **hints: Unpack[Tunings],
     ) -> Cursor:
         """Return a cursor over the documents that match `filter`, with the fields in `projection`.
 
         >>> db.orders.find({"items.qty": {"$gte": 5}}, ["status"]).to_list()
         [{'_id': 1, 'status': 'A'}, {'_id': 3, 'status': 'B'}]
         """
-        query = query_specification(filter, let)
-        cursor = Cursor(self, self._source, query, projection_specification(projection))
+        if session is not None:
+            self._joining(session)  # This only checks it. The cursor joins it as it reads.
+        query = query_specification(self._sent(filter), self._sent(let))
+        cursor = Cursor(self, self._source, query, projection_specification(projection), session)
+        cursor.hint(hint).max_time_ms(max_time_ms)
         return (cursor.sort(sort) if sort else cursor).skip(skip).limit(limit)
 
     @checked
@@ -274,7 +299,8 @@ class ReadableCollection(BaseCollection):
         *,
         sort: SortSpec | None = None,
         let: Spec | None = None,
-        **hints: Unpack[Hints],
+        hint: SortSpec | None = None,
+        **hints: Unpack[TimedHints],
     ) -> Doc | None:
         """Return the first document that `find` would, or None. A filter may be just an `_id`.
 
@@ -283,31 +309,31 @@ class ReadableCollection(BaseCollection):
         """
         if type(filter) is not dict and not isinstance(filter, Mapping | None):
             filter = {"_id": filter}
-        is_plain = projection is None and not (skip or limit or sort or let)
-        if is_plain and (found := queries.look_up(self._source, filter)) is not None:
-            return found or None
-        with self.find(filter, projection, skip, limit, sort=sort, let=let).limit(1) as cursor:
+        is_plain = projection is None and not (skip or limit or sort or let or hint)
+        if is_plain and (found := queries.look_up(self._source, self._sent(filter))) is not None:
+            return self._codec.received(found) if found else None
+        with self.find(filter, projection, skip, 1, sort=sort, let=let, hint=hint) as cursor:
             return next(cursor, None)
 
     @checked
     def count_documents(
-        self, filter: Spec, *, skip: int = 0, limit: int | None = None, **hints: Unpack[Hints]
+        self, filter: Spec, *, skip: int = 0, limit: int | None = None, **hints: Unpack[QueryHints]
     ) -> int:
         """Count the documents that match `filter`. The filter `{}` matches all of them.
 
         >>> db.orders.count_documents({"status": "A"})
         2
         """
-        return queries.count_documents(self._source, filter, skip, limit)
+        return queries.count_documents(self._source, self._sent(filter), skip, limit)
 
     @checked
-    def distinct(self, key: str, filter: Spec | None = None, **hints: Unpack[Hints]) -> Array:
+    def distinct(self, key: str, filter: Spec | None = None, **hints: Unpack[QueryHints]) -> Array:
         """Return each value on the path `key` once, among the documents that match `filter`.
 
         >>> db.orders.distinct("items.sku", {"status": "A"})
         ['pears', 'tea']
         """
-        return queries.distinct(self._source, key, query_specification(filter))
+        return self.find(filter).distinct(key)
 
     # fmt: off
     @overload
@@ -340,9 +366,10 @@ class ReadableCollection(BaseCollection):
         """
         around = self._neighbours if self.database is None else self.database
         catalog = _catalog(around if db is None else ours(db))
+        arguments = self._source, self._sent(pipeline), catalog, self._sent(let), options
         if explain:
-            return aggregation.explain(self._source, pipeline, catalog, let, options)
-        return CommandCursor(aggregation.aggregate(self._source, pipeline, catalog, let, options))
+            return aggregation.explain(*arguments)
+        return CommandCursor(self._codec.each_received(aggregation.aggregate(*arguments)))
 
 
 def _catalog(db: object) -> Catalog | None:
@@ -408,31 +435,32 @@ def map_reduce(
     """
     if selecting := options.keys() & set(SELECTING):
         raise refusal(f"{min(selecting)} cannot span inputs; write (collection, map, query)")
-    feeds, databases = [], []
+    feeds, collections = [], []
     each: Any  # It has not been checked yet.
     for each in inputs if isinstance(inputs, list | tuple) and inputs else [inputs]:
         match each:
             case [collection, map, *query] if len(query) < 2 and isinstance(
                 own := ours(collection), BaseCollection
             ):
-                feeds.append(Feed.of(own._source, map, {"query": query[0] if query else None}))
-                databases.append(own.database)
+                feeds.append(own._feed(map, {"query": query[0] if query else None}))
+                collections.append(own)
             case _:
                 raise refusal(f"inputs are a list of (collection, map), not {brief(each)}")
-    database = next((each for each in databases if each is not None), None)
-    return _answer(feeds, reduce, out, database, full_response, explain, options)
+    first = next((each for each in collections if each.database is not None), collections[0])
+    return _answer(feeds, reduce, out, first, full_response, explain, options)
 
 
-def is_map_reduce(command: str | Spec) -> bool:
-    name = command if isinstance(command, str) else next(iter(command), "")
-    return name in ("mapReduce", "mapreduce")
+def command_document(command: str | Spec, value: object, fields: Spec) -> Doc:
+    return {**({command: value} if isinstance(command, str) else command), **fields}
 
 
-def map_reduce_command(
-    database: BaseDatabase, command: str | Spec, value: object, more: Spec
-) -> Doc:
+def is_map_reduce(command: Spec) -> bool:
+    return next(iter(command), "") in ("mapReduce", "mapreduce")
+
+
+def map_reduce_command(database: BaseDatabase, command: Spec) -> Doc:
     """Run the server's `mapReduce` command here, and reply as a server does."""
-    fields: Doc = {**({command: value} if isinstance(command, str) else command), **more}
+    fields: Doc = {**command}
     source = ours(fields.pop(next(iter(fields))))
     if missing := [each for each in ("map", "reduce", "out") if fields.get(each) is None]:
         raise refusal(
@@ -449,7 +477,7 @@ def _answer(
     feeds: list[Feed],
     reduce: Reduce | None,
     out: object,
-    database: BaseDatabase | None,
+    beside: BaseCollection,
     full_response: bool,
     explain: bool,
     options: Spec,
@@ -459,10 +487,11 @@ def _answer(
         return explanation(checked_job(feeds, reduce, None, options).steps, feeds)
     if out is None or (isinstance(out, Mapping) and out == INLINE):
         response = run_job(feeds, reduce, None, options)
+        response["results"] = beside._codec.result(response["results"])
         return response if full_response or out is not None else response["results"]
     out = out if isinstance(out, Mapping) else {"replace": out}
     try:
-        holder, destination = _output(out, database)
+        holder, destination = _output(out, beside.database)
     except InvalidName as error:
         raise refusal(f"bad out: {error}") from None
     response = run_job(feeds, reduce, destination, options)

@@ -13,13 +13,15 @@ from docstore.backends.frames import Frame, rows_of
 from docstore.backends.iterable import IterableSource
 from docstore.backends.mongodb.address import Address, is_uri
 from docstore.client.adapter import ServerDatabase
+from docstore.client.clients import MongoClient
 from docstore.client.collection import ReadableCollection, ours
 from docstore.client.embedded import Database
 from docstore.client.options import checked
-from docstore.execution.arguments import Spec, refuse_others
+from docstore.execution.arguments import Spec, checked_timeout, refuse_others
 from docstore.execution.catalogs import Neighbours
 from docstore.language.values import Doc
 from docstore.store.store import Store
+from docstore.store.stores import OneFile
 from mapreduce.errors import refusal
 
 FilePath = str | os.PathLike[str]
@@ -29,14 +31,20 @@ FilePath = str | os.PathLike[str]
 def connect(where: pymongo.database.Database[Any]) -> ServerDatabase: ...  # type: ignore[overload-overlap]
 @overload
 def connect(
-    where: FilePath | Database | None = None, *, timeout: float | None = None
+    where: FilePath | Database | None = None,
+    *,
+    timeout: float | None = None,
+    javascript: bool = False,
 ) -> Database: ...
-def connect(where: object = None, *, timeout: float | None = None) -> Database | ServerDatabase:
+def connect(
+    where: object = None, *, timeout: float | None = None, javascript: bool = False
+) -> Database | ServerDatabase:
     """Open a database.
 
     `where` is a file's path, a MongoDB URI, or a PyMongo or mongomock `Database`. With nothing,
     the database is gone once closed. `timeout` is how many seconds a call may wait for a file
-    that another writer holds; by default there is no limit.
+    that another writer holds; by default there is no limit. `javascript` lets filters and pipelines
+    run code, with `$where`, `$function` and `$accumulator`.
 
     A type checker takes every string for a path. To have it check PyMongo's methods on a server,
     pass PyMongo's database instead of a URI.
@@ -45,17 +53,18 @@ def connect(where: object = None, *, timeout: float | None = None) -> Database |
     ...     shop.orders.insert_one({"_id": 1}).inserted_id
     1
     """
-    is_seconds = isinstance(timeout, int | float) and not isinstance(timeout, bool) and timeout >= 0
-    if timeout is not None and not is_seconds:
-        raise refusal(f"timeout must be a number of seconds from 0, not {timeout!r}")
-    if where is None or where == ":memory:":
-        return Database(Store(None, timeout))
-    if _is_path(where) and not (isinstance(where, str) and is_uri(where)):
-        return Database(Store(Path(where).expanduser(), timeout))
+    checked_timeout(timeout)
+    is_temporary = where is None or where == ":memory:"
+    if is_temporary or (_is_path(where) and not (isinstance(where, str) and is_uri(where))):
+        store = Store(
+            Path(where).expanduser() if _is_path(where) and not is_temporary else None, timeout
+        )
+        client = MongoClient._of(OneFile(store), javascript)
+        return Database(client, store.path.stem, owns_client=True)
     if timeout is not None:
         raise refusal("timeout is for opening a file; for a server, put timeoutMS in its URI")
     if isinstance(where, str):
-        address = Address(where.strip())
+        address = Address(where.strip(), is_from_connect=True)
         return ServerDatabase(address.database(), address)
     if isinstance(database := ours(where), Database | ServerDatabase):
         return database
@@ -67,7 +76,9 @@ def connect(where: object = None, *, timeout: float | None = None) -> Database |
 
 @checked
 def scan(
-    *sources: FilePath | Iterable[FilePath] | Iterable[Spec] | Frame, **options: Unpack[FileOptions]
+    *sources: FilePath | Iterable[FilePath] | Iterable[Spec] | Frame,
+    javascript: bool = False,
+    **options: Unpack[FileOptions],
 ) -> ReadableCollection:
     """Return a read-only collection over files, or over one iterable of dicts or one data frame.
 
@@ -89,12 +100,14 @@ def scan(
         only = rows_of(only) if isinstance(only, Frame) else only
         if not (isinstance(only, list | tuple) and only and all(map(_is_path, only))):
             refuse_others("scan of an iterable", options)
-            return ReadableCollection(IterableSource(only))
+            return ReadableCollection(IterableSource(only), javascript=javascript)
         names = tuple(only)
     if not names or not all(map(_is_path, names)):
         raise TypeError("scan() takes one or more paths, or one iterable of dicts")
     given: Doc = {**options}
-    return ReadableCollection(FileSource(names, ReadOptions(**given)), Neighbours.of(names[0]))
+    return ReadableCollection(
+        FileSource(names, ReadOptions(**given)), Neighbours.of(names[0]), javascript
+    )
 
 
 def _is_path(value: object) -> TypeGuard[FilePath]:

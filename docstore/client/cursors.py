@@ -1,19 +1,22 @@
 """The cursors that `find` and `aggregate` return."""
 
-import copy
 from abc import abstractmethod
 from collections.abc import Generator, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from itertools import islice, tee
-from typing import Any, Self, overload
+from typing import TYPE_CHECKING, Any, Self, overload
 
+import pymongo.cursor
 from pymongo.errors import InvalidOperation
 
 from docstore.backends.seams import Selection
+from docstore.client.preferences import refuse_pymongos
 from docstore.client.previews import ROWS_READ, html_table
 from docstore.execution import queries
 from docstore.execution.arguments import SortSpec, sort_specification
 from docstore.execution.scans import LocalSource
+from docstore.execution.time_limits import TimeLimit
 from docstore.language.query import Query
 from docstore.language.values import Array, Doc
 
@@ -52,6 +55,12 @@ class _Results(Iterator[Doc]):
     @abstractmethod
     def close(self) -> None: ...
 
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> object:
+            refuse_pymongos(pymongo.cursor.Cursor, name)
+            raise AttributeError(f"a cursor has no attribute {name!r}")
+
     def __enter__(self) -> Self:
         return self
 
@@ -62,8 +71,13 @@ class _Results(Iterator[Doc]):
 class Cursor(_Results):
     """The documents that `find` selects. Nothing is read until the first is asked for."""
 
-    def __init__(self, collection: Any, source: LocalSource, query: Query, projection: Doc) -> None:
-        self.collection = collection
+    def __init__(
+        self, collection: Any, source: LocalSource, query: Query, projection: Doc, session: object
+    ) -> None:
+        self.collection, self.session = collection, session
+        self._hint: SortSpec | None = None
+        self._max_time_ms = 0
+        self._time_limit: TimeLimit | None = None
         self._source, self._query, self._projection = source, query, projection
         self._sort: Doc = {}
         self._skip = self._limit = 0
@@ -103,6 +117,43 @@ class Cursor(_Results):
         self._limit, self._is_empty = abs(_whole("limit", limit)), False
         return self
 
+    def hint(self, index: SortSpec | None) -> Self:
+        """Name an index, which must exist. Without a sort, documents then come in its order.
+
+        >>> _ = db.orders.create_index([("status", -1)], name="latest")
+        >>> [order["status"] for order in db.orders.find().hint("latest")]
+        ['B', 'A', 'A']
+        """
+        self._check_unread()
+        self._hint = index
+        return self
+
+    def max_time_ms(self, max_time_ms: int | None) -> Self:
+        """Raise `ExecutionTimeout` once the search has taken this many milliseconds in all.
+
+        >>> len(db.orders.find().max_time_ms(60_000).to_list())
+        3
+        """
+        self._check_unread()
+        self._max_time_ms = 0 if max_time_ms is None else _whole("max_time_ms", max_time_ms)
+        return self
+
+    def comment(self, comment: object) -> Self:
+        """Change nothing: there is no server's log to write it to.
+
+        >>> len(db.orders.find().comment("report").to_list())
+        3
+        """
+        return self
+
+    def allow_disk_use(self, allow_disk_use: bool) -> Self:
+        """Change nothing: a sort always spills to disk if it must.
+
+        >>> len(db.orders.find().allow_disk_use(True).to_list())
+        3
+        """
+        return self
+
     def explain(self) -> Doc:
         """Say whether this cursor would read through an index, and which.
 
@@ -118,7 +169,12 @@ class Cursor(_Results):
         >>> db.orders.find({"status": "B"}).distinct("items.sku")
         ['tea']
         """
-        return queries.distinct(self._source, key, self._query)
+        with self._surroundings(TimeLimit(self._max_time_ms) if self._max_time_ms else None):
+            values = queries.distinct(self._source, key, self._query)
+        return list(self.collection._codec.each_received(iter(values)))
+
+    def __copy__(self) -> Self:
+        return self.clone()
 
     def clone(self) -> Self:
         """Return an unread cursor with the same filter and options.
@@ -127,7 +183,8 @@ class Cursor(_Results):
         >>> next(cursor) == next(cursor.clone())
         True
         """
-        twin = copy.copy(self)
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
         twin._results, twin._ahead, twin.alive = None, (), True
         return twin
 
@@ -169,6 +226,20 @@ class Cursor(_Results):
             first, self._ahead = self._ahead[0], self._ahead[1:]
             return first
         if self._results is None:
+            self._time_limit = TimeLimit(self._max_time_ms) if self._max_time_ms else None
+        if self.session is None and self._time_limit is None:
+            return self._next()
+        with self._surroundings(self._time_limit):
+            return self._next()
+
+    @contextmanager
+    def _surroundings(self, limit: TimeLimit | None) -> Iterator[None]:
+        joining = nullcontext() if self.session is None else self.collection._joining(self.session)
+        with joining, limit.running() if limit else nullcontext():
+            yield
+
+    def _next(self) -> Doc:
+        if self._results is None:
             self._results = queries.find(
                 self._source, self._selection(), self._projection, self._skip
             )
@@ -176,7 +247,8 @@ class Cursor(_Results):
         if found is None:
             self.alive = False
             raise StopIteration
-        return found
+        received: Doc = self.collection._codec.received(found)
+        return received
 
     @overload
     def __getitem__(self, index: int) -> Doc: ...
@@ -198,7 +270,9 @@ class Cursor(_Results):
 
     def _selection(self) -> Selection:
         query = replace(self._query)  # A copy, so that `$$NOW` moves on after `rewind`.
-        return Selection(query, self._sort, self._skip + self._limit if self._limit else None)
+        hinted = {} if self._hint is None else self.collection._hinted_order(self._hint)
+        limit = self._skip + self._limit if self._limit else None
+        return Selection(query, self._sort or hinted, limit)
 
     def _check_unread(self) -> None:
         if self._results is not None:

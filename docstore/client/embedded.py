@@ -2,10 +2,16 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import NoReturn, Unpack
+from typing import TYPE_CHECKING, NoReturn, Unpack
 
-from pymongo import IndexModel
+import pymongo.collection
+import pymongo.database
+from bson import DBRef
+from pymongo import IndexModel, WriteConcern
+from pymongo.errors import CollectionInvalid, OperationFailure
+from pymongo.read_concern import ReadConcern
 from pymongo.results import (
     BulkWriteResult,
     DeleteResult,
@@ -17,56 +23,168 @@ from pymongo.results import (
 from docstore.client.collection import (
     BaseDatabase,
     ReadableCollection,
+    command_document,
     is_map_reduce,
     map_reduce_command,
 )
+from docstore.client.commands import run_command
 from docstore.client.cursors import CommandCursor
-from docstore.client.options import Hints, IndexOptions, checked
+from docstore.client.options import Hints, IndexOptions, QueryHints, checked
+from docstore.client.preferences import Codecs, Mode, Preferences, refuse_pymongos
+from docstore.client.sessions import ClientSession
 from docstore.execution import queries
-from docstore.execution.arguments import ProjectionSpec, SortSpec, Spec, collection_name
+from docstore.execution.arguments import (
+    ProjectionSpec,
+    SortSpec,
+    Spec,
+    collection_name,
+    query_specification,
+)
 from docstore.execution.writes import bulk, changes
 from docstore.execution.writes.changes import Change
 from docstore.language.values import Doc
 from docstore.store.interrupts import contextmanager
 from docstore.store.store import Store
 from docstore.store.stored_collection import Stored
-from mapreduce.errors import brief, codes, refusal
+from mapreduce.errors import brief
 from mapreduce.errors.tracebacks import warn_caller
 
+if TYPE_CHECKING:
+    from docstore.client.clients import MongoClient
+
 UpdateSpec = Spec | Sequence[Spec]
+_RETIRED = {
+    "insert": "insert_many",
+    "save": "replace_one",
+    "update": "update_many",
+    "remove": "delete_many",
+    "count": "count_documents",
+    "group": "aggregate",
+    "find_and_modify": "find_one_and_update",
+    "ensure_index": "create_index",
+    "collection_names": "list_collection_names",
+}
 
 
-class Database(BaseDatabase):
-    """An embedded database, which `connect` opens. `db.orders` is its collection "orders"."""
+class Database(Preferences, BaseDatabase):
+    """An embedded database, from `connect` or a client. `db.orders` is its collection "orders"."""
 
-    def __init__(self, store: Store) -> None:
-        self._store, self.name = store, store.path.stem
+    def __init__(self, client: "MongoClient", name: str, owns_client: bool = False) -> None:
+        self.client, self.name, self._owns_client = client, name, owns_client
 
-    def get_collection(self, name: str) -> "Collection":
+    @property
+    def _store(self) -> Store:
+        return self.client._stores.open(self.name)
+
+    def _joining(self, session: object) -> AbstractContextManager[None]:
+        return self.client._joining(session, self._store)
+
+    def get_collection(
+        self,
+        name: str,
+        codec_options: Codecs = None,
+        read_preference: Mode = None,
+        write_concern: WriteConcern | None = None,
+        read_concern: ReadConcern | None = None,
+    ) -> "Collection":
         """Return the collection of this name, which is created when it is first written to.
 
         >>> db.get_collection("orders") == db["orders"] == db.orders
         True
         """
-        return Collection(self, Stored(self._store, collection_name(name)))
+        collection = Collection(self, Stored(self._store, collection_name(name)))
+        collection._inherit(self, codec_options, read_preference, write_concern, read_concern)
+        return collection
 
-    def get_sibling_db(self, name: str) -> NoReturn:
-        """Raise, because only a server holds several databases.
+    def with_options(
+        self,
+        codec_options: Codecs = None,
+        read_preference: Mode = None,
+        write_concern: WriteConcern | None = None,
+        read_concern: ReadConcern | None = None,
+    ) -> "Database":
+        """Return the same database with other options, which its collections inherit.
 
-        >>> db.get_sibling_db("archive")
-        Traceback (most recent call last):
-        pymongo.errors.OperationFailure: a file holds one database; use docstore.connect() to ...
+        >>> from bson import SON, CodecOptions
+        >>> type(db.with_options(CodecOptions(SON)).orders.find_one()).__name__
+        'SON'
         """
-        raise refusal(f"a file holds one database; use docstore.connect() to open {name!r}")
+        twin = Database(self.client, self.name, self._owns_client)
+        twin._inherit(self, codec_options, read_preference, write_concern, read_concern)
+        return twin
+
+    def get_sibling_db(self, name: str) -> "Database":
+        """Return another database of the same client. A file that `connect` opened has none.
+
+        >>> docstore.MongoClient().shop.get_sibling_db("archive").name
+        'archive'
+        """
+        return self.client[name]
 
     @checked
-    def list_collection_names(self, **hints: Unpack[Hints]) -> list[str]:
+    def create_collection(
+        self,
+        name: str,
+        codec_options: Codecs = None,
+        read_preference: Mode = None,
+        write_concern: WriteConcern | None = None,
+        read_concern: ReadConcern | None = None,
+        *,
+        check_exists: bool = True,
+        **hints: Unpack[Hints],
+    ) -> "Collection":
+        """Create an empty collection. Capped collections, views and validators need a server.
+
+        >>> db.create_collection("returns").name in db.list_collection_names()
+        True
+        """
+        new = self.get_collection(name, codec_options, read_preference, write_concern, read_concern)
+        with self.transaction():
+            if check_exists and new._stored.exists():
+                raise CollectionInvalid(f"collection {name} already exists")
+            new.create_indexes([])
+        return new
+
+    @checked
+    def list_collections(
+        self, *, filter: Spec | None = None, **hints: Unpack[Hints]
+    ) -> CommandCursor:
+        """Return a cursor over the descriptions of the collections that match `filter`.
+
+        >>> db.list_collections().to_list()
+        [{'name': 'orders', 'type': 'collection', 'options': {}}]
+        """
+        names, matches = (
+            self._store.collection_names(),
+            query_specification(filter).compiled().matches,
+        )
+        described = ({"name": name, "type": "collection", "options": {}} for name in names)
+        return CommandCursor(each for each in described if matches(each))
+
+    @checked
+    def list_collection_names(
+        self, *, filter: Spec | None = None, **hints: Unpack[Hints]
+    ) -> list[str]:
         """Return the names of the collections, in order.
 
-        >>> db.list_collection_names()
+        >>> db.list_collection_names(filter={"name": {"$regex": "^ord"}})
         ['orders']
         """
-        return self._store.collection_names()
+        return [each["name"] for each in self.list_collections(filter=filter)]
+
+    @checked
+    def dereference(self, dbref: DBRef, **hints: Unpack[QueryHints]) -> Doc | None:
+        """Return the document that a `DBRef` points to, or None.
+
+        >>> from bson import DBRef
+        >>> db.dereference(DBRef("orders", 3))["status"]
+        'B'
+        """
+        if not isinstance(dbref, DBRef):
+            raise TypeError(f"dereference takes a DBRef, not {brief(dbref)}")
+        if dbref.database not in (None, self.name):
+            raise ValueError(f"this DBRef is into {dbref.database!r}; dereference it there")
+        return self[dbref.collection].find_one({"_id": {"$eq": dbref.id}})
 
     @checked
     def drop_collection(
@@ -81,18 +199,33 @@ class Database(BaseDatabase):
         named = name_or_collection
         self[named if isinstance(named, str) else named.name].drop()
 
-    def command(self, command: str | Spec, value: object = 1, **fields: object) -> Doc:
-        """Run the `mapReduce` command, which is the only one that a file has.
+    def command(
+        self,
+        command: str | Spec,
+        value: object = 1,
+        check: bool = True,
+        allowable_errors: Sequence[str | int] | None = None,
+        read_preference: Mode = None,
+        codec_options: Codecs = None,
+        session: ClientSession | None = None,
+        **fields: object,
+    ) -> Doc:
+        """Run `mapReduce`, or an everyday command such as `ping`, `count` or `collStats`.
 
         >>> db.command("mapReduce", "orders", map=by_sku, reduce=add_up, out="totals")
         {'result': 'totals', 'ok': 1.0}
+        >>> db.command("count", "orders", query={"status": "A"})
+        {'n': 2, 'ok': 1.0}
         """
-        if not is_map_reduce(command):
-            raise refusal(
-                f"no such command here: {brief(command)}; only mapReduce is one",
-                codes.COMMAND_NOT_FOUND,
-            )
-        return map_reduce_command(self, command, value, fields)
+        own = self.with_options(codec_options)
+        spec = command_document(command, value, fields)
+        try:
+            with nullcontext() if session is None else self._joining(session):
+                return (map_reduce_command if is_map_reduce(spec) else run_command)(own, spec)
+        except OperationFailure as error:
+            if check and error.code not in (allowable_errors or ()):
+                raise
+            return {"ok": 0.0, "errmsg": str(error), "code": error.code}
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -124,14 +257,17 @@ class Database(BaseDatabase):
         self._store.backup(Path(path).expanduser())
 
     def close(self) -> None:
-        """Close the file, and delete it if it is temporary. A `with` block does this at its end.
+        """Close the file that `connect` opened, and delete it if it is temporary.
+
+        A `with` block does this at its end. A client's database stays open until the client closes.
 
         >>> db.close()
         >>> db.orders.find_one()
         Traceback (most recent call last):
         pymongo.errors.InvalidOperation: ...closed...
         """
-        self._store.close()
+        if self._owns_client:
+            self.client.close()
 
     __getitem__ = get_collection
     __iter__ = None
@@ -139,26 +275,70 @@ class Database(BaseDatabase):
     def __getattr__(self, name: str) -> "Collection":
         if name.startswith("_"):
             raise AttributeError(f"for a collection named {name}, write db[{name!r}]")
+        refuse_pymongos(pymongo.database.Database, name)
         return self[name]
+
+    def __call__(self, *args: object, **kwargs: object) -> NoReturn:
+        raise TypeError(f"a client has no method {self.name}(), nor has PyMongo 4's")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Database) and (self.client, self.name) == (
+            other.client,
+            other.name,
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.client, self.name))
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a database cannot be pickled")
 
     def __repr__(self) -> str:
-        return f"Database({str(self._store.path)!r})"
+        if self._owns_client:
+            return f"Database({str(self._store.path)!r})"
+        return f"Database({self.client!r}, {self.name!r})"
 
 
-class Collection(ReadableCollection):
+class Collection(Preferences, ReadableCollection):
     """A collection in an embedded database. Each call that writes is one transaction."""
 
     database: Database
 
     def __init__(self, database: Database, stored: Stored) -> None:
-        super().__init__(stored)
+        super().__init__(stored, javascript=database.client._runs_javascript)
         self.database, self._stored = database, stored
 
     def _target(self) -> Stored:
         return self._stored
+
+    def _joining(self, session: object) -> AbstractContextManager[None]:
+        return self.database._joining(session)
+
+    def with_options(
+        self,
+        codec_options: Codecs = None,
+        read_preference: Mode = None,
+        write_concern: WriteConcern | None = None,
+        read_concern: ReadConcern | None = None,
+    ) -> "Collection":
+        """Return the same collection with other options.
+
+        >>> from bson import CodecOptions
+        >>> db.orders.with_options(CodecOptions(tz_aware=True)).codec_options.tz_aware
+        True
+        """
+        twin = Collection(self.database, self._stored)
+        twin._inherit(self, codec_options, read_preference, write_concern, read_concern)
+        return twin
+
+    @checked
+    def options(self, **hints: Unpack[Hints]) -> Doc:
+        """Return the options that the collection was created with, of which a file has none.
+
+        >>> db.orders.options()
+        {}
+        """
+        return {}
 
     @property
     def full_name(self) -> str:
@@ -171,7 +351,7 @@ class Collection(ReadableCollection):
         return f"{self.database.name}.{self.name}"
 
     @checked
-    def estimated_document_count(self, **hints: Unpack[Hints]) -> int:
+    def estimated_document_count(self, **hints: Unpack[QueryHints]) -> int:
         """Return the number of documents without reading them. Here the number is exact.
 
         >>> db.orders.estimated_document_count()
@@ -186,7 +366,7 @@ class Collection(ReadableCollection):
         >>> db.orders.insert_one({"_id": 4, "status": "A"}).inserted_id
         4
         """
-        return changes.insert_one(self._stored, document)
+        return changes.insert_one(self._stored, document, self._codec)
 
     @checked
     def insert_many(
@@ -197,7 +377,7 @@ class Collection(ReadableCollection):
         >>> db.orders.insert_many({"_id": n} for n in range(4, 7)).inserted_ids
         [4, 5, 6]
         """
-        return bulk.insert_many(self._stored, documents, ordered)
+        return bulk.insert_many(self._stored, documents, ordered, self._codec)
 
     @checked
     def bulk_write(
@@ -215,7 +395,7 @@ class Collection(ReadableCollection):
         >>> result.deleted_count, result.inserted_count
         (2, 1)
         """
-        return bulk.bulk_write(self._stored, requests, ordered, let)
+        return bulk.bulk_write(self._stored, requests, ordered, let, self._codec)
 
     @checked
     def update_one(
@@ -227,7 +407,7 @@ class Collection(ReadableCollection):
         array_filters: Sequence[Spec] | None = None,
         sort: SortSpec | None = None,
         let: Spec | None = None,
-        **hints: Unpack[Hints],
+        **hints: Unpack[QueryHints],
     ) -> UpdateResult:
         """Apply update operators, or a pipeline, to the first document that matches `filter`.
 
@@ -237,7 +417,7 @@ class Collection(ReadableCollection):
         1
         """
         change = Change(filter, update, upsert, array_filters, sort, let)
-        return changes.update(self._stored, change)
+        return changes.update(self._stored, change, self._codec)
 
     @checked
     def update_many(
@@ -248,7 +428,7 @@ class Collection(ReadableCollection):
         array_filters: Sequence[Spec] | None = None,
         *,
         let: Spec | None = None,
-        **hints: Unpack[Hints],
+        **hints: Unpack[QueryHints],
     ) -> UpdateResult:
         """Update every document that matches `filter`, as `update_one` does the first.
 
@@ -256,7 +436,7 @@ class Collection(ReadableCollection):
         2
         """
         change = Change(filter, update, upsert, array_filters, let=let, is_many=True)
-        return changes.update(self._stored, change)
+        return changes.update(self._stored, change, self._codec)
 
     @checked
     def replace_one(
@@ -267,7 +447,7 @@ class Collection(ReadableCollection):
         *,
         sort: SortSpec | None = None,
         let: Spec | None = None,
-        **hints: Unpack[Hints],
+        **hints: Unpack[QueryHints],
     ) -> UpdateResult:
         """Replace all but the `_id` of the first document that matches `filter`.
 
@@ -276,29 +456,29 @@ class Collection(ReadableCollection):
         {'_id': 3, 'status': 'void'}
         """
         change = Change(filter, replacement=replacement, upsert=upsert, sort=sort, let=let)
-        return changes.update(self._stored, change)
+        return changes.update(self._stored, change, self._codec)
 
     @checked
     def delete_one(
-        self, filter: Spec, *, let: Spec | None = None, **hints: Unpack[Hints]
+        self, filter: Spec, *, let: Spec | None = None, **hints: Unpack[QueryHints]
     ) -> DeleteResult:
         """Delete the first document that matches `filter`.
 
         >>> db.orders.delete_one({"status": "A"}).deleted_count
         1
         """
-        return changes.delete(self._stored, Change(filter, let=let))
+        return changes.delete(self._stored, Change(filter, let=let), self._codec)
 
     @checked
     def delete_many(
-        self, filter: Spec, *, let: Spec | None = None, **hints: Unpack[Hints]
+        self, filter: Spec, *, let: Spec | None = None, **hints: Unpack[QueryHints]
     ) -> DeleteResult:
         """Delete every document that matches `filter`.
 
         >>> db.orders.delete_many({"status": "A"}).deleted_count
         2
         """
-        return changes.delete(self._stored, Change(filter, is_many=True, let=let))
+        return changes.delete(self._stored, Change(filter, is_many=True, let=let), self._codec)
 
     @checked
     def find_one_and_update(
@@ -312,7 +492,7 @@ class Collection(ReadableCollection):
         *,
         array_filters: Sequence[Spec] | None = None,
         let: Spec | None = None,
-        **hints: Unpack[Hints],
+        **hints: Unpack[QueryHints],
     ) -> Doc | None:
         """Update the first match, and return it as it was, or as it now is if `return_document`.
 
@@ -322,7 +502,9 @@ class Collection(ReadableCollection):
         {'_id': 'orders', 'last': 1}
         """
         change = Change(filter, update, upsert, array_filters, sort, let)
-        return changes.find_and_modify(self._stored, change, projection, return_document)
+        return changes.find_and_modify(
+            self._stored, change, self._codec, projection, return_document
+        )
 
     @checked
     def find_one_and_replace(
@@ -335,7 +517,7 @@ class Collection(ReadableCollection):
         return_document: bool = False,
         *,
         let: Spec | None = None,
-        **hints: Unpack[Hints],
+        **hints: Unpack[QueryHints],
     ) -> Doc | None:
         """Replace the first match, and return it as it was, or as it now is if `return_document`.
 
@@ -343,7 +525,9 @@ class Collection(ReadableCollection):
         {'_id': 3, 'status': 'B'}
         """
         change = Change(filter, replacement=replacement, upsert=upsert, sort=sort, let=let)
-        return changes.find_and_modify(self._stored, change, projection, return_document)
+        return changes.find_and_modify(
+            self._stored, change, self._codec, projection, return_document
+        )
 
     @checked
     def find_one_and_delete(
@@ -353,7 +537,7 @@ class Collection(ReadableCollection):
         sort: SortSpec | None = None,
         *,
         let: Spec | None = None,
-        **hints: Unpack[Hints],
+        **hints: Unpack[QueryHints],
     ) -> Doc | None:
         """Delete the first match, and return it.
 
@@ -361,13 +545,15 @@ class Collection(ReadableCollection):
         {'_id': 2, 'status': 'A'}
         """
         change = Change(filter, sort=sort, let=let)
-        return changes.find_and_modify(self._stored, change, projection, is_after=False)
+        return changes.find_and_modify(
+            self._stored, change, self._codec, projection, is_after=False
+        )
 
     @checked
     def create_index(
         self,
         keys: SortSpec,
-        session: None = None,
+        session: ClientSession | None = None,
         comment: object = None,
         **options: Unpack[IndexOptions],
     ) -> str:
@@ -454,15 +640,20 @@ class Collection(ReadableCollection):
     __iter__ = None
 
     def __getitem__(self, name: str) -> "Collection":
-        return self.database[f"{self.name}.{name}"]
+        inner = self.database[f"{self.name}.{name}"]
+        inner._inherit(self)
+        return inner
 
     def __getattr__(self, name: str) -> "Collection":
         if name.startswith("_"):
             raise AttributeError(f"for a collection named so, write db[{name!r}]")
+        refuse_pymongos(pymongo.collection.Collection, name)
         return self[name]
 
     def __call__(self, *args: object, **kwargs: object) -> NoReturn:
         method = self.name.rpartition(".")[2]
+        if method in _RETIRED:
+            raise TypeError(f"{method}() was removed in PyMongo 4; use {_RETIRED[method]}()")
         raise TypeError(f"the embedded store has no method {method}(); check its spelling")
 
     def __eq__(self, other: object) -> bool:

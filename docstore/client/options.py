@@ -6,26 +6,44 @@ that annotation themselves, and `checked` makes the running program agree with i
 
 import inspect
 from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
 from functools import wraps
-from typing import Literal, Never, ParamSpec, TypedDict, TypeVar, get_args
+from typing import Any, Literal, Never, ParamSpec, TypedDict, TypeVar, get_args
 
 from pymongo.collation import Collation
 
+from docstore.client.sessions import ClientSession
 from docstore.execution.arguments import SortSpec, Spec, refuse_others
+from docstore.execution.time_limits import TimeLimit
+from mapreduce.errors import refusal
 from mapreduce.job.engine import Reduce
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
+_SURROUNDING = ("session", "hint", "max_time_ms", "maxTimeMS")
 
-class Hints(TypedDict, total=False):
+
+class Tunings(TypedDict, total=False):
     """PyMongo's options that never change an answer. Every method accepts them."""
 
-    session: None
     comment: object
     batch_size: int
     allow_disk_use: bool | None
     bypass_document_validation: bool | None
+
+
+class Hints(Tunings, total=False):
+    session: ClientSession | None
+
+
+class TimedHints(Hints, total=False):
+    max_time_ms: int | None
+    maxTimeMS: int | None
+
+
+class QueryHints(TimedHints, total=False):
+    hint: SortSpec | None
 
 
 class ReadingOptions(Hints, total=False):
@@ -43,7 +61,7 @@ class RunOptions(ReadingOptions, total=False):
     bypassDocumentValidation: bool | None
 
 
-class PipelineOptions(RunOptions, total=False):
+class PipelineOptions(RunOptions, QueryHints, total=False):
     allowDiskUse: bool | None
     batchSize: int
 
@@ -86,8 +104,20 @@ class IndexOptions(TypedDict, total=False):
     unique: bool
     sparse: bool
     partialFilterExpression: Spec
+    expireAfterSeconds: int
     background: bool
     v: int
+
+
+class Callee:
+    """What `checked` asks of the object whose method is called."""
+
+    def _joining(self, session: object) -> AbstractContextManager[None]:
+        """Make the call a part of the session's transaction, if it has one."""
+        raise refusal("this call cannot take session here; leave it out")
+
+    def _hinted_order(self, hint: object) -> Spec:
+        raise refusal("this call cannot take hint here; leave it out")
 
 
 def checked(function: Callable[P, R]) -> Callable[P, R]:
@@ -95,6 +125,7 @@ def checked(function: Callable[P, R]) -> Callable[P, R]:
 
     The options show in `inspect.signature` and `help`, except those of type `Never`, which the
     function refuses in its own words. An option that is None is left out, and so has its default.
+    A session, a hint and a time limit are dealt with here, unless the function names them.
     """
     signature = inspect.signature(function)
     *parameters, options = signature.parameters.values()
@@ -107,14 +138,31 @@ def checked(function: Callable[P, R]) -> Callable[P, R]:
     )
     optional = {each.name for each in parameters if each.default is not each.empty}
     known = (optional | set(group.__annotations__)) - set(Hints.__annotations__)
+    is_a_method = "self" in named
+    surrounding = [x for x in _SURROUNDING if is_a_method and x in group.__annotations__]
 
     @wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         if kwargs and not named.issuperset(kwargs):
             others = {name: kwargs.pop(name) for name in list(kwargs) if name not in named}
+            around = {name: others.pop(name, None) for name in surrounding}
             refuse_others(function.__name__, others, known)
             kwargs.update((name, value) for name, value in others.items() if value is not None)
+            if any(value is not None for value in around.values()):
+                with _surroundings(args[0], around):
+                    return function(*args, **kwargs)
         return function(*args, **kwargs)
 
     vars(call)["__signature__"] = signature.replace(parameters=parameters)
     return call
+
+
+def _surroundings(callee: Any, options: Spec) -> ExitStack:
+    with ExitStack() as around:
+        if (session := options.get("session")) is not None:
+            around.enter_context(callee._joining(session))
+        if (hint := options.get("hint")) is not None:
+            callee._hinted_order(hint)
+        for millis in filter(None, map(options.get, ("max_time_ms", "maxTimeMS"))):
+            around.enter_context(TimeLimit(millis).running())
+        return around.pop_all()

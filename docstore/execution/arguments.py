@@ -52,6 +52,13 @@ def bypasses_validation(options: Spec) -> bool:
     return any(map(options.get, _BYPASS))
 
 
+def checked_timeout(timeout: float | None) -> float | None:
+    is_seconds = isinstance(timeout, int | float) and not isinstance(timeout, bool) and timeout >= 0
+    if timeout is not None and not is_seconds:
+        raise refusal(f"timeout must be a number of seconds from 0, not {timeout!r}")
+    return timeout
+
+
 def settings_in(options: Spec) -> Settings:
     return Settings(**{name: options[name] for name in SETTINGS if name in options})
 

@@ -4,17 +4,18 @@ from collections.abc import Generator, Iterator
 from contextlib import closing
 from datetime import datetime
 from itertools import islice
+from typing import Any
 
 from bson import Int64, ObjectId
 
 from docstore.backends.seams import Selection
-from docstore.execution.arguments import Spec, query_specification
+from docstore.execution.arguments import Spec, query_specification, sort_specification
 from docstore.execution.scans import LocalSource, count
 from docstore.language.paths import fields_of, gather, split
 from docstore.language.projections import compile_projection
 from docstore.language.query import Query
 from docstore.language.sorts import compile_sort
-from docstore.language.values import INT64, Array, Doc, unique
+from docstore.language.values import INT64, Array, Doc, order_of, unique
 from docstore.store.indexes import ID_INDEX
 from docstore.store.stored_collection import Stored
 from mapreduce.errors import refusal
@@ -77,6 +78,23 @@ def winning_plan(source: LocalSource, selection: Selection) -> Doc:
         return {"stage": "COLLSCAN"}
     search = {"stage": "IXSCAN", "indexName": index.name, "keyPattern": plain(index.spec["key"])}
     return {"stage": "FETCH", "inputStage": search}
+
+
+def hinted_order(documents: object, hint: Any) -> Doc:
+    """Check a hint, and return the order in which a server would read through its index."""
+    wanted = hint if isinstance(hint, str) else sort_specification(hint)
+    if wanted in ({}, {"$natural": 1}):
+        return {}
+    specs = list(index_definitions(documents)) if isinstance(documents, Stored) else []
+    if isinstance(documents, Stored) and not specs:
+        return {}
+    for spec in specs:
+        if order_of(wanted) in map(order_of, (spec["name"], spec["key"])):
+            if "sparse" in spec or "partialFilterExpression" in spec:
+                raise refusal(f"index {spec['name']} leaves documents out; hint another, or none")
+            return {name: 1 if way > 0 else -1 for name, way in spec["key"].items()}
+    there = ", ".join(each["name"] for each in specs) or "none"
+    raise refusal(f"hint provided does not correspond to an existing index; there is {there}")
 
 
 def index_definitions(stored: Stored) -> Iterator[Doc]:

@@ -11,6 +11,7 @@ from docstore.execution.arguments import specification
 from docstore.execution.matching import limited, matching
 from docstore.execution.pipelines.legs import Leg
 from docstore.execution.surveys import batches_of
+from docstore.execution.time_limits import timed
 from docstore.language.expressions import new_scope
 from docstore.language.query import Query
 from docstore.language.sorts import compile_sort
@@ -71,7 +72,7 @@ class LocalSource:
         with ExitStack() as snapshot, ExitStack() as sorting:
             reading = self.documents.snapshot(replace(selection, sort=sort))
             partitions = self._surveyed(snapshot.enter_context(reading), selection)
-            partitions = matching(partitions, query, selection.query_label)
+            partitions = timed(matching(partitions, query, selection.query_label))
             if sort:
                 compile = partial(_sort_pipeline, sort, limit, fields, selection.sort_label)
                 write = partial(joined, size=BATCH_BYTES)
@@ -122,7 +123,7 @@ class LocalSource:
             return
         query = _checked_query(selection)
         walked = self.documents.walk(Selection(query, limit=selection.limit))
-        partitions = matching(walked, query, selection.query_label)
+        partitions = timed(matching(walked, query, selection.query_label))
         yield from islice(documents_of(partitions, fields), selection.limit)
 
 

@@ -9,7 +9,7 @@ from docstore.language.clauses import Condition, leaves, parse_filter
 from docstore.language.expressions.scope import options_of
 from docstore.language.filters import compile_clause
 from docstore.language.paths import split_strictly
-from docstore.language.values import Doc, is_nan, is_number, is_true, order_of
+from docstore.language.values import Doc, is_nan, is_number, is_true, order_of, truncated
 from docstore.store.indexes import ID_INDEX, Index, encoded
 from docstore.store.table import RowChange, Table
 from mapreduce.errors import brief, codes, refusal, suggestion
@@ -28,9 +28,8 @@ def checked_definition(model: Doc) -> Doc:
         if not is_number(direction) or is_nan(direction) or not direction:
             cause = f"a {brief(direction)} index on {name!r} is not supported; use 1 or -1"
             raise _cannot_create(cause)
-    given = options_of(
-        "an index", model, "key name", "unique sparse partialFilterExpression background v"
-    )
+    optional = "unique sparse partialFilterExpression expireAfterSeconds background v"
+    given = options_of("an index", model, "key name", optional)
     if len(given["key"]) > _MOST_FIELDS or type(given["name"]) is not str or given["name"] in "*":
         raise _cannot_create(f"an index has a name, and up to {_MOST_FIELDS} fields")
     spec = {"v": 2, "key": given["key"], "name": given["name"]}
@@ -40,6 +39,11 @@ def checked_definition(model: Doc) -> Doc:
             raise _cannot_create("a partial index takes a filter, and is not sparse too")
         _check_partial(condition)
         spec["partialFilterExpression"] = condition
+    if "expireAfterSeconds" in given:
+        seconds = truncated(given["expireAfterSeconds"])
+        if seconds is None or not 0 <= seconds < 2**31 or len(spec["key"]) > 1:
+            raise _cannot_create("a TTL index has one field, and a number of seconds from 0")
+        spec["expireAfterSeconds"] = seconds
     return spec
 
 
@@ -63,12 +67,12 @@ def create_index(table: Table, spec: Doc) -> None:
             )
         return
     for other in (ID_INDEX, *table.indexes):
-        is_alike = order_of({**other.spec, "name": ""}) == order_of({**spec, "name": ""})
-        if is_alike and other.name == spec["name"]:
+        if order_of(other.spec) == order_of(spec):
             return
-        if is_alike:
+        if order_of(_essence(other.spec)) == order_of(_essence(spec)):
             raise refusal(
-                f"that index is there already, under the name {other.name!r}",
+                f"that index is there already, under the name {other.name!r} or with another "
+                "expireAfterSeconds; drop it first",
                 codes.INDEX_OPTIONS_CONFLICT,
             )
         if other.name == spec["name"]:
@@ -79,6 +83,10 @@ def create_index(table: Table, spec: Doc) -> None:
     if len(table.indexes) + 1 >= _MOST_INDEXES:
         raise _cannot_create(f"a collection has at most {_MOST_INDEXES} indexes; drop one")
     build_index(table, Index(max((each.number for each in table.indexes), default=0) + 1, spec))
+
+
+def _essence(spec: Doc) -> Doc:
+    return {name: spec[name] for name in spec if name not in ("name", "expireAfterSeconds")}
 
 
 def drop_index(table: Table, name: object) -> None:

@@ -37,6 +37,8 @@ class Store:
         self.path = Path(os.path.realpath(path))
         self._timeout = timeout
         self._before_use: dict[tuple[int, str], Callable[[], None]] = {}
+        self.without_expiry: dict[str, float] = {}
+        """Until when each collection is taken to have no TTL index."""
         version = version_of(self.path, self._wait())
         self._was_outdated = version < FORMAT_VERSION
         self.identity = identity_of(self.path)

@@ -11,6 +11,7 @@ from docstore.backends.seams import Access, Commit, JobId, MergeRule, Place, Sel
 from docstore.language.paths import value_at
 from docstore.language.values import is_null
 from docstore.store.columns import has_columns
+from docstore.store.expiry import remove_expired
 from docstore.store.id_keys import id_keys
 from docstore.store.indexes import ID_INDEX, Index
 from docstore.store.interrupts import contextmanager
@@ -38,12 +39,16 @@ class Stored:
         return Place(str(self.store.path), self.name)
 
     def reading(self) -> AbstractContextManager[Connection]:
-        self.store.announce_use(self.name)
+        self._before_use()
         return self.store.reading()
 
     def writing(self) -> AbstractContextManager[Level]:
-        self.store.announce_use(self.name)
+        self._before_use()
         return self.store.writing()
+
+    def _before_use(self) -> None:
+        self.store.announce_use(self.name)
+        remove_expired(self.store, self.name)
 
     @contextmanager
     def changing(self) -> Iterator[Writer]:
@@ -181,6 +186,7 @@ class Stored:
             target._drop(level.connection)
             run = level.connection.execute
             run("UPDATE collections SET name = ? WHERE name = ?", [name, self.name])
+            self.store.without_expiry.pop(name, None)
             run("UPDATE finished_jobs SET target = ? WHERE target = ?", [name, self.name])
 
 

@@ -3,12 +3,14 @@
 import asyncio
 import os
 import threading
+from collections.abc import Iterator
 from itertools import count
 from typing import Final
 
 from pymongo.errors import InvalidOperation
 
 from docstore.backends.open_databases import Connection, Pool
+from docstore.store.interrupts import contextmanager
 from docstore.store.sqlite_file import Wait
 from docstore.store.turns import Turns
 from mapreduce.functions.shipping.parcels import HELD_LOCKS
@@ -58,7 +60,7 @@ class Transaction(Level):
         self.number = os.getpid() << 32 | next(_numbers) % 2**32
         self.thread = threading.current_thread()
         self.innermost: Level | None = None
-        self._has_connection = False
+        self._has_connection, self._session_calls = False, 0
 
     def callers_level(self) -> Level | None:
         """The innermost level, if the caller is within it.
@@ -76,6 +78,19 @@ class Transaction(Level):
                 "call directly, or start the task after the transaction ends"
             )
         return level
+
+    @contextmanager
+    def taken_up(self) -> Iterator[None]:
+        """For a session, whose calls are within the transaction wherever they are made."""
+        self.thread, self.task = threading.current_thread(), _current_task()
+        try:
+            self._session_calls += 1
+            HELD_LOCKS.set(HELD_LOCKS.get() | {self.number})
+            yield
+        finally:
+            self._session_calls -= 1
+            if not self._session_calls:
+                HELD_LOCKS.set(HELD_LOCKS.get() - {self.number})
 
     def begin(self) -> None:
         self.pool.check()

@@ -68,9 +68,9 @@ class Turns(Generic[W]):
     def take(self, writer: W, wait: Wait) -> None:
         if (holder := self.writer) and holder.thread is writer.thread:
             raise InvalidOperation(
-                f"another task, or another db on the same file, has a transaction open on "
-                f"{self._database} in this thread, so this write could never get its turn; write "
-                "from the code that began the transaction, or wait until it ends"
+                f"a session, another task, or another db on the same file, has a transaction open "
+                f"on {self._database} in this thread, so this write could never get its turn; pass "
+                "its session=, write from the code that began it, or wait until it ends"
             )
         while True:
             is_next = self._try(_NEXT, writer)

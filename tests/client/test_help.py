@@ -5,6 +5,7 @@ import inspect
 import re
 import subprocess
 import sys
+from inspect import isroutine
 from pathlib import Path
 
 import mongomock
@@ -31,7 +32,7 @@ def public_routines():
             found[value] = name
         elif value.__module__.startswith("docstore.client"):
             for member, routine in inspect.getmembers(value):
-                if member[0] != "_" and (callable(routine) or isinstance(routine, property)):
+                if member[0] != "_" and (isroutine(routine) or isinstance(routine, property)):
                     found.setdefault(routine, f"{name}.{member}")
     return {name: routine for routine, name in found.items()}
 
@@ -55,6 +56,8 @@ def test_every_public_routine_has_an_example_that_works(name, tmp_path, monkeypa
     for kind in pymongo.collection.Collection, mongomock.Collection:
         for method in "map_reduce", "inline_map_reduce":  # This undoes the example of `install`.
             monkeypatch.setattr(kind, method, None, raising=False)
+    for kind in pymongo.database.Database, mongomock.Database:
+        monkeypatch.setattr(kind, "command", kind.command)
     names = run_examples(docstore.__doc__, {"__name__": "__main__"})
     with names["db"] as db:
         client = mongomock.MongoClient()
@@ -106,14 +109,16 @@ def call(request, collection):
 
 def test_hints_pass_and_other_options_are_refused(call):
     call(comment="why", batch_size=5, allowDiskUse=True, session=None, hint=None)
-    for name in "session", "hint", "maxTimeMS":
-        with pytest.raises(OperationFailure, match=f"cannot take {name} here"):
-            call(**{name: 1})
+    with pytest.raises(OperationFailure, match=r"cannot take collation here|on a MongoDB server"):
+        call(collation={"locale": "en"})
+    with pytest.raises(TypeError, match="session must be"):
+        call(session=1)
     with pytest.raises(OperationFailure, match="has no option 'colour'"):
         call(colour=None)
 
 
 PROGRAM = """
+from inspect import isroutine
 from pathlib import Path
 from typing import Any, assert_type
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from typing import Any
 
 from pymongo import MongoClient
 from pymongo.database import Database
@@ -21,6 +22,8 @@ def is_uri(text: str) -> bool:
 @dataclass(frozen=True)
 class Address:
     uri: str = field(repr=False)
+    is_from_connect: bool = field(default=False, compare=False)
+    """Whether its client was made for one database, and so is closed with that."""
 
     def database(self) -> Database[Doc]:
         """Make a client, which connects when first used, and give the URI's database."""
@@ -33,7 +36,7 @@ class Address:
                 "the URI names no database; add one after the host, as in mongodb://host/shop"
             ) from None
 
-    def client(self) -> MongoClient[Doc]:
+    def client(self, *args: Any, **options: Any) -> MongoClient[Doc]:
         if not self.uri.startswith(SCHEMES):
             raise InvalidURI(f"a URI must start with {' or '.join(SCHEMES)}")
         has_login = "@" in self.uri
@@ -41,7 +44,7 @@ class Address:
         if has_login and "@" not in authority and not _AT_IN_AN_OPTION.fullmatch(self.uri):
             raise _unreadable()  # The user would be taken for a host, and the password for a path.
         try:
-            return MongoClient(self.uri)
+            return MongoClient(self.uri, *args, **options)
         except (InvalidURI, InvalidName, ValueError) as error:
             # PyMongo quotes the part that it stumbled on, which may be a piece of the password.
             failure = _unreadable() if has_login else InvalidURI(str(error))

@@ -1,16 +1,21 @@
 """Import into an embedded database. Threads read and check it, while the caller's thread writes."""
 
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Final
 
+from bson import DatetimeMS
 from bson.errors import BSONError
 from pymongo.errors import DuplicateKeyError, OperationFailure, WriteError
 
 from docstore.execution.imports.plans import Import, indexes_of
+from docstore.execution.queries import count_documents
+from docstore.execution.scans import LocalSource
 from docstore.execution.writes.changes import build_indexes, insert, new_document
+from docstore.language.values import Doc, is_number
 from docstore.store.id_keys import id_keys
 from docstore.store.storable import storable, with_ids_first
 from docstore.store.stored_collection import Stored
@@ -41,11 +46,26 @@ def into_file(collection_named: Callable[[str], Stored], job: Import) -> None:
             job.notes.append(f"{listed.name} lost its options: {', '.join(listed.options)}")
         for index in indexes_of(listed):
             try:
-                build_indexes(targets[name], [index])
+                build_indexes(targets[name], [_harmless(targets[name], index, job)])
             except OperationFailure as error:
                 if error.code == codes.INTERNAL_ERROR:  # The file is at fault, and not the index.
                     raise
                 job.note_unbuilt(listed, index, error)
+
+
+def _harmless(stored: Stored, index: Doc, job: Import) -> Doc:
+    """A TTL index would empty an old dump as soon as it was read, so it then loses its expiry."""
+    if not is_number(seconds := index.get("expireAfterSeconds")):
+        return index
+    cutoff = DatetimeMS(int((time.time() - float(seconds)) * 1000))
+    due = {name: {"$lt": cutoff} for name in index["key"]}
+    if not count_documents(LocalSource(stored), due, 0, 1):
+        return index
+    job.notes.append(
+        f"index {index['name']} of {stored.name} was built without expireAfterSeconds, "
+        "which would delete documents now"
+    )
+    return {name: value for name, value in index.items() if name != "expireAfterSeconds"}
 
 
 def _insert_all(stored: Stored, partitions: Iterable[Partition], skipped: Tally | None) -> int:

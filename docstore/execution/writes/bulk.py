@@ -11,6 +11,8 @@ from pymongo.errors import BulkWriteError, InvalidOperation, WriteError
 from pymongo.results import BulkWriteResult, InsertManyResult
 
 from docstore.execution.arguments import Spec, refuse_others
+from docstore.execution.codecs import Codec
+from docstore.execution.queries import hinted_order
 from docstore.execution.writes.changes import Change, NewDocument, insert, new_document
 from docstore.language.values import MISSING, Doc
 from docstore.store.interrupts import contextmanager
@@ -30,15 +32,16 @@ Request = Change | NewDocument
 class Requests(list[Request]):
     """PyMongo's `InsertOne` and the rest describe themselves by calling these methods."""
 
-    def __init__(self, operations: Iterable[Any], let: Spec | None) -> None:
-        self._let = let
+    def __init__(self, operations: Iterable[Any], let: Spec | None, codec: Codec) -> None:
+        self._let, self._codec = let, codec
+        self.hints: list[object] = []
         for operation in operations:
             if not hasattr(type(operation), "_add_to_bulk"):
                 raise TypeError(f"{brief(operation)} is no request, such as InsertOne or UpdateOne")
             operation._add_to_bulk(self)
 
     def add_insert(self, document: Spec) -> None:
-        self.append(new_document(document))
+        self.append(new_document(document, self._codec))
 
     def add_update(
         self, filter: Spec, update: object, multi: bool, upsert: object, **options: object
@@ -55,8 +58,10 @@ class Requests(list[Request]):
 
     def _add(self, filter: Spec, options: Doc, **known: Any) -> None:
         known |= {name: options.pop(name, None) for name in ("array_filters", "sort")}
+        if (hint := options.pop("hint", None)) is not None:
+            self.hints.append(hint)
         refuse_others("bulk_write", options)
-        self.append(Change(filter, let=self._let, **known))
+        self.append(Change(filter, let=self._let, **known).sent(self._codec))
 
 
 class Bulk:
@@ -124,17 +129,21 @@ def _as_sent(change: Change) -> Doc:
 
 
 def bulk_write(
-    stored: Stored, requests: Iterable[object], ordered: bool, let: Spec | None
+    stored: Stored, requests: Iterable[object], ordered: bool, let: Spec | None, codec: Codec
 ) -> BulkWriteResult:
-    if not (checked := Requests(requests, let)):
+    if not (checked := Requests(requests, let, codec)):
         raise InvalidOperation("No operations to execute")
+    for hint in checked.hints:
+        hinted_order(stored, hint)
     with stored.writing() as level:
         (bulk := Bulk(stored, ordered)).run(level, checked)
     bulk.finish()
-    return BulkWriteResult(bulk.account, acknowledged=True)
+    return BulkWriteResult(codec.result(bulk.account), acknowledged=True)
 
 
-def insert_many(stored: Stored, documents: Iterable[Spec], ordered: bool) -> InsertManyResult:
+def insert_many(
+    stored: Stored, documents: Iterable[Spec], ordered: bool, codec: Codec
+) -> InsertManyResult:
     if isinstance(documents, Mapping) or (isinstance(documents, list | tuple) and not documents):
         raise TypeError("documents must be a non-empty list, or another iterable of dicts")
     bulk = Bulk(stored, ordered)
@@ -142,10 +151,10 @@ def insert_many(stored: Stored, documents: Iterable[Spec], ordered: bool) -> Ins
     with held.committing():
         with stored.store.before_each_use(stored.name, held.show):
             for document in documents:
-                held.add(new_document(document))
+                held.add(new_document(document, codec))
         held.write()
     bulk.finish()
-    return InsertManyResult(bulk.inserted_ids, acknowledged=True)
+    return InsertManyResult(codec.result(bulk.inserted_ids), acknowledged=True)
 
 
 class _HeldBack:

@@ -1,15 +1,15 @@
 """One request to change a collection's documents or its indexes, by a server's rules."""
 
 from collections.abc import Mapping, MutableMapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from bson import ObjectId
 from bson.errors import InvalidDocument
 from bson.raw_bson import RawBSONDocument
 from pymongo import IndexModel
-from pymongo.errors import OperationFailure, WriteError
+from pymongo.errors import ExecutionTimeout, OperationFailure, WriteError
 from pymongo.results import DeleteResult, InsertOneResult, UpdateResult
 
 from docstore.backends.seams import Selection
@@ -22,6 +22,7 @@ from docstore.execution.arguments import (
     sort_specification,
     specification,
 )
+from docstore.execution.codecs import USUAL_CODEC, Codec
 from docstore.execution.scans import LocalSource
 from docstore.language.projections import compile_projection
 from docstore.language.query import Query
@@ -32,7 +33,7 @@ from docstore.store.indexes import write_error
 from docstore.store.stored_collection import Stored
 from docstore.store.transactions import Level
 from docstore.store.writer import Writer, writer_for
-from mapreduce.data.encoding import STRICT, as_document, encode
+from mapreduce.data.encoding import as_document, encode
 from mapreduce.errors import brief, codes, refusal
 from mapreduce.native import key_bytes, plain, read_bson
 
@@ -42,7 +43,7 @@ class NewDocument(NamedTuple):
     body: bytes
 
 
-def new_document(document: Spec) -> NewDocument:
+def new_document(document: Spec, codec: Codec = USUAL_CODEC) -> NewDocument:
     """Check and encode a document. If it has no `_id`, one is added to it."""
     if type(document) is not dict:  # Testing for an abstract class is slow.
         if isinstance(document, RawBSONDocument):
@@ -52,7 +53,7 @@ def new_document(document: Spec) -> NewDocument:
             raise TypeError(f"a document must be a dict, not {brief(document)}")
     if "_id" not in document:
         document["_id"] = ObjectId()  # type: ignore[index]
-    return NewDocument(document["_id"], encode(document, STRICT))
+    return NewDocument(codec.sent(document["_id"]), encode(document, codec.options))
 
 
 def insert(writer: Writer, *documents: NewDocument) -> None:
@@ -108,6 +109,13 @@ class Change:
                 raise TypeError(f"replacement must be a dict, not {brief(self.replacement)}")
             if _has_operators(self.replacement):
                 raise ValueError("replacement can not include $ operators; use update_one")
+
+    def sent(self, codec: Codec) -> Self:
+        if codec is USUAL_CODEC:
+            return self
+        parts = "filter", "update", "array_filters", "let", "replacement"
+        given = {name: part for name in parts if (part := getattr(self, name)) is not MISSING}
+        return replace(self, **codec.sent(given))
 
     @cached_property
     def query(self) -> Query:
@@ -177,28 +185,29 @@ def _body(document: Doc) -> bytes:
 def _as_write_error(error: OperationFailure) -> WriteError:
     if isinstance(error, WriteError):
         return error
-    if error.__cause__:
+    if error.__cause__ or isinstance(error, ExecutionTimeout):
         raise error  # An error with a cause is a failure of the store, and not of this request.
     return write_error(str(error), error.code or codes.BAD_VALUE)
 
 
-def insert_one(stored: Stored, document: Spec) -> InsertOneResult:
-    new = new_document(document)
+def insert_one(stored: Stored, document: Spec, codec: Codec) -> InsertOneResult:
+    new = new_document(document, codec)
     with stored.changing() as writer:
         insert(writer, new)
-    return InsertOneResult(new.id, acknowledged=True)
+    return InsertOneResult(document.get("_id", new.id), acknowledged=True)
 
 
-def update(stored: Stored, change: Change) -> UpdateResult:
-    outcome = _committed(stored, change)
+def update(stored: Stored, change: Change, codec: Codec) -> UpdateResult:
+    outcome = _committed(stored, change.sent(codec))
     reply: Doc = {"n": outcome.matched, "nModified": outcome.modified, "ok": 1.0}
     if outcome.upserted_id is not MISSING:
-        reply |= {"n": 1, "upserted": outcome.upserted_id}
+        reply |= {"n": 1, "upserted": codec.received(outcome.upserted_id)}
     return UpdateResult(reply | {"updatedExisting": bool(outcome.matched)}, acknowledged=True)
 
 
-def delete(stored: Stored, change: Change) -> DeleteResult:
-    return DeleteResult({"n": _committed(stored, change).matched, "ok": 1.0}, acknowledged=True)
+def delete(stored: Stored, change: Change, codec: Codec) -> DeleteResult:
+    outcome = _committed(stored, change.sent(codec))
+    return DeleteResult({"n": outcome.matched, "ok": 1.0}, acknowledged=True)
 
 
 def _committed(stored: Stored, change: Change) -> Outcome:
@@ -210,16 +219,17 @@ def _committed(stored: Stored, change: Change) -> Outcome:
 
 
 def find_and_modify(
-    stored: Stored, change: Change, projected: ProjectionSpec | None, is_after: bool
+    stored: Stored, change: Change, codec: Codec, projected: ProjectionSpec | None, is_after: bool
 ) -> Doc | None:
     if not isinstance(is_after, bool):
         raise ValueError("return_document must be ReturnDocument.BEFORE or ReturnDocument.AFTER")
+    change = change.sent(codec)
     projection = compile_projection(projection_specification(projected), change.query)
     with stored.writing() as level:  # A projection that fails undoes the change.
         if error := change.apply(stored, level):
             raise error
         found = read_bson(change.outcome.after if is_after else change.outcome.before)
-        return plain(projection.apply(found[0])) if found else None
+        return codec.received(plain(projection.apply(found[0]))) if found else None
 
 
 def create_indexes(stored: Stored, indexes: Sequence[IndexModel]) -> list[str]:
@@ -234,6 +244,7 @@ def build_indexes(stored: Stored, definitions: Sequence[Spec]) -> list[str]:
     with stored.changing() as writer:
         for spec in specs:
             create_index(writer.table, spec)
+    stored.store.without_expiry.pop(stored.name, None)
     return [spec["name"] for spec in specs]
 
 
