@@ -56,6 +56,7 @@ _DB_HELP = "A database file, or a MongoDB URI."
 _FILES = Argument(["files"], nargs=-1, metavar="[FILE]...")
 _DB = text("--db", "DB", _DB_HELP)
 _REQUIRED_DB = text("--db", "DB", _DB_HELP, required=True)
+_SCRIPTS_DB = text("--db", "DB", "A database file, a folder of them, or a MongoDB URI.")
 _COLLECTION = text("-c --collection", "NAME", "The collection.")
 _QUERY = text("-q --query", "Q", "A filter, in Extended JSON or as in the mongo shell.")
 _SELECTING = (
@@ -182,15 +183,16 @@ _command(
 _command(
     "run",
     "shell:run",
-    "Run a Python script that has db, emit and the mongo shell's names.",
-    Argument(["script"], metavar="SCRIPT.py"),
+    "Run a mongo shell script, or a Python script that has db, emit and the shell's names.",
+    Argument(["script"], metavar="SCRIPT.js|SCRIPT.py"),
     Argument(["arguments"], nargs=-1),
-    _DB,
+    _SCRIPTS_DB,
 )
 _command(
     "shell",
     "shell:shell",
     "Open a Python prompt that has db, emit and the mongo shell's names.",
-    _DB,
+    _SCRIPTS_DB,
+    switch("--js", "Take the mongo shell's JavaScript in place of Python."),
     text("--eval code", "CODE", "Run this, print its value, and leave."),
 )

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
+from types import ModuleType
 from typing import Any, Unpack
 
 from pymongo.errors import OperationFailure
@@ -15,10 +16,11 @@ from pymongo.errors import OperationFailure
 from docstore.backends.files.databases import checked
 from docstore.backends.files.read_options import FileOptions
 from docstore.backends.files.urls import Url, is_url
+from docstore.backends.mongodb.address import is_uri
 from docstore.cli.inputs import Flags, Opened
 from docstore.cli.messages import describe, harmless, say
 from docstore.cli.spellings import SpeltCursor, spelt
-from docstore.client import connect, counter, emit, scan
+from docstore.client import MongoClient, connect, counter, emit, scan
 from docstore.language.values import Doc
 from docstore.syntax import extended_json
 from docstore.syntax.loose_json import CONSTANTS, CONSTRUCTORS
@@ -67,23 +69,53 @@ def executed(name: str, database: Opened, module: str) -> Doc:
     return names
 
 
+@contextmanager
+def _opened(where: str | None, javascript: bool) -> Iterator[Opened]:
+    """Open a file. Of a folder or a server, open the URI's database, or else `test`."""
+    if where and not (is_uri(where) or where.endswith("/") or Path(where).expanduser().is_dir()):
+        with connect(where, javascript=javascript) as database:
+            yield database
+    else:
+        with MongoClient(where, javascript=javascript) as client:
+            yield client.get_default_database("test")
+
+
+def _mongo_shell() -> ModuleType:
+    try:
+        from docstore.cli.mongo_shell import modes
+    except ModuleNotFoundError:
+        raise refusal("JavaScript needs the js extra: pip install 'docstore[js]'") from None
+    return modes
+
+
 def run(flags: Flags) -> None:
     sys.argv = [flags.script, *(flags.arguments or ())]
-    with connect(flags.db) as database:
-        executed(flags.script, database, "__main__")
+    is_javascript = flags.script.endswith(".js")
+    with _opened(flags.db, is_javascript) as database:
+        if is_javascript:
+            _mongo_shell().run_file(database, sys.argv)
+        else:
+            executed(flags.script, database, "__main__")
 
 
 def shell(flags: Flags) -> None:
-    with connect(flags.db) as database:
+    with _opened(flags.db, flags.js) as database:
+        is_prompt = flags.code is None and sys.stdin.isatty()
+        banner = f"db is {repr(database) if flags.db else 'temporary'}."
         names = shell_names(database, "__main__")
-        if flags.code is not None or not sys.stdin.isatty():
+        if flags.js and is_prompt:
+            say(f"{banner} Ctrl-D leaves.")
+            with _line_editing(".docstore_js_history", None):
+                _mongo_shell().prompt(database)
+        elif flags.js:
+            _mongo_shell().evaluate(database, flags.code)
+        elif is_prompt:
+            sys.displayhook = lambda value: _page(value, names)
+            with _line_editing(".docstore_history", names):
+                _Console(names).interact(f"{banner} Tab completes; Ctrl-D leaves.", "")
+        else:
             is_piped = flags.code is None
             _evaluate(sys.stdin.read() if is_piped else flags.code, names, every=is_piped)
-            return
-        sys.displayhook = lambda value: _page(value, names)
-        kept = repr(database) if flags.db else "temporary"
-        with _line_editing(names):
-            _Console(names).interact(f"db is {kept}. Tab completes; Ctrl-D leaves.", "")
 
 
 def _evaluate(source: str, names: Doc, every: bool) -> None:
@@ -121,15 +153,15 @@ class _Console(code.InteractiveConsole):
 
 
 @contextmanager
-def _line_editing(names: Doc) -> Iterator[None]:
+def _line_editing(history_file: str, names: Doc | None) -> Iterator[None]:
     if sys.platform == "win32":  # Its console edits lines by itself.
         yield
         return
     import readline  # Importing it changes how input() behaves.
     import rlcompleter
 
-    history = Path.home() / ".docstore_history"
-    readline.set_completer(rlcompleter.Completer(names).complete)
+    history = Path.home() / history_file
+    readline.set_completer(rlcompleter.Completer(names).complete if names else None)
     is_libedit = "libedit" in (readline.__doc__ or "")
     readline.parse_and_bind("bind ^I rl_complete" if is_libedit else "tab: complete")
     readline.set_history_length(_HISTORY_LINES)

@@ -15,6 +15,7 @@ import pymongo.results
 from docstore.backends.files.names import listing
 from docstore.client import CommandCursor, Cursor
 from docstore.client.collection import BaseCollection, BaseDatabase, ours
+from docstore.language.values import Doc
 from mapreduce.errors.tracebacks import warn_caller
 from mapreduce.native import Document
 
@@ -131,6 +132,15 @@ class SpeltCursor(Spelt):
         return self
 
 
+def keywords(method: Callable[..., object], options: Doc) -> Doc:
+    """Respell each option that the method names in snake case. PyMongo takes others as they are."""
+    parameters = inspect.signature(method).parameters if options else {}
+    return {
+        snake_case(name) if snake_case(name) in parameters else name: value
+        for name, value in options.items()
+    }
+
+
 def _with_options_last(method: Callable[..., object]) -> Callable[..., object]:
     """The shell passes options as a last document, and lets an empty filter be left out."""
     parameters = inspect.signature(method).parameters
@@ -146,10 +156,7 @@ def _with_options_last(method: Callable[..., object]) -> Callable[..., object]:
             is_extra = len(args) > 2
         if is_extra and isinstance(options := args[-1], dict):
             args = args[:-1]
-            kwargs |= {
-                snake_case(name) if snake_case(name) in parameters else name: value
-                for name, value in options.items()
-            }
+            kwargs |= keywords(method, options)
         return method(*args, **kwargs)
 
     return call

@@ -198,6 +198,9 @@
   const tools = {
     ...operators,
     run: $run,
+    read,
+    write: (value) => written($copy(value, 0)),
+    tagged: (value, ...tag) => kept(value, [mark, ...tag]),
     position: () => position,
     unpack: () => packed.shift() ?? "",
     define: (name, text) => { globalThis[name] = read(text)[0]; },

@@ -1,0 +1,1 @@
+"""The mongo shell's JavaScript, in QuickJS, with a `db` that calls the Python client."""
