@@ -59,8 +59,10 @@ _REQUIRED_DB = text("--db", "DB", _DB_HELP, required=True)
 _SCRIPTS_DB = text("--db", "DB", "A database file, a folder of them, or a MongoDB URI.")
 _COLLECTION = text("-c --collection", "NAME", "The collection.")
 _QUERY = text("-q --query", "Q", "A filter, in Extended JSON or as in the mongo shell.")
+_JAVASCRIPT = switch("--javascript", "Let $where, $function and $accumulator run.")
 _SELECTING = (
     _QUERY,
+    _JAVASCRIPT,
     text("--sort", "SORT", "The input's order, such as '{price: -1}'."),
     number("--limit", "Read at most this many documents."),
 )
@@ -87,6 +89,7 @@ _command(
     _DB,
     _COLLECTION,
     _QUERY,
+    _JAVASCRIPT,
     _OUTPUT,
     _ON_ERROR,
     *_RUNNING,
@@ -165,6 +168,7 @@ _command(
     _DB,
     _COLLECTION,
     text("--let", "JSON", "Variables for the pipeline, such as '{rate: 2}'."),
+    _JAVASCRIPT,
     _OUTPUT,
     _PLOT,
     _ON_ERROR,

@@ -22,7 +22,7 @@ from docstore.client import (
     connect,
     scan,
 )
-from docstore.execution.arguments import projection_specification
+from docstore.execution.arguments import granted, projection_specification
 from docstore.language.projections import compile_projection
 from docstore.language.query import Query
 from docstore.language.values import Doc
@@ -90,10 +90,10 @@ def refuse_overwriting(output: str | None, inputs: list[Path]) -> None:
         raise refusal(f"-o would overwrite {output}, which is also read; name another file")
 
 
-def existing_database(where: str) -> Opened:
+def existing_database(where: str, javascript: bool = False) -> Opened:
     if not is_uri(where) and not Path(where).expanduser().is_file():
         raise refusal(f"there is no database {where}; {what_is_beside(Path(where))}")
-    return connect(where)
+    return connect(where, javascript=javascript)
 
 
 def existing_collection(database: Opened, name: str | None) -> Collection | ServerCollection:
@@ -112,12 +112,17 @@ def source_of(
     """Open the collection to read, from files or from --db, and the database if one is named."""
     if flags.files:
         refuse_overwriting(flags.output, files_named(flags.files))
-        files = scan(*flags.files, collection=flags.collection, **read_options(flags))
+        files = scan(
+            *flags.files,
+            collection=flags.collection,
+            javascript=flags.javascript,
+            **read_options(flags),
+        )
         return files, opened.enter_context(connect(flags.db)) if flags.db else None
     if not flags.db:
         raise refusal("name the input: some files, or --db DB -c NAME")
     refuse_read_options(flags)
-    opened.enter_context(database := existing_database(flags.db))
+    opened.enter_context(database := existing_database(flags.db, flags.javascript))
     return existing_collection(database, flags.collection), database
 
 
@@ -132,8 +137,9 @@ def selected(
         with exact.find(query, projection or None, sort=order, limit=limit) as cursor:
             yield from cursor
         return
-    selection = Selection(Query(query), sort, limit or None)
-    shaping = projection and compile_projection(projection_specification(projection), Query(query))
+    parsed_query = Query(query, granted(collection._permit()))
+    selection = Selection(parsed_query, sort, limit or None)
+    shaping = projection and compile_projection(projection_specification(projection), parsed_query)
     fields = shaping.fields if shaping else None
     with closing(collection._source.at_one_moment(selection, fields)) as documents:
         yield from map(plain, map(shaping.apply, documents) if shaping else documents)

@@ -34,6 +34,7 @@ def map_reduce(flags: Flags) -> None:
     options |= given(flags, "limit", "combine", "job_id", "on_error", *SETTINGS)
     options |= given(flags, "explain", "compile", "verbose")
     job = _take_job_file(flags)
+    flags.javascript = flags.javascript or (job or "").endswith(".js")
     with ExitStack() as closing:
         source, database = source_of(flags, closing)
         out = None if flags.explain else _out(flags, database, closing)

@@ -54,7 +54,8 @@ def schema(flags: Flags) -> None:
         source, _ = source_of(flags, opened)
         show = flags.output and opened.enter_context(showing(flags))
         query = parsed(flags, "query").get("query")
-        shape = shape_of(source._source, query, given(flags, "on_error", *SETTINGS))
+        options = given(flags, "on_error", *SETTINGS)
+        shape = shape_of(source._source, query, options, source._permit(options))
         if show:
             show(shape.rows())
         else:

@@ -86,7 +86,7 @@ def _collections_of(database: Opened) -> list[Listed]:
 
 
 def export(flags: Flags) -> None:
-    with existing_database(flags.db) as database:
+    with existing_database(flags.db, flags.javascript) as database:
         refuse_overwriting(flags.output, [] if is_uri(flags.db) else [Path(flags.db).expanduser()])
         collection = existing_collection(database, flags.collection)
         with (

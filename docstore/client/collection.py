@@ -31,6 +31,7 @@ from docstore.execution.arguments import (
     Spec,
     projection_specification,
     query_specification,
+    settings_in,
 )
 from docstore.execution.catalogs import Neighbours, catalog_of
 from docstore.execution.codecs import USUAL_CODEC
@@ -41,6 +42,8 @@ from docstore.execution.jobs.runner import checked_job, run_job, run_step
 from docstore.execution.pipelines import aggregation
 from docstore.execution.scans import LocalSource
 from docstore.execution.schemas.reading import shape_of
+from docstore.execution.stored_javascript import SYSTEM_JS, stored_in
+from docstore.language.expressions.javascript import Permit
 from docstore.language.values import Array, Doc
 from mapreduce.errors import brief, codes, refusal
 from mapreduce.job.engine import Map, Reduce
@@ -94,6 +97,15 @@ class BaseCollection(Callee):
     database: BaseDatabase | None = None
     _source: Source
     _codec = USUAL_CODEC
+    _runs_javascript = False
+
+    def _stored_javascript(self) -> Doc:
+        return _stored_javascript_of(self.database)
+
+    def _permit(self, options: Spec | None = None) -> Permit | None:
+        if not self._runs_javascript:
+            return None
+        return Permit(self._stored_javascript, settings_in(options or {}))
 
     def _target(self) -> Target:
         raise refusal(f"out must be a name or a writable collection, not {brief(self)}")
@@ -155,7 +167,8 @@ class BaseCollection(Callee):
         )
 
     def _feed(self, map: Map, options: Spec) -> Feed:
-        return Feed.of(self._source, map, {**options, "query": self._sent(options.get("query"))})
+        sent = {**options, "query": self._sent(options.get("query"))}
+        return Feed.of(self._source, map, sent, self._stored_javascript, self._permit(options))
 
     def _sent(self, argument: T) -> T:
         return self._codec.sent(argument)
@@ -221,7 +234,7 @@ class BaseCollection(Callee):
         [{'_id': 'all', 'value': 17}]
         """
         results, response = run_step(self._feed(map, options), reduce, options)
-        return Step(results, response["counts"], response["counters"])
+        return Step(results, response["counts"], response["counters"], self)
 
     @checked
     def schema(self, query: Spec | None = None, **options: Unpack[ReadingOptions]) -> list[Doc]:
@@ -236,7 +249,7 @@ class BaseCollection(Callee):
         >>> db.orders.schema({"status": "A"})[-1]
         {'path': 'items.qty', 'count': 2, 'types': {'int': 3}, 'elements': {}, 'min': 1, 'max': 5...
         """
-        return shape_of(self._source, self._sent(query), options).rows()
+        return shape_of(self._source, self._sent(query), options, self._permit(options)).rows()
 
     def _repr_html_(self) -> str:
         return html_table(self._source.examples())
@@ -283,7 +296,7 @@ class ReadableCollection(BaseCollection):
         """
         if session is not None:
             self._joining(session)  # This only checks it. The cursor joins it as it reads.
-        query = query_specification(self._sent(filter), self._sent(let))
+        query = query_specification(self._sent(filter), self._sent(let), self._permit())
         cursor = Cursor(self, self._source, query, projection_specification(projection), session)
         cursor.hint(hint).max_time_ms(max_time_ms)
         return (cursor.sort(sort) if sort else cursor).skip(skip).limit(limit)
@@ -324,7 +337,8 @@ class ReadableCollection(BaseCollection):
         >>> db.orders.count_documents({"status": "A"})
         2
         """
-        return queries.count_documents(self._source, self._sent(filter), skip, limit)
+        query = query_specification(self._sent(filter), permit=self._permit())
+        return queries.count_documents(self._source, query, skip, limit)
 
     @checked
     def distinct(self, key: str, filter: Spec | None = None, **hints: Unpack[QueryHints]) -> Array:
@@ -366,10 +380,15 @@ class ReadableCollection(BaseCollection):
         """
         around = self._neighbours if self.database is None else self.database
         catalog = _catalog(around if db is None else ours(db))
-        arguments = self._source, self._sent(pipeline), catalog, self._sent(let), options
+        permit = self._permit(options)
+        arguments = self._source, self._sent(pipeline), catalog, self._sent(let), options, permit
         if explain:
             return aggregation.explain(*arguments)
         return CommandCursor(self._codec.each_received(aggregation.aggregate(*arguments)))
+
+
+def _stored_javascript_of(database: BaseDatabase | None) -> Doc:
+    return {} if database is None else stored_in(database[SYSTEM_JS]._source)
 
 
 def _catalog(db: object) -> Catalog | None:
@@ -392,10 +411,21 @@ class Step(ReadableCollection):
     """A job's results, as `{"_id": key, "value": value}`, with its `counts` and `counters`."""
 
     def __init__(
-        self, results: Scannable, counts: dict[str, int], counters: dict[str, int]
+        self,
+        results: Scannable,
+        counts: dict[str, int],
+        counters: dict[str, int],
+        origin: BaseCollection,
     ) -> None:
-        super().__init__(results)
+        super().__init__(results, javascript=origin._runs_javascript)
         self.counts, self.counters = counts, counters
+        # Holding the origin itself would keep every earlier step's results.
+        self._home: BaseDatabase | None = (
+            origin._home if isinstance(origin, Step) else origin.database
+        )
+
+    def _stored_javascript(self) -> Doc:
+        return _stored_javascript_of(self._home)
 
 
 # fmt: off
@@ -442,7 +472,7 @@ def map_reduce(
             case [collection, map, *query] if len(query) < 2 and isinstance(
                 own := ours(collection), BaseCollection
             ):
-                feeds.append(own._feed(map, {"query": query[0] if query else None}))
+                feeds.append(own._feed(map, {**options, "query": query[0] if query else None}))
                 collections.append(own)
             case _:
                 raise refusal(f"inputs are a list of (collection, map), not {brief(each)}")

@@ -138,6 +138,19 @@ class Cursor(_Results):
         self._max_time_ms = 0 if max_time_ms is None else _whole("max_time_ms", max_time_ms)
         return self
 
+    def where(self, code: str) -> Self:
+        """Add a `$where` to the filter. It needs `javascript=True`, and replaces any earlier one.
+
+        >>> numbers = docstore.scan([{"n": 1}, {"n": 2}], javascript=True)
+        >>> numbers.find().where("this.n > 1").to_list()
+        [{'n': 2}]
+        """
+        self._check_unread()
+        if not isinstance(code, str):
+            raise TypeError(f"code must be a string or a Code, not {type(code).__name__}")
+        self._query = replace(self._query, spec={**self._query.spec, "$where": code})
+        return self
+
     def comment(self, comment: object) -> Self:
         """Change nothing: there is no server's log to write it to.
 

@@ -395,7 +395,7 @@ class Collection(Preferences, ReadableCollection):
         >>> result.deleted_count, result.inserted_count
         (2, 1)
         """
-        return bulk.bulk_write(self._stored, requests, ordered, let, self._codec)
+        return bulk.bulk_write(self._stored, requests, ordered, let, self._codec, self._permit())
 
     @checked
     def update_one(
@@ -416,7 +416,7 @@ class Collection(Preferences, ReadableCollection):
         >>> db.orders.update_one({"status": "A"}, {"$set": {"status": "B"}}).modified_count
         1
         """
-        change = Change(filter, update, upsert, array_filters, sort, let)
+        change = Change(filter, update, upsert, array_filters, sort, let, permit=self._permit())
         return changes.update(self._stored, change, self._codec)
 
     @checked
@@ -435,7 +435,9 @@ class Collection(Preferences, ReadableCollection):
         >>> db.orders.update_many({"items.sku": "tea"}, {"$inc": {"items.$.qty": 1}}).modified_count
         2
         """
-        change = Change(filter, update, upsert, array_filters, let=let, is_many=True)
+        change = Change(
+            filter, update, upsert, array_filters, let=let, is_many=True, permit=self._permit()
+        )
         return changes.update(self._stored, change, self._codec)
 
     @checked
@@ -455,7 +457,14 @@ class Collection(Preferences, ReadableCollection):
         >>> db.orders.find_one(3)
         {'_id': 3, 'status': 'void'}
         """
-        change = Change(filter, replacement=replacement, upsert=upsert, sort=sort, let=let)
+        change = Change(
+            filter,
+            replacement=replacement,
+            upsert=upsert,
+            sort=sort,
+            let=let,
+            permit=self._permit(),
+        )
         return changes.update(self._stored, change, self._codec)
 
     @checked
@@ -467,7 +476,9 @@ class Collection(Preferences, ReadableCollection):
         >>> db.orders.delete_one({"status": "A"}).deleted_count
         1
         """
-        return changes.delete(self._stored, Change(filter, let=let), self._codec)
+        return changes.delete(
+            self._stored, Change(filter, let=let, permit=self._permit()), self._codec
+        )
 
     @checked
     def delete_many(
@@ -478,7 +489,9 @@ class Collection(Preferences, ReadableCollection):
         >>> db.orders.delete_many({"status": "A"}).deleted_count
         2
         """
-        return changes.delete(self._stored, Change(filter, is_many=True, let=let), self._codec)
+        return changes.delete(
+            self._stored, Change(filter, is_many=True, let=let, permit=self._permit()), self._codec
+        )
 
     @checked
     def find_one_and_update(
@@ -501,7 +514,7 @@ class Collection(Preferences, ReadableCollection):
         ... )
         {'_id': 'orders', 'last': 1}
         """
-        change = Change(filter, update, upsert, array_filters, sort, let)
+        change = Change(filter, update, upsert, array_filters, sort, let, permit=self._permit())
         return changes.find_and_modify(
             self._stored, change, self._codec, projection, return_document
         )
@@ -524,7 +537,14 @@ class Collection(Preferences, ReadableCollection):
         >>> db.orders.find_one_and_replace({"_id": 3}, {"status": "void"}, ["status"])
         {'_id': 3, 'status': 'B'}
         """
-        change = Change(filter, replacement=replacement, upsert=upsert, sort=sort, let=let)
+        change = Change(
+            filter,
+            replacement=replacement,
+            upsert=upsert,
+            sort=sort,
+            let=let,
+            permit=self._permit(),
+        )
         return changes.find_and_modify(
             self._stored, change, self._codec, projection, return_document
         )
@@ -544,7 +564,7 @@ class Collection(Preferences, ReadableCollection):
         >>> db.orders.find_one_and_delete({"status": "A"}, ["status"], sort={"_id": -1})
         {'_id': 2, 'status': 'A'}
         """
-        change = Change(filter, sort=sort, let=let)
+        change = Change(filter, sort=sort, let=let, permit=self._permit())
         return changes.find_and_modify(
             self._stored, change, self._codec, projection, is_after=False
         )

@@ -10,7 +10,8 @@ from bson.errors import InvalidDocument
 from pymongo.errors import InvalidName
 
 from docstore.language.expressions import new_scope
-from docstore.language.expressions.scope import Scope, checked_variable, now
+from docstore.language.expressions.javascript import Permit
+from docstore.language.expressions.scope import PERMIT, Scope, checked_variable, now
 from docstore.language.query import Query
 from docstore.language.values import Doc
 from mapreduce.data.encoding import as_document
@@ -90,16 +91,21 @@ def outline(spec: Spec) -> Document:
     return document
 
 
-def outermost_scope(let: object) -> Scope:
+def granted(permit: Permit | None) -> Doc:
+    """The variables that carry the caller's permission to run JavaScript, if there is one."""
+    return {PERMIT: permit} if permit else {}
+
+
+def outermost_scope(let: object, permit: Permit | None = None) -> Scope:
     """Return the variables that a whole call can use: `$$NOW`, and those of its `let`."""
-    variables = {"NOW": now()}
+    variables = {"NOW": now(), **granted(permit)}
     for name, spec in specification("let", let).items():
         variables[checked_variable(name)] = new_scope(variables).constant(f"let's {name}", spec)
     return new_scope(variables)
 
 
-def query_specification(spec: object, let: object = None) -> Query:
-    variables = {} if let is None else outermost_scope(let).values
+def query_specification(spec: object, let: object = None, permit: Permit | None = None) -> Query:
+    variables = granted(permit) if let is None else outermost_scope(let, permit).values
     return Query(specification("filter", spec), variables)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from bson import Int64, ObjectId
 
 from docstore.backends.seams import Selection
-from docstore.execution.arguments import Spec, query_specification, sort_specification
+from docstore.execution.arguments import Spec, sort_specification
 from docstore.execution.scans import LocalSource, count
 from docstore.language.paths import fields_of, gather, split
 from docstore.language.projections import compile_projection
@@ -48,11 +48,11 @@ def look_up(source: LocalSource, filter: Spec | None) -> Doc | None:
     return None
 
 
-def count_documents(source: LocalSource, filter: Spec, skip: int, limit: int | None) -> int:
+def count_documents(source: LocalSource, query: Query, skip: int, limit: int | None) -> int:
     if skip < 0 or (limit is not None and limit < 1):
         raise refusal("skip cannot be negative, and limit must be positive")
-    selection = Selection(query_specification(filter), limit=limit and skip + limit)
-    if selection == Selection() and isinstance(source.documents, Stored):
+    selection = Selection(query, limit=limit and skip + limit)
+    if not query.spec and limit is None and isinstance(source.documents, Stored):
         return max(0, source.documents.count() - skip)
     settings = Settings(progress=False)
     with source.read(selection, {}, settings) as partitions:

@@ -309,3 +309,11 @@ def test_aggregate_takes_text_or_a_file_and_can_store():
     assert output("aggregate", "[]", "--db", "a.db", "-c", "sums") == sums
     assert "stage 1 ($grup): " in error("aggregate", "[{$grup: {}}]", "sales.jsonl")
     assert "--db" in error("aggregate", "store.js", "sales.jsonl")
+
+
+def test_javascript_in_a_query_needs_its_flag_or_a_javascript_job():
+    query = ["sales.jsonl", "-q", "{$where: 'this.v == 2'}"]
+    assert "--javascript" in run("find", *query).stderr
+    assert output("find", *query, "--javascript") == [{"k": "b", "v": 2}]
+    Path("job.js").write_text("function map() { emit(this.k, 1); }\nvar reduce = (k, v) => v[0];")
+    assert output("mapreduce", "job.js", *query) == [{"_id": "b", "value": 1}]

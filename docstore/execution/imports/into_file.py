@@ -15,6 +15,7 @@ from docstore.execution.imports.plans import Import, indexes_of
 from docstore.execution.queries import count_documents
 from docstore.execution.scans import LocalSource
 from docstore.execution.writes.changes import build_indexes, insert, new_document
+from docstore.language.query import Query
 from docstore.language.values import Doc, is_number
 from docstore.store.id_keys import id_keys
 from docstore.store.storable import storable, with_ids_first
@@ -59,7 +60,7 @@ def _harmless(stored: Stored, index: Doc, job: Import) -> Doc:
         return index
     cutoff = DatetimeMS(int((time.time() - float(seconds)) * 1000))
     due = {name: {"$lt": cutoff} for name in index["key"]}
-    if not count_documents(LocalSource(stored), due, 0, 1):
+    if not count_documents(LocalSource(stored), Query(due), 0, 1):
         return index
     job.notes.append(
         f"index {index['name']} of {stored.name} was built without expireAfterSeconds, "

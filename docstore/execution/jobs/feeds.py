@@ -1,14 +1,15 @@
 """A job's inputs, and the signature by which a target knows that it has seen them before."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
 from pymongo.collation import Collation
 
 from docstore.backends.seams import Place, Selection, Signature, Source
-from docstore.execution.arguments import Spec, mapping, outline, sort_specification
+from docstore.execution.arguments import Spec, granted, mapping, outline, sort_specification
 from docstore.execution.surveys import Survey, survey_for
+from docstore.language.expressions.javascript import Permit
 from docstore.language.query import Query
 from mapreduce.errors import codes, refusal
 from mapreduce.job.engine import Map
@@ -25,9 +26,18 @@ class Feed(NamedTuple):
     selection: Selection
     surveys: tuple[Survey, ...]
     """If there is a query, one survey, which can explain why the query matched nothing."""
+    read_stored: Callable[[], Spec]
+    """Reads `system.js` of the source's database."""
 
     @classmethod
-    def of(cls, source: Source, map: Map, options: Spec) -> Self:
+    def of(
+        cls,
+        source: Source,
+        map: Map,
+        options: Spec,
+        read_stored: Callable[[], Spec],
+        permit: Permit | None,
+    ) -> Self:
         query, sort, limit, collation = (options.get(name) for name in SELECTING)
         is_whole = isinstance(limit, int | float) and not isinstance(limit, bool) and limit % 1 == 0
         if limit is not None and not (is_whole and limit > 0):
@@ -40,8 +50,10 @@ class Feed(NamedTuple):
         except (TypeError, ValueError) as error:
             raise refusal(str(error)) from None
         surveys = (survey_for(query),) if query else ()
-        selection = Selection(Query(query), sort, limit and int(limit), collation, surveys=surveys)
-        return cls(source, map, selection, surveys)
+        selection = Selection(
+            Query(query, granted(permit)), sort, limit and int(limit), collation, surveys=surveys
+        )
+        return cls(source, map, selection, surveys, read_stored)
 
 
 def signature(feeds: Sequence[Feed], mode: str, beside: Place) -> Signature:

@@ -1,6 +1,7 @@
 """Run one job, from its options to its response."""
 
 import time
+from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -74,6 +75,7 @@ def checked_job(
         [feed.map for feed in feeds],
         reduce,
         results=InlineResults if out is None else out.results,
+        stored=lambda: ChainMap(*(dict(feed.read_stored()) for feed in feeds)),
         **{name: options[name] for name in _ENGINE if name in options},
     )
 

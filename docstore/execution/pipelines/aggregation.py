@@ -30,6 +30,7 @@ from docstore.execution.surveys import (
     survey_for,
     why_nothing_matched,
 )
+from docstore.language.expressions.javascript import Permit
 from docstore.language.expressions.scope import Scope
 from docstore.language.mentions import Mention
 from docstore.language.stages import OUTPUT_STAGES, compile_pipeline
@@ -51,10 +52,11 @@ def aggregate(
     database: Catalog | None,
     let: object,
     options: Mapping[str, Any],
+    permit: Permit | None = None,
 ) -> Iterator[Doc]:
     settings, skipped = settings_in(options), tally_of_skips(options.get("on_error"))
     compiles = not reason_not_to_compile(options.get("compile", True), settings.workers)
-    pipeline, output = _checked(stages, database, let)
+    pipeline, output = _checked(stages, database, let, permit)
     spec = pipeline.spec
     diagnosis, tally = _Diagnosis(spec, source, database), Tally()
     replaced = output.target if output and output.commit.mode == "replace" else None
@@ -85,9 +87,10 @@ def explain(
     database: Catalog | None,
     let: object,
     options: Mapping[str, Any],
+    permit: Permit | None = None,
 ) -> Doc:
     """Say which stages would be compiled, and how the source would be read."""
-    pipeline, _ = _checked(stages, database, let)
+    pipeline, _ = _checked(stages, database, let, permit)
     start, selection = leading_selection(pipeline)
     middle = pipeline.next_step((Keyed, InOrder), start)
     access = source.access(selection, pipeline.fields_at(start))
@@ -106,11 +109,11 @@ def explain(
 
 
 def _checked(
-    stages: object, database: Catalog | None, let: object
+    stages: object, database: Catalog | None, let: object, permit: Permit | None
 ) -> tuple[Pipeline, Output | None]:
     if not isinstance(stages, list | tuple):
         raise TypeError(f"a pipeline must be a list of stages, not {brief(stages)}")
-    spec, scope = specification("pipeline", {"": stages})[""], outermost_scope(let)
+    spec, scope = specification("pipeline", {"": stages})[""], outermost_scope(let, permit)
     output = _take_output(spec, scope, database)
     return compile_pipeline(spec, scope), output
 

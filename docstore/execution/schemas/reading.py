@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from docstore.backends.seams import Reading, Selection, Source
-from docstore.execution.arguments import Spec, mapping, settings_in
+from docstore.execution.arguments import Spec, granted, mapping, settings_in
 from docstore.execution.schemas.census import Census
 from docstore.execution.schemas.shapes import Shape
 from docstore.execution.surveys import report, survey_for, why_nothing_matched
+from docstore.language.expressions.javascript import Permit
 from docstore.language.paths import Path
 from docstore.language.query import Query
 from mapreduce.data.partitions import Partition
@@ -44,10 +45,10 @@ class _Steps:
             yield pickle.dumps(whole)
 
 
-def shape_of(source: Source, query: Spec | None, options: Spec) -> Shape:
+def shape_of(source: Source, query: Spec | None, options: Spec, permit: Permit | None) -> Shape:
     """Documents are counted once on a folded path, so finding one means reading them again."""
     settings, survey = settings_in(options), survey_for(mapping("query", query))
-    selection = Selection(Query(query or {}), surveys=(survey,))
+    selection = Selection(Query(query or {}, granted(permit)), surveys=(survey,))
     read: Callable[[], Reading] = partial(source.read, selection, None, settings)
     if source.batches is None:
         with read() as partitions:

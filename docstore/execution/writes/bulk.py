@@ -14,6 +14,7 @@ from docstore.execution.arguments import Spec, refuse_others
 from docstore.execution.codecs import Codec
 from docstore.execution.queries import hinted_order
 from docstore.execution.writes.changes import Change, NewDocument, insert, new_document
+from docstore.language.expressions.javascript import Permit
 from docstore.language.values import MISSING, Doc
 from docstore.store.interrupts import contextmanager
 from docstore.store.stored_collection import Stored
@@ -32,8 +33,10 @@ Request = Change | NewDocument
 class Requests(list[Request]):
     """PyMongo's `InsertOne` and the rest describe themselves by calling these methods."""
 
-    def __init__(self, operations: Iterable[Any], let: Spec | None, codec: Codec) -> None:
-        self._let, self._codec = let, codec
+    def __init__(
+        self, operations: Iterable[Any], let: Spec | None, codec: Codec, permit: Permit | None
+    ) -> None:
+        self._let, self._codec, self._permit = let, codec, permit
         self.hints: list[object] = []
         for operation in operations:
             if not hasattr(type(operation), "_add_to_bulk"):
@@ -61,7 +64,7 @@ class Requests(list[Request]):
         if (hint := options.pop("hint", None)) is not None:
             self.hints.append(hint)
         refuse_others("bulk_write", options)
-        self.append(Change(filter, let=self._let, **known).sent(self._codec))
+        self.append(Change(filter, let=self._let, permit=self._permit, **known).sent(self._codec))
 
 
 class Bulk:
@@ -129,9 +132,14 @@ def _as_sent(change: Change) -> Doc:
 
 
 def bulk_write(
-    stored: Stored, requests: Iterable[object], ordered: bool, let: Spec | None, codec: Codec
+    stored: Stored,
+    requests: Iterable[object],
+    ordered: bool,
+    let: Spec | None,
+    codec: Codec,
+    permit: Permit | None,
 ) -> BulkWriteResult:
-    if not (checked := Requests(requests, let, codec)):
+    if not (checked := Requests(requests, let, codec, permit)):
         raise InvalidOperation("No operations to execute")
     for hint in checked.hints:
         hinted_order(stored, hint)

@@ -24,6 +24,7 @@ from docstore.execution.arguments import (
 )
 from docstore.execution.codecs import USUAL_CODEC, Codec
 from docstore.execution.scans import LocalSource
+from docstore.language.expressions.javascript import Permit
 from docstore.language.projections import compile_projection
 from docstore.language.query import Query
 from docstore.language.updates import Update, compile_replacement, compile_update
@@ -87,6 +88,7 @@ class Change:
     let: Spec | None = None
     replacement: Any = MISSING
     is_many: bool = False
+    permit: Permit | None = None
     outcome: Outcome = field(default_factory=Outcome)
 
     def __post_init__(self) -> None:
@@ -119,7 +121,7 @@ class Change:
 
     @cached_property
     def query(self) -> Query:
-        return query_specification(self.filter, self.let)
+        return query_specification(self.filter, self.let, self.permit)
 
     @property
     def deletes(self) -> bool:

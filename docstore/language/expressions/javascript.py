@@ -1,7 +1,8 @@
 """`$where`, `$function` and `$accumulator`, which run only in a scope that holds a `Permit`."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Final, Self
 
 from bson import Code
@@ -10,6 +11,7 @@ from docstore.language.expressions.scope import PERMIT, Operator, Scope
 from docstore.language.expressions.terms import Literal, Operation, Reference, parse
 from docstore.language.values import Array, Doc, Expression, Predicate
 from mapreduce.errors import JavaScriptError, brief, codes, refusal, suggestion
+from mapreduce.executors.settings import Settings
 from mapreduce.functions.javascript.runtime import runtime_for
 from mapreduce.functions.javascript.scripts import fields_read
 from mapreduce.native.fields import Fields
@@ -34,9 +36,16 @@ _ACCUMULATOR_OPTIONS: Final = (*_ACCUMULATOR_NEEDS, "initArgs", "finalize", "lan
 class Permit:
     """The caller's permission to run JavaScript, which travels among a call's variables."""
 
-    memory: int
-    stored: Mapping[str, object] = field(default_factory=dict)
-    """What `system.js` holds. As on a server, only `$where` sees it."""
+    read_stored: Callable[[], Mapping[str, object]]
+    settings: Settings
+
+    @cached_property
+    def stored(self) -> Mapping[str, object]:
+        """What `system.js` holds. As on a server, only `$where` sees it."""
+        return self.read_stored()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Permit, (partial(dict, self.stored), Settings(memory=self.settings.memory_bytes))
 
 
 def _permit(name: str, scope: Scope, code: int) -> Permit:
@@ -50,7 +59,8 @@ def _permit(name: str, scope: Scope, code: int) -> Permit:
     return permit
 
 
-def _started(name: str, texts: Sequence[str], memory: int, stored: Mapping[str, object]) -> Calls:
+def _started(name: str, texts: Sequence[str], permit: Permit) -> Calls:
+    memory, stored = permit.settings.memory_bytes, permit.stored if name == "$where" else {}
     answers = runtime_for([(name, each) for each in texts], {}, memory, stored).operator(name)
 
     def calls(inputs: Sequence[object]) -> Array:
@@ -68,7 +78,7 @@ def compile_where(code: object, scope: Scope) -> tuple[Predicate, Fields]:
         raise refusal(f"$where takes JavaScript as a string or a Code, not {brief(code)}")
     if isinstance(code, Code) and code.scope is not None:
         raise refusal("$where takes no Code with a scope; use $function", codes.WHERE_WITH_SCOPE)
-    calls = _started("$where", [code], permit.memory, permit.stored)
+    calls = _started("$where", [code], permit)
     # The document is also the global `obj`, which a stored function may read.
     fields = None if "obj" in code or permit.stored else fields_read(code)
     return lambda document: bool(calls([[document]])[0]), fields
@@ -120,7 +130,7 @@ def _function(name: str, operand: object, scope: Scope) -> Expression:
     body = _source("$function's body", given["body"], scope, *faults)
     _refuse_other_language(name, given, codes.FUNCTION_LANGUAGE)
     arguments = _arguments("args", given["args"], scope, codes.FUNCTION_ARGS_TYPE)
-    calls = _started(name, [body], permit.memory, {})
+    calls = _started(name, [body], permit)
     return lambda document: calls([[arguments(document)]])[0]
 
 
@@ -155,7 +165,7 @@ class Accumulation:
         self._initial = _arguments(
             "initArgs", given.get("initArgs", []), scope.anew(), codes.INIT_ARGS_TYPE
         )
-        self._calls = _started(name, texts, permit.memory, {})
+        self._calls = _started(name, texts, permit)
 
     def begin(self, key: object) -> None:
         """As on a server, the paths in `initArgs` lead into the group's key."""
