@@ -132,6 +132,21 @@ def test_a_cursor_is_read_in_batches_while_the_script_writes(where):
     assert printed(source, "--db", where) == [f"{sum(range(2000))} 4 0"]
 
 
+def test_a_function_travels_as_its_text():
+    source = """
+        db.c.insert([{n: 1}, {n: 2}]);
+        db.system.js.save({_id: "twice", value: function (n) { return 2 * n; }});
+        const $where = function () { return this.n > 1; };
+        print(db.c.find({$where}).count(), db.c.count($where));
+        const $function = {body: function (n) { return n + 1; }, args: ["$n"], lang: "js"};
+        print(db.c.aggregate([{$set: {m: {$function}}}]).next().m);
+        const sum = (key, values) => Array.sum(values), local = 1;
+        print(db.c.mapReduce(function () { emit(0, twice(this.n)); }, sum).results[0].value);
+        try { db.c.mapReduce(function () { emit(0, local); }, sum); } catch (e) { print(e.code); }
+    """
+    assert printed(source) == ["1 1", "2", "6", "139"]
+
+
 def test_use_and_show_are_helpers_only_in_code():
     source = """#!/usr/bin/env mongosh
         use my-shop // A comment.
@@ -160,6 +175,7 @@ def test_use_and_show_are_helpers_only_in_code():
         ("db.c.find({a: {$bad: 1}}).toArray()", "$bad"),
         ("db.c.insert({all: db.d.find()})", "a cursor has no fields to store"),
         ("db.getCollection()", "a name must be a string"),
+        ("db.c.findOne('quit(9)')", "a filter cannot be a string"),
         ("db.c.remove()", "remove needs a query"),
         ("db.c.insertOne({}, {writeConcern: {w: 3}})", "put w=3 in the URI"),
         ("db.getSiblingDB('../up').c.insert({})", "name"),

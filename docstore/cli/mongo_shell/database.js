@@ -19,7 +19,11 @@
     fields, Object.fromEntries(Object.entries(methods).map(([name, value]) => [name, { value }])),
   );
   const isDocument = (value) => value?.constructor === Object;
-  const filterOf = (query) => (typeof query === "function" || typeof query === "string" ? { $where: query } : query ?? {});
+  // The old shell runs a bare string as code, and a script may have read that string from a document.
+  function filterOf(query) {
+    if (typeof query === "string") throw new TypeError("a filter cannot be a string; write {_id: ...} or {$where: ...}");
+    return typeof query === "function" ? { $where: query } : query ?? {};
+  }
   const defined = (fields) => Object.fromEntries(Object.entries(fields).filter(([, each]) => each !== undefined));
 
   // `open(steps)` gives the first batch. Only `find` has a `query`, and so steps such as `sort`.
