@@ -107,3 +107,13 @@ def test_many_emits_keep_their_order_and_go_with_a_skipped_document():
     assert as_dict(results) == {0: [0, 1, *range(5000), 0, 1, 2]}
     with pytest.raises(JobError, match="threw 1"):
         documents.map_reduce(map, COUNT)
+
+
+def test_a_keys_values_need_to_fit_only_in_javascript():
+    map = "function () { for (var n = 0; n < this.n; n++) emit(this.k, n + 'z'.repeat(1000)); }"
+    reduce = "(key, values) => [values.length, parseInt(values.pop())]"
+    documents = docstore.scan({"k": k, "n": n} for k, n in enumerate([1, 10_000, 10_001, 2]))
+    results = documents.map_reduce(map, reduce, memory="16MB", compile=False)
+    assert as_dict(results) == {0: [1, 0], 1: [10_000, 9999], 2: [10_001, 10_000], 3: [2, 1]}
+    with pytest.raises(JobError, match=r"key 0.*out of its 64 MB"):
+        docstore.scan([{"k": 0, "n": 70_000}]).map_reduce(map, reduce, memory="64MB")

@@ -9,6 +9,7 @@
   let emitted = null, printed = [], inputs = [], position = 0, watched = [];
   let whole = 0; // How many of the results belong to calls that have ended.
   let packed = []; // What one document has emitted, as texts, if it is too much for one reply.
+  let gathered = []; // A key's values, if they are too many for one text.
   const PACK = 4096, MOST_RESULTS = 65536;
 
   function kept(value, tagged) {
@@ -35,6 +36,7 @@
     bound: (name) => globalThis[name],
     regex: (source, flags) => kept(regex(source, flags), [mark, "regex", source, flags]),
     other: (bson) => kept(create({}), [mark, "other", bson]),
+    gathered: () => gathered.splice(0),
     int32s: (count, value) => Object.defineProperty(revived(value), Symbol.for("int32s"), { value: count }),
     function: (text) => (0, eval)(`(${text}\n)`), // Only from the scope.
   };
@@ -202,6 +204,10 @@
     write: (value) => written($copy(value, 0)),
     tagged: (value, ...tag) => kept(value, [mark, ...tag]),
     position: () => position,
+    gather(text, isFirst) {
+      if (isFirst) inputs = [], gathered = [];
+      gathered.push(...read(text));
+    },
     unpack: () => packed.shift() ?? "",
     define: (name, text) => { globalThis[name] = read(text)[0]; },
     watch: (...functions) => { watched = reached(functions); },

@@ -4,10 +4,11 @@ import json
 import re
 import signal
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, fields
 from importlib.resources import files
+from itertools import islice
 from typing import Final, NamedTuple, Self, TypeVar
 
 from bson import Code
@@ -23,6 +24,7 @@ _LEAST_MEMORY, _MOST_MEMORY = 64 * 1024**2, 1024**3
 _EMIT_BYTES: Final = 400 * 1024**2
 """More room for a map. A server lets a document emit 100 MB, and here that is copied as text."""
 _STACK_BYTES: Final = 2 * 1024**2
+_GATHERED_AT_A_TIME: Final = 256
 _SHOWN_FRAMES: Final = 10
 _HIDDEN: Final = "a variable of its JavaScript"
 _GLOBAL_NAMES: Final = (
@@ -115,6 +117,18 @@ class Runtime:
                 yield Progress(wire.loads(packed), done.position, None)
             # With no text, the bridge goes on with the inputs that it has.
             text, position = "", done.position + bool(done.failure)
+
+    def gathered(self, values: Iterable[object]) -> object:
+        """Send values a few at a time. Return what stands for their array in the next inputs."""
+        self._context.set_memory_limit(self.memory)
+        left, is_first = iter(values), True
+        try:
+            while some := list(islice(left, _GATHERED_AT_A_TIME)):
+                self._tool("gather")(wire.dumps(some), is_first)
+                is_first = False
+        except self._exception as error:
+            raise self._explained(str(error)) from None
+        return [wire.MARK, "gathered"]
 
     def operator(self, name: str) -> Callable[[Sequence[object]], list[object]]:
         """The functions as one of the bridge's operators, which takes pairs of arguments."""

@@ -4,7 +4,7 @@ import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from mapreduce.errors import JobError, refusal
+from mapreduce.errors import JavaScriptError, JobError, refusal
 from mapreduce.functions.compiled.building import Builder, Uncompilable
 from mapreduce.functions.javascript.runtime import Runtime, Source, runtime_for
 from mapreduce.functions.kinds import Failure, Pair
@@ -48,23 +48,30 @@ class Script:
                 yield Failure(position, failure, not is_fatal)
 
     def apply(self, pairs: Iterable[Pair]) -> Iterator[Pair]:
-        for batch in _batches(pairs, self._role):
+        for batch in _batches(pairs):
             start = 0
             try:
+                if batch and type(values := batch[0][1]) is SpooledValues:
+                    batch[0] = batch[0][0], self._runtime.gathered(values)
                 for results, position, failure, _ in self._runtime.calls(self._number, batch):
                     if failure:
                         raise JobError.of(failure, self._role, key=batch[position][0])
                     yield from zip([key for key, _ in batch[start:position]], results, strict=True)
                     start = position
+            except JavaScriptError as error:
+                raise JobError.of(error, self._role, key=batch[0][0]) from None
             except (TypeError, ValueError) as error:
                 raise JobError(f"{self._role} is JavaScript, and {error}", self._role) from error
 
 
-def _batches(pairs: Iterable[Pair], phase: str) -> Iterator[list[Pair]]:
-    batch, size = [], 0
+def _batches(pairs: Iterable[Pair]) -> Iterator[list[Pair]]:
+    """A key whose values are spooled has a batch to itself."""
+    batch, size = list[Pair](), 0
     for pair in pairs:
         if type(values := pair[1]) is SpooledValues:
-            raise JobError.of(values.misuse("become a JavaScript array"), phase, key=pair[0])
+            yield from (batch, [pair])
+            batch, size = [], 0
+            continue
         batch.append(pair)
         size += len(values) + 1 if type(values) is list else 2
         if size >= _VALUES_AT_A_TIME:
