@@ -29,8 +29,10 @@ from docstore.execution.arguments import (
     ProjectionSpec,
     SortSpec,
     Spec,
+    mapping,
     projection_specification,
     query_specification,
+    refuse_others,
     settings_in,
 )
 from docstore.execution.catalogs import Neighbours, catalog_of
@@ -297,7 +299,8 @@ class ReadableCollection(BaseCollection):
         if session is not None:
             self._joining(session)  # This only checks it. The cursor joins it as it reads.
         query = query_specification(self._sent(filter), self._sent(let), self._permit())
-        cursor = Cursor(self, self._source, query, projection_specification(projection), session)
+        projected = projection_specification(projection, self._codec)
+        cursor = Cursor(self, self._source, query, projected, session)
         cursor.hint(hint).max_time_ms(max_time_ms)
         return (cursor.sort(sort) if sort else cursor).skip(skip).limit(limit)
 
@@ -378,6 +381,7 @@ class ReadableCollection(BaseCollection):
         >>> db.orders.aggregate([{"$sortByCount": "$status"}]).to_list()
         [{'_id': 'A', 'count': 2}, {'_id': 'B', 'count': 1}]
         """
+        refuse_others("aggregate's cursor", mapping("cursor", options.pop("cursor", None)))
         around = self._neighbours if self.database is None else self.database
         catalog = _catalog(around if db is None else ours(db))
         permit = self._permit(options)

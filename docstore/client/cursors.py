@@ -49,7 +49,8 @@ class _Results(Iterator[Doc]):
         >>> len(db.orders.find().batch_size(2).to_list())
         3
         """
-        _whole("batch_size", batch_size)
+        if _whole("batch_size", batch_size) < 0:
+            raise ValueError("batch_size must be >= 0")
         return self
 
     @abstractmethod
@@ -285,7 +286,7 @@ class Cursor(_Results):
         query = replace(self._query)  # A copy, so that `$$NOW` moves on after `rewind`.
         hinted = {} if self._hint is None else self.collection._hinted_order(self._hint)
         limit = self._skip + self._limit if self._limit else None
-        return Selection(query, self._sort or hinted, limit)
+        return Selection(query, queries.unless_natural(self._sort or hinted), limit)
 
     def _check_unread(self) -> None:
         if self._results is not None:

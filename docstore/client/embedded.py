@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn, Unpack
+from typing import TYPE_CHECKING, NoReturn, TypeVar, Unpack
 
 import pymongo.collection
 import pymongo.database
@@ -53,6 +53,9 @@ if TYPE_CHECKING:
     from docstore.client.clients import MongoClient
 
 UpdateSpec = Spec | Sequence[Spec]
+Result = TypeVar(
+    "Result", InsertOneResult, InsertManyResult, UpdateResult, DeleteResult, BulkWriteResult
+)
 _RETIRED = {
     "insert": "insert_many",
     "save": "replace_one",
@@ -314,6 +317,17 @@ class Collection(Preferences, ReadableCollection):
     def _joining(self, session: object) -> AbstractContextManager[None]:
         return self.database._joining(session)
 
+    def _reported(self, result: Result) -> Result:
+        """With `w=0`, PyMongo's results have no counts, and mappers then return None."""
+        if self.write_concern.acknowledged:
+            return result
+        match result:
+            case InsertOneResult():
+                return type(result)(result.inserted_id, acknowledged=False)
+            case InsertManyResult():
+                return type(result)(result.inserted_ids, acknowledged=False)
+        return type(result)({}, acknowledged=False)
+
     def with_options(
         self,
         codec_options: Codecs = None,
@@ -366,7 +380,7 @@ class Collection(Preferences, ReadableCollection):
         >>> db.orders.insert_one({"_id": 4, "status": "A"}).inserted_id
         4
         """
-        return changes.insert_one(self._stored, document, self._codec)
+        return self._reported(changes.insert_one(self._stored, document, self._codec))
 
     @checked
     def insert_many(
@@ -377,7 +391,7 @@ class Collection(Preferences, ReadableCollection):
         >>> db.orders.insert_many({"_id": n} for n in range(4, 7)).inserted_ids
         [4, 5, 6]
         """
-        return bulk.insert_many(self._stored, documents, ordered, self._codec)
+        return self._reported(bulk.insert_many(self._stored, documents, ordered, self._codec))
 
     @checked
     def bulk_write(
@@ -395,7 +409,9 @@ class Collection(Preferences, ReadableCollection):
         >>> result.deleted_count, result.inserted_count
         (2, 1)
         """
-        return bulk.bulk_write(self._stored, requests, ordered, let, self._codec, self._permit())
+        return self._reported(
+            bulk.bulk_write(self._stored, requests, ordered, let, self._codec, self._permit())
+        )
 
     @checked
     def update_one(
@@ -417,7 +433,7 @@ class Collection(Preferences, ReadableCollection):
         1
         """
         change = Change(filter, update, upsert, array_filters, sort, let, permit=self._permit())
-        return changes.update(self._stored, change, self._codec)
+        return self._reported(changes.update(self._stored, change, self._codec))
 
     @checked
     def update_many(
@@ -438,7 +454,7 @@ class Collection(Preferences, ReadableCollection):
         change = Change(
             filter, update, upsert, array_filters, let=let, is_many=True, permit=self._permit()
         )
-        return changes.update(self._stored, change, self._codec)
+        return self._reported(changes.update(self._stored, change, self._codec))
 
     @checked
     def replace_one(
@@ -465,7 +481,7 @@ class Collection(Preferences, ReadableCollection):
             let=let,
             permit=self._permit(),
         )
-        return changes.update(self._stored, change, self._codec)
+        return self._reported(changes.update(self._stored, change, self._codec))
 
     @checked
     def delete_one(
@@ -476,9 +492,8 @@ class Collection(Preferences, ReadableCollection):
         >>> db.orders.delete_one({"status": "A"}).deleted_count
         1
         """
-        return changes.delete(
-            self._stored, Change(filter, let=let, permit=self._permit()), self._codec
-        )
+        change = Change(filter, let=let, permit=self._permit())
+        return self._reported(changes.delete(self._stored, change, self._codec))
 
     @checked
     def delete_many(
@@ -489,9 +504,8 @@ class Collection(Preferences, ReadableCollection):
         >>> db.orders.delete_many({"status": "A"}).deleted_count
         2
         """
-        return changes.delete(
-            self._stored, Change(filter, is_many=True, let=let, permit=self._permit()), self._codec
-        )
+        change = Change(filter, is_many=True, let=let, permit=self._permit())
+        return self._reported(changes.delete(self._stored, change, self._codec))
 
     @checked
     def find_one_and_update(
@@ -592,7 +606,7 @@ class Collection(Preferences, ReadableCollection):
         >>> db.orders.create_indexes([IndexModel("status"), IndexModel("items.sku", name="skus")])
         ['status_1', 'skus']
         """
-        return changes.create_indexes(self._stored, indexes)
+        return changes.create_indexes(self._stored, indexes, self._codec)
 
     @checked
     def drop_index(self, index_or_name: SortSpec, **hints: Unpack[Hints]) -> None:
@@ -622,7 +636,7 @@ class Collection(Preferences, ReadableCollection):
         >>> db.orders.list_indexes().to_list()
         [{'v': 2, 'key': {'_id': 1}, 'name': '_id_'}]
         """
-        return CommandCursor(queries.index_definitions(self._stored))
+        return CommandCursor(self._codec.each_received(queries.index_definitions(self._stored)))
 
     @checked
     def index_information(self, **hints: Unpack[Hints]) -> dict[str, Doc]:
@@ -631,7 +645,7 @@ class Collection(Preferences, ReadableCollection):
         >>> db.orders.index_information()
         {'_id_': {'v': 2, 'key': [('_id', 1)]}}
         """
-        specs = self.list_indexes()
+        specs = map(dict, self.list_indexes())
         return {spec.pop("name"): spec | {"key": list(spec["key"].items())} for spec in specs}
 
     @checked

@@ -64,6 +64,8 @@ class RunOptions(ReadingOptions, total=False):
 class PipelineOptions(RunOptions, QueryHints, total=False):
     allowDiskUse: bool | None
     batchSize: int
+    cursor: Spec
+    """MongoEngine passes this. It holds at most a `batchSize`."""
 
 
 class _EveryJobsOptions(RunOptions, total=False):

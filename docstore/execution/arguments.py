@@ -9,6 +9,7 @@ from bson.codec_options import TypeRegistry
 from bson.errors import InvalidDocument
 from pymongo.errors import InvalidName
 
+from docstore.execution.codecs import USUAL_CODEC, Codec
 from docstore.language.expressions import new_scope
 from docstore.language.expressions.javascript import Permit
 from docstore.language.expressions.scope import PERMIT, Scope, checked_variable, now
@@ -119,10 +120,12 @@ def sort_specification(keys: SortSpec | None, direction: int | None = None) -> D
     return specification("sort", keys)
 
 
-def projection_specification(projection: ProjectionSpec | None) -> Document:
+def projection_specification(
+    projection: ProjectionSpec | None, codec: Codec = USUAL_CODEC
+) -> Document:
     if isinstance(projection, (list, tuple, set, frozenset)):
         projection = dict.fromkeys(projection or ["_id"], 1)
-    return specification("projection", projection)
+    return specification("projection", codec.sent(projection))
 
 
 def collection_name(name: object) -> str:

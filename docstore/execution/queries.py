@@ -16,7 +16,7 @@ from docstore.language.projections import compile_projection
 from docstore.language.query import Query
 from docstore.language.sorts import compile_sort
 from docstore.language.values import INT64, Array, Doc, order_of, unique
-from docstore.store.indexes import ID_INDEX
+from docstore.store.indexes import HASHED, ID_INDEX
 from docstore.store.stored_collection import Stored
 from mapreduce.errors import refusal
 from mapreduce.executors.settings import Settings
@@ -80,10 +80,17 @@ def winning_plan(source: LocalSource, selection: Selection) -> Doc:
     return {"stage": "FETCH", "inputStage": search}
 
 
+def unless_natural(order: Doc) -> Doc:
+    """`$natural` is the order of insertion, which needs no sort."""
+    if "$natural" in order and order != {"$natural": 1}:
+        raise refusal("$natural stands alone, and only ascends here; sort by _id or a date instead")
+    return {} if "$natural" in order else order
+
+
 def hinted_order(documents: object, hint: Any) -> Doc:
     """Check a hint, and return the order in which a server would read through its index."""
     wanted = hint if isinstance(hint, str) else sort_specification(hint)
-    if wanted in ({}, {"$natural": 1}):
+    if not isinstance(wanted, str) and not unless_natural(wanted):
         return {}
     specs = list(index_definitions(documents)) if isinstance(documents, Stored) else []
     if isinstance(documents, Stored) and not specs:
@@ -92,6 +99,8 @@ def hinted_order(documents: object, hint: Any) -> Doc:
         if order_of(wanted) in map(order_of, (spec["name"], spec["key"])):
             if "sparse" in spec or "partialFilterExpression" in spec:
                 raise refusal(f"index {spec['name']} leaves documents out; hint another, or none")
+            if HASHED in spec["key"].values():  # A server's order is then arbitrary.
+                return {}
             return {name: 1 if way > 0 else -1 for name, way in spec["key"].items()}
     there = ", ".join(each["name"] for each in specs) or "none"
     raise refusal(f"hint provided does not correspond to an existing index; there is {there}")

@@ -10,7 +10,7 @@ from docstore.language.expressions.scope import options_of
 from docstore.language.filters import compile_clause
 from docstore.language.paths import split_strictly
 from docstore.language.values import Doc, is_nan, is_number, is_true, order_of, truncated
-from docstore.store.indexes import ID_INDEX, Index, encoded
+from docstore.store.indexes import HASHED, ID_INDEX, Index, encoded
 from docstore.store.table import RowChange, Table
 from mapreduce.errors import brief, codes, refusal, suggestion
 from mapreduce.native import read_bson
@@ -25,7 +25,7 @@ def checked_definition(model: Doc) -> Doc:
     """Check an `IndexModel`'s document, and give it as `list_indexes` will."""
     for name, direction in model.get("key", {}).items():
         split_strictly(name)
-        if not is_number(direction) or is_nan(direction) or not direction:
+        if direction != HASHED and (not is_number(direction) or is_nan(direction) or not direction):
             cause = f"a {brief(direction)} index on {name!r} is not supported; use 1 or -1"
             raise _cannot_create(cause)
     optional = "unique sparse partialFilterExpression expireAfterSeconds background v"
@@ -34,6 +34,10 @@ def checked_definition(model: Doc) -> Doc:
         raise _cannot_create(f"an index has a name, and up to {_MOST_FIELDS} fields")
     spec = {"v": 2, "key": given["key"], "name": given["name"]}
     spec |= {flag: True for flag in ("unique", "sparse") if is_true(given.get(flag))}
+    if "unique" in spec and HASHED in spec["key"].values():
+        raise _cannot_create("a hashed index cannot be unique; index the field with 1")
+    if "background" in given:
+        spec["background"] = is_true(given["background"])
     if (condition := given.get("partialFilterExpression")) is not None:
         if "sparse" in spec or not isinstance(condition, dict):
             raise _cannot_create("a partial index takes a filter, and is not sparse too")
@@ -60,14 +64,15 @@ def _check_partial(condition: Doc) -> None:
 def create_index(table: Table, spec: Doc) -> None:
     """Build the index, unless the table already has the very same one."""
     if spec["key"] == ID_INDEX.spec["key"]:
-        if len(spec) > len(ID_INDEX.spec):
+        if options := [each for each in _without(spec) if each not in ID_INDEX.spec]:
             raise refusal(
-                "the index on _id is always there, and takes no options",
+                f"The field {options[0]!r} is not valid for an _id index specification; that "
+                "index is always there, and takes no options",
                 codes.INVALID_INDEX_SPECIFICATION_OPTION,
             )
         return
     for other in (ID_INDEX, *table.indexes):
-        if order_of(other.spec) == order_of(spec):
+        if order_of(_without(other.spec)) == order_of(_without(spec)):
             return
         if order_of(_essence(other.spec)) == order_of(_essence(spec)):
             raise refusal(
@@ -86,7 +91,12 @@ def create_index(table: Table, spec: Doc) -> None:
 
 
 def _essence(spec: Doc) -> Doc:
-    return {name: spec[name] for name in spec if name not in ("name", "expireAfterSeconds")}
+    return _without(spec, "name", "expireAfterSeconds")
+
+
+def _without(spec: Doc, *names: str) -> Doc:
+    """`background` is reported as it was given, but never tells two indexes apart."""
+    return {name: spec[name] for name in spec if name not in (*names, "background")}
 
 
 def drop_index(table: Table, name: object) -> None:

@@ -16,6 +16,9 @@ from mapreduce.errors import brief, codes
 from mapreduce.native import plain, read_bson
 from mapreduce.native.fields import Fields, union
 
+HASHED: Final = "hashed"
+"""Hashing spreads keys over shards, so in one file such a field is indexed like any other."""
+
 
 @dataclass(frozen=True)
 class Index:
@@ -57,8 +60,12 @@ class Index:
         """Each key, with the values that it spells. Every field ascends, whatever its direction."""
         if not self.partial.matches(document):
             return {}
+        reached = [descend(document, path) for path in self.paths.values()]
+        if HASHED in self.spec["key"].values() and any(type(each[0]) is list for each in reached):
+            cause = f"index {self.name} is hashed, and cannot hold an array; index with 1 instead"
+            raise write_error(cause, codes.HASHED_ARRAY)
         try:
-            rows = list(combinations([descend(document, path) for path in self.paths.values()]))
+            rows = list(combinations(reached))
         except OperationFailure as error:
             cause = str(error).replace("sort by", "index")
             raise write_error(

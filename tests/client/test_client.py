@@ -262,3 +262,56 @@ def test_another(docstore_db):
     command = [sys.executable, "-m", "pytest", "--disable-plugin-autoload", "-p", "docstore"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert "3 passed" in done.stdout, done.stdout + done.stderr
+
+
+def test_projections_and_partial_indexes_follow_the_codec(shop):
+    parts = shop(uuidRepresentation="standard").parts
+    parts.insert_one({"_id": 1, "of": [{"id": UUID(int=1)}, {"id": ID}]})
+    only, expected = {"of": {"$elemMatch": {"id": ID}}}, {"_id": 1, "of": [{"id": ID}]}
+    assert parts.find_one({}, only) == expected
+    assert parts.find_one_and_update({}, {"$set": {"n": 1}}, only) == expected
+    name = parts.create_index("n", partialFilterExpression={"owner": ID})
+    assert parts.index_information()[name]["partialFilterExpression"] == {"owner": ID}
+
+
+def test_results_have_no_counts_without_acknowledgement(shop):
+    parts = shop(w=0).parts
+    assert parts.insert_one({"_id": 1}).inserted_id == 1
+    results = [
+        parts.insert_many([{}]),
+        parts.update_one({}, {"$set": {"n": 1}}),
+        parts.bulk_write([UpdateOne({}, {"$set": {"n": 2}})]),
+        parts.delete_many({}),
+    ]
+    assert not any(each.acknowledged for each in results)
+    assert not results[1].raw_result
+
+
+def test_background_is_reported_but_tells_no_indexes_apart(shop):
+    parts = shop().parts
+    for options in {"background": False}, {"background": True}, {}:
+        parts.create_index("n", **options)
+    assert parts.index_information()["n_1"] == {"v": 2, "key": [("n", 1)], "background": False}
+    with pytest.raises(OperationFailure, match="'unique' is not valid for an _id index"):
+        parts.create_index("_id", unique=True)
+
+
+def test_a_hashed_index_finds_values_and_takes_no_arrays(shop):
+    parts = shop().parts
+    parts.insert_many([{"_id": 1, "n": 5}, {"_id": 2, "n": 4}])
+    name = parts.create_index([("n", "hashed")])
+    assert parts.index_information()[name]["key"] == [("n", "hashed")]
+    assert parts.find({"n": 4}).hint(name).to_list() == [{"_id": 2, "n": 4}]
+    with pytest.raises(OperationFailure) as caught:
+        parts.insert_one({"n": [1]})
+    assert caught.value.code == 16766
+    with pytest.raises(OperationFailure, match="unique"):
+        parts.create_index([("m", "hashed")], unique=True)
+
+
+def test_natural_order_is_that_of_insertion(shop):
+    parts = shop().parts
+    parts.insert_many([{"_id": 2}, {"_id": 1}])
+    assert parts.find().sort("$natural").to_list() == [{"_id": 2}, {"_id": 1}]
+    with pytest.raises(ValueError, match="batch_size"):
+        parts.find().batch_size(-1)

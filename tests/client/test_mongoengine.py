@@ -98,3 +98,7 @@ def test_install_covers_the_command_that_it_sends(script, customer):
         else "mock"
     )
     assert output_of(script(source, host)).split() == ["{'fig':", "2}", "1.0"]
+
+
+def test_a_query_set_runs_a_pipeline():
+    assert list(Order.objects(tags="b").aggregate([{"$count": "orders"}])) == [{"orders": 1}]
