@@ -72,7 +72,8 @@ class MongoClient(Preferences, Callee):
         parsed = _parsed(options | {"type_registry": type_registry})
         concerns = parsed.write_concern, parsed.read_concern
         self._inherit(self, parsed.codec_options, parsed.read_preference, *concerns)
-        self._stores: Stores = Folder(_folder(host, port), checked_timeout(timeout))
+        wait = (parsed.timeout or None) if timeout is None else checked_timeout(timeout)
+        self._stores: Stores = Folder(_folder(host, port), wait)
         self._runs_javascript = javascript is True
 
     @classmethod
@@ -215,6 +216,8 @@ def _parsed(options: Doc) -> ClientOptions:
         raise ConfigurationError(
             f"a folder has no {protections[0]}; leave it out, and set the folder's permissions"
         )
+    if any(name.lower() == "event_listeners" and given[name] for name in given):
+        raise ConfigurationError("a folder sends no events; leave event_listeners out")
     checked = {name.lower(): validate(name, value)[1] for name, value in given.items()}
     return ClientOptions(None, None, None, checked)  # type: ignore[arg-type]
 

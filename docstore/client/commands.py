@@ -53,7 +53,13 @@ def _cursor(namespace: str, documents: Any) -> Doc:
     return {"cursor": {"firstBatch": list(documents), "id": 0, "ns": namespace}}
 
 
+def _check_scale(scale: object) -> None:
+    if not isinstance(scale, int | float) or not scale >= 1:
+        raise refusal(f"scale must be a number from 1, not {brief(scale)}")
+
+
 def _collection_statistics(db: "Database", name: str, scale: int = 1) -> Doc:
+    _check_scale(scale)
     with db[name]._stored.table() as table:
         count, size, indexes = (
             (table.count, table.size, len(table.indexes) + 1) if table else (0,) * 3
@@ -64,6 +70,7 @@ def _collection_statistics(db: "Database", name: str, scale: int = 1) -> Doc:
 
 
 def _database_statistics(db: "Database", _: object, scale: int = 1) -> Doc:
+    _check_scale(scale)
     each = [_collection_statistics(db, name) for name in db.list_collection_names()]
     count, size, indexes = (sum(x[name] for x in each) for name in ("count", "size", "nindexes"))
     return {
@@ -113,7 +120,7 @@ _BY_LOWER_CASE: Final = {name.lower(): run for name, run in _COMMANDS.items()}
 
 
 def run_command(db: "Database", command: Spec) -> Doc:
-    name, *others = command
+    name, *others = command or [""]
     if (run := _BY_LOWER_CASE.get(name.lower())) is None:
         raise refusal(
             f"no such command here: {brief(name)}; use mapReduce, {', '.join(_COMMANDS)}",

@@ -30,7 +30,7 @@ from docstore.client.collection import (
 from docstore.client.commands import run_command
 from docstore.client.cursors import CommandCursor
 from docstore.client.options import Hints, IndexOptions, QueryHints, checked
-from docstore.client.preferences import Codecs, Mode, Preferences, refuse_pymongos
+from docstore.client.preferences import Codecs, Mode, Preferences, check_concern, refuse_pymongos
 from docstore.client.sessions import ClientSession
 from docstore.execution import queries
 from docstore.execution.arguments import (
@@ -222,6 +222,8 @@ class Database(Preferences, BaseDatabase):
         """
         own = self.with_options(codec_options)
         spec = command_document(command, value, fields)
+        spec.pop("readConcern", None)
+        check_concern(WriteConcern(**spec.pop("writeConcern", {})))
         try:
             with nullcontext() if session is None else self._joining(session):
                 return (map_reduce_command if is_map_reduce(spec) else run_command)(own, spec)
@@ -606,7 +608,7 @@ class Collection(Preferences, ReadableCollection):
         >>> db.orders.create_indexes([IndexModel("status"), IndexModel("items.sku", name="skus")])
         ['status_1', 'skus']
         """
-        return changes.create_indexes(self._stored, indexes, self._codec)
+        return changes.create_indexes(self._stored, indexes)
 
     @checked
     def drop_index(self, index_or_name: SortSpec, **hints: Unpack[Hints]) -> None:
@@ -636,7 +638,7 @@ class Collection(Preferences, ReadableCollection):
         >>> db.orders.list_indexes().to_list()
         [{'v': 2, 'key': {'_id': 1}, 'name': '_id_'}]
         """
-        return CommandCursor(self._codec.each_received(queries.index_definitions(self._stored)))
+        return CommandCursor(queries.index_definitions(self._stored))
 
     @checked
     def index_information(self, **hints: Unpack[Hints]) -> dict[str, Doc]:
@@ -645,7 +647,7 @@ class Collection(Preferences, ReadableCollection):
         >>> db.orders.index_information()
         {'_id_': {'v': 2, 'key': [('_id', 1)]}}
         """
-        specs = map(dict, self.list_indexes())
+        specs = self.list_indexes()
         return {spec.pop("name"): spec | {"key": list(spec["key"].items())} for spec in specs}
 
     @checked

@@ -1,14 +1,16 @@
 """PyMongo's sessions, and their transactions, on the embedded store."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+import pymongo.client_session
 from pymongo import ReadPreference, WriteConcern
 from pymongo.errors import BulkWriteError, InvalidOperation, WriteError
 from pymongo.read_concern import ReadConcern
 
-from docstore.client.preferences import check_concern
+from docstore.client.preferences import check_concern, refuse_pymongos
 from docstore.store.store import Store
 from docstore.store.transactions import Level
 from mapreduce.errors import codes, refusal
@@ -27,6 +29,8 @@ class ClientSession:
         self.client = client
         self.has_ended = self.in_transaction = self._has_failed = self._has_committed = False
         self._begun: tuple[Store, AbstractContextManager[Level], Level] | None = None
+        self._one_call = threading.RLock()
+        """A transaction serves one thread at a time, so calls from several take turns."""
 
     def start_transaction(
         self,
@@ -78,11 +82,12 @@ class ClientSession:
         >>> db.orders.count_documents({})
         0
         """
-        if not self._has_committed:  # PyMongo lets a commit be repeated.
-            self._leave_transaction()
-            self._check_unfailed()
-            self._finish(None)
-            self._has_committed = True
+        with self._one_call:
+            if not self._has_committed:  # PyMongo lets a commit be repeated.
+                self._leave_transaction()
+                self._check_unfailed()
+                self._finish(None)
+                self._has_committed = True
 
     def abort_transaction(self) -> None:
         """Undo the transaction's writes.
@@ -93,8 +98,9 @@ class ClientSession:
         >>> db.orders.count_documents({})
         3
         """
-        self._leave_transaction()
-        self._finish(_Aborted())
+        with self._one_call:
+            self._leave_transaction()
+            self._finish(_Aborted())
 
     def end_session(self) -> None:
         """Abort any transaction. A `with` block does this at its end.
@@ -108,6 +114,12 @@ class ClientSession:
             self.abort_transaction()
         self.has_ended = True
 
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> object:
+            refuse_pymongos(pymongo.client_session.ClientSession, name)
+            raise AttributeError(f"a session has no attribute {name!r}")
+
     def __enter__(self) -> Self:
         return self
 
@@ -120,6 +132,13 @@ class ClientSession:
         if not self.in_transaction:
             yield
             return
+        with self._one_call, self._within_transaction(store):
+            yield
+
+    @contextmanager
+    def _within_transaction(self, store: Store) -> Iterator[None]:
+        if not self.in_transaction:
+            raise InvalidOperation("the transaction ended while this call waited for its turn")
         self._check_unfailed()
         if self._begun is None:
             if store.level():

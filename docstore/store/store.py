@@ -30,9 +30,12 @@ _CHUNKS_TO_A_COMMIT = 16
 class Store:
     """Lends each operation a connection of its own, since a connection is one transaction."""
 
-    def __init__(self, path: Path | None, timeout: float | None = None) -> None:
+    def __init__(
+        self, path: Path | None, timeout: float | None = None, is_durable: bool = True
+    ) -> None:
         folder = None
         if path is None:
+            is_durable = False
             path = (folder := TemporaryFolder()).path / "temporary.db"
         self.path = Path(os.path.realpath(path))
         self._timeout = timeout
@@ -44,7 +47,7 @@ class Store:
         self.identity = identity_of(self.path)
         self._is_frozen = sqlite_file.is_frozen(self.path)
         expected = None if self._is_frozen else self.identity  # Its owner may replace it.
-        connect = partial(_connect, self.path, expected, timeout, is_durable=folder is None)
+        connect = partial(_connect, self.path, expected, timeout, is_durable)
         self._pool = Pool(self.path, connect, keeps_connections=not self._is_frozen)
         self._turns: Turns[Transaction] = turns_for(self.path)
         self.close = weakref.finalize(self, _close, self._pool, self._turns, folder)

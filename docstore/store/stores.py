@@ -1,6 +1,7 @@
 """The databases of one client: files in a folder, temporary ones, or a single file."""
 
 import re
+import weakref
 from pathlib import Path
 from typing import Final, Protocol
 
@@ -8,6 +9,7 @@ from pymongo.errors import InvalidName, InvalidOperation
 
 from docstore.store.store import Store
 from mapreduce.errors import brief, codes, refusal
+from mapreduce.executors.temporary_folders import TemporaryFolder
 
 SUFFIX: Final = ".db"
 # This is MongoDB's rule for Windows, which also keeps a name from leading out of its folder.
@@ -29,16 +31,18 @@ class Folder:
     """Opens each file when it is first used. With no path, the files are temporary."""
 
     def __init__(self, path: Path | None, timeout: float | None) -> None:
-        self.path, self._timeout = path, timeout
+        temporary = None
+        if path is None:  # It is made now, so that a forked child shares every database.
+            path = (temporary := TemporaryFolder()).path
+        self.path, self._timeout, self._is_durable = path, timeout, temporary is None
         self._opened: dict[str, Store] = {}
-        self._is_closed = False
-        if path is not None:
-            try:
-                path.mkdir(parents=True, exist_ok=True)
-            except OSError as error:
-                mend = "open it with docstore.connect()" if path.is_file() else "name another"
-                cause = f"{path} cannot be a folder of databases ({error.strerror}); {mend}"
-                raise refusal(cause, codes.FILE_NOT_OPEN) from None
+        self._closing = weakref.finalize(self, _close, self._opened, temporary)
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            mend = "open it with docstore.connect()" if path.is_file() else "name another"
+            cause = f"{path} cannot be a folder of databases ({error.strerror}); {mend}"
+            raise refusal(cause, codes.FILE_NOT_OPEN) from None
 
     def checked_name(self, name: str) -> str:
         if not isinstance(name, str):
@@ -51,29 +55,34 @@ class Folder:
         return name
 
     def names(self) -> list[str]:
-        files = self.path.glob(f"*{SUFFIX}") if self.path else ()
+        files = self.path.glob(f"*{SUFFIX}")
         return sorted(filter(_NAME.fullmatch, {*self._opened, *(each.stem for each in files)}))
 
     def open(self, name: str) -> Store:
         if (store := self._opened.get(name)) is not None:
             return store
-        if self._is_closed:
+        if not self._closing.alive:
             raise InvalidOperation("this client has been closed; make a new one")
         for other in self.names():  # Some disks would take the two for one file.
             if other != name and other.casefold() == name.casefold():
                 cause = f"there is a database {other!r}, which differs only in case; use that name"
                 raise refusal(cause, codes.DATABASE_DIFFER_CASE)
-        path = self.path and self.path / f"{self.checked_name(name)}{SUFFIX}"
+        path = self.path / f"{self.checked_name(name)}{SUFFIX}"
         # No lock is held, which a fork could inherit. If two threads race, one store is dropped.
-        return self._opened.setdefault(name, Store(path, self._timeout))
+        return self._opened.setdefault(name, Store(path, self._timeout, self._is_durable))
 
     def close(self) -> None:
-        self._is_closed = True
-        for store in list(self._opened.values()):
-            store.close()
+        self._closing()
 
     def __repr__(self) -> str:
-        return repr(str(self.path)) if self.path else ""
+        return repr(str(self.path)) if self._is_durable else ""
+
+
+def _close(opened: dict[str, Store], temporary: TemporaryFolder | None) -> None:
+    for store in list(opened.values()):
+        store.close()
+    if temporary:
+        temporary.remove()
 
 
 class OneFile:

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, Final, Generic, Protocol, TypeVar
 from weakref import WeakValueDictionary
 
-from pymongo.errors import InvalidOperation
+from pymongo.errors import InvalidOperation, OperationFailure
 
 from docstore.backends.descriptors import copy_permissions, read_at, try_lock, unlock
 from docstore.backends.open_databases import gate
@@ -93,7 +93,7 @@ class Turns(Generic[W]):
         with self._guard:
             if self._holders or self._descriptor is None:
                 return
-            with suppress(OSError):
+            with suppress(OSError, OperationFailure):  # A temporary folder may be gone by now.
                 if self._lock(_TURN):
                     os.unlink(self._path)
             self._close_descriptor()

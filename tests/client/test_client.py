@@ -4,6 +4,7 @@ import subprocess
 import sys
 from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import Context
 from datetime import UTC, datetime, timedelta
 from fractions import Fraction
 from uuid import UUID
@@ -264,14 +265,12 @@ def test_another(docstore_db):
     assert "3 passed" in done.stdout, done.stdout + done.stderr
 
 
-def test_projections_and_partial_indexes_follow_the_codec(shop):
+def test_projections_follow_the_codec(shop):
     parts = shop(uuidRepresentation="standard").parts
     parts.insert_one({"_id": 1, "of": [{"id": UUID(int=1)}, {"id": ID}]})
     only, expected = {"of": {"$elemMatch": {"id": ID}}}, {"_id": 1, "of": [{"id": ID}]}
     assert parts.find_one({}, only) == expected
     assert parts.find_one_and_update({}, {"$set": {"n": 1}}, only) == expected
-    name = parts.create_index("n", partialFilterExpression={"owner": ID})
-    assert parts.index_information()[name]["partialFilterExpression"] == {"owner": ID}
 
 
 def test_results_have_no_counts_without_acknowledgement(shop):
@@ -315,3 +314,54 @@ def test_natural_order_is_that_of_insertion(shop):
     assert parts.find().sort("$natural").to_list() == [{"_id": 2}, {"_id": 1}]
     with pytest.raises(ValueError, match="batch_size"):
         parts.find().batch_size(-1)
+
+
+def test_threads_take_turns_in_one_transaction():
+    with docstore.MongoClient() as client, client.start_session() as session:
+        parts = client.shop.parts
+        with session.start_transaction(), ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda n: parts.insert_one({"_id": n}, session=session), range(200)))
+            assert parts.count_documents({}) == 0
+        assert parts.count_documents({}) == 200
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot fork")
+def test_a_forked_child_shares_a_temporary_clients_new_databases():
+    script = """if True:
+        import os, docstore
+        client = docstore.MongoClient()
+        if not os.fork():
+            client.shop.parts.insert_one({})
+            client.close()
+            os._exit(0)
+        os.wait()
+        print(client.shop.parts.count_documents({}))
+        session = client.start_session()
+        session.start_transaction()
+        client.shop.parts.insert_one({}, session=session)
+        client.close()
+        session.end_session()
+    """
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=False
+    )
+    assert (done.stdout, done.stderr) == ("1\n", "")
+
+
+def test_a_command_takes_concerns(shop):
+    db = shop()
+    db.command("create", "parts", writeConcern={"w": 1})
+    assert db.command("count", "parts", readConcern={"level": "local"})["n"] == 0
+    with pytest.raises(OperationFailure, match="scale"):
+        db.command("collStats", "parts", scale=0)
+
+
+def test_what_a_folder_cannot_do_is_not_ignored(tmp_path):
+    with pytest.raises(ConfigurationError, match="event_listeners"):
+        docstore.MongoClient(event_listeners=[pymongo.monitoring.CommandListener()])
+    with docstore.MongoClient(tmp_path, timeoutMS=1) as client:
+        with pytest.raises(OperationFailure, match="session_id"):
+            _ = client.start_session().session_id
+        with client.shop.transaction(), ThreadPoolExecutor(1) as pool:
+            waiting = pool.submit(Context().run, client.shop.parts.insert_one, {})
+            assert isinstance(waiting.exception(), ExecutionTimeout)

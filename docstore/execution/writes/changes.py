@@ -234,11 +234,11 @@ def find_and_modify(
         return codec.received(plain(projection.apply(found[0]))) if found else None
 
 
-def create_indexes(stored: Stored, indexes: Sequence[IndexModel], codec: Codec) -> list[str]:
+def create_indexes(stored: Stored, indexes: Sequence[IndexModel]) -> list[str]:
     is_list = isinstance(indexes, list | tuple)
     if not is_list or not all(isinstance(each, IndexModel) for each in indexes):
         raise TypeError("indexes must be a list of pymongo.IndexModel")
-    return build_indexes(stored, [codec.sent(each.document) for each in indexes])
+    return build_indexes(stored, [each.document for each in indexes])
 
 
 def build_indexes(stored: Stored, definitions: Sequence[Spec]) -> list[str]:
