@@ -190,6 +190,9 @@ class Cursor(_Results):
     def __copy__(self) -> Self:
         return self.clone()
 
+    def __deepcopy__(self, memo: object) -> Self:
+        return self.clone()
+
     def clone(self) -> Self:
         """Return an unread cursor with the same filter and options.
 

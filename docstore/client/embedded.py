@@ -38,6 +38,7 @@ from docstore.execution.arguments import (
     SortSpec,
     Spec,
     collection_name,
+    mapping,
     query_specification,
 )
 from docstore.execution.writes import bulk, changes
@@ -223,7 +224,7 @@ class Database(Preferences, BaseDatabase):
         own = self.with_options(codec_options)
         spec = command_document(command, value, fields)
         spec.pop("readConcern", None)
-        check_concern(WriteConcern(**spec.pop("writeConcern", {})))
+        check_concern(WriteConcern(**mapping("writeConcern", spec.pop("writeConcern", None))))
         try:
             with nullcontext() if session is None else self._joining(session):
                 return (map_reduce_command if is_map_reduce(spec) else run_command)(own, spec)

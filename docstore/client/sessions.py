@@ -84,9 +84,8 @@ class ClientSession:
         """
         with self._one_call:
             if not self._has_committed:  # PyMongo lets a commit be repeated.
-                self._leave_transaction()
+                self._leave_transaction(None)
                 self._check_unfailed()
-                self._finish(None)
                 self._has_committed = True
 
     def abort_transaction(self) -> None:
@@ -99,8 +98,7 @@ class ClientSession:
         3
         """
         with self._one_call:
-            self._leave_transaction()
-            self._finish(_Aborted())
+            self._leave_transaction(_Aborted())
 
     def end_session(self) -> None:
         """Abort any transaction. A `with` block does this at its end.
@@ -166,11 +164,14 @@ class ClientSession:
             with begun[2].transaction.taken_up(), suppress(_Aborted):
                 begun[1].__exit__(_Aborted if failure else None, failure, None)
 
-    def _leave_transaction(self) -> None:
+    def _leave_transaction(self, failure: _Aborted | None) -> None:
         self._check_open()
         if not self.in_transaction:
             raise InvalidOperation("this session has no transaction; call start_transaction()")
-        self.in_transaction = False
+        try:
+            self._finish(failure)
+        finally:  # If Ctrl-C came too early, the transaction is still there to be aborted.
+            self.in_transaction = self._begun is not None
 
     def _check_open(self) -> None:
         if self.has_ended:

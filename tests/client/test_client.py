@@ -1,5 +1,6 @@
 """What applications ask of PyMongo's client, answered alike by a folder and by a server."""
 
+import copy
 import subprocess
 import sys
 from collections import OrderedDict
@@ -312,6 +313,12 @@ def test_natural_order_is_that_of_insertion(shop):
     parts = shop().parts
     parts.insert_many([{"_id": 2}, {"_id": 1}])
     assert parts.find().sort("$natural").to_list() == [{"_id": 2}, {"_id": 1}]
+
+
+def test_a_cursor_is_copied_and_checked_as_pymongos_is(shop):
+    parts = shop().parts
+    parts.insert_one({"_id": 1})
+    assert copy.deepcopy(parts.find()).to_list() == [{"_id": 1}]
     with pytest.raises(ValueError, match="batch_size"):
         parts.find().batch_size(-1)
 
