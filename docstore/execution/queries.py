@@ -16,7 +16,7 @@ from docstore.language.projections import compile_projection
 from docstore.language.query import Query
 from docstore.language.sorts import compile_sort
 from docstore.language.values import INT64, Array, Doc, order_of, unique
-from docstore.store.indexes import HASHED, ID_INDEX
+from docstore.store.indexes import GEOSPATIAL, HASHED, ID_INDEX
 from docstore.store.stored_collection import Stored
 from mapreduce.errors import refusal
 from mapreduce.executors.settings import Settings
@@ -97,7 +97,8 @@ def hinted_order(documents: object, hint: Any) -> Doc:
         return {}
     for spec in specs:
         if order_of(wanted) in map(order_of, (spec["name"], spec["key"])):
-            if "sparse" in spec or "partialFilterExpression" in spec:
+            is_geospatial = any(way in GEOSPATIAL for way in spec["key"].values())
+            if is_geospatial or "sparse" in spec or "partialFilterExpression" in spec:
                 raise refusal(f"index {spec['name']} leaves documents out; hint another, or none")
             if HASHED in spec["key"].values():  # A server's order is then arbitrary.
                 return {}

@@ -10,7 +10,7 @@ from docstore.language.expressions.scope import options_of
 from docstore.language.filters import compile_clause
 from docstore.language.paths import split_strictly
 from docstore.language.values import Doc, is_nan, is_number, is_true, order_of, truncated
-from docstore.store.indexes import HASHED, ID_INDEX, Index, encoded
+from docstore.store.indexes import GEOSPATIAL, HASHED, ID_INDEX, Index, encoded
 from docstore.store.table import RowChange, Table
 from mapreduce.errors import brief, codes, refusal, suggestion
 from mapreduce.native import read_bson
@@ -25,7 +25,10 @@ def checked_definition(model: Doc) -> Doc:
     """Check an `IndexModel`'s document, and give it as `list_indexes` will."""
     for name, direction in model.get("key", {}).items():
         split_strictly(name)
-        if direction != HASHED and (not is_number(direction) or is_nan(direction) or not direction):
+        if direction in (HASHED, *GEOSPATIAL):
+            if is_true(model.get("unique")):
+                raise _cannot_create(f"a {direction} index cannot be unique; index {name!r} with 1")
+        elif not is_number(direction) or is_nan(direction) or not direction:
             cause = f"a {brief(direction)} index on {name!r} is not supported; use 1 or -1"
             raise _cannot_create(cause)
     optional = "unique sparse partialFilterExpression expireAfterSeconds background v"
@@ -34,8 +37,6 @@ def checked_definition(model: Doc) -> Doc:
         raise _cannot_create(f"an index has a name, and up to {_MOST_FIELDS} fields")
     spec = {"v": 2, "key": given["key"], "name": given["name"]}
     spec |= {flag: True for flag in ("unique", "sparse") if is_true(given.get(flag))}
-    if "unique" in spec and HASHED in spec["key"].values():
-        raise _cannot_create("a hashed index cannot be unique; index the field with 1")
     if "background" in given:
         spec["background"] = is_true(given["background"])
     if (condition := given.get("partialFilterExpression")) is not None:

@@ -18,6 +18,8 @@ from mapreduce.native.fields import Fields, union
 
 HASHED: Final = "hashed"
 """Hashing spreads keys over shards, so in one file such a field is indexed like any other."""
+GEOSPATIAL: Final = ("2d", "2dsphere")
+"""A mapper makes these for any field that holds a place. They serve equality, and no search."""
 
 
 @dataclass(frozen=True)

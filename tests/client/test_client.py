@@ -372,3 +372,19 @@ def test_what_a_folder_cannot_do_is_not_ignored(tmp_path):
         with client.shop.transaction(), ThreadPoolExecutor(1) as pool:
             waiting = pool.submit(Context().run, client.shop.parts.insert_one, {})
             assert isinstance(waiting.exception(), ExecutionTimeout)
+
+
+@pytest.mark.parametrize(
+    ("kind", "place"), [("2d", [1, 2]), ("2dsphere", {"type": "Point", "coordinates": [1, 2]})]
+)
+def test_a_place_can_be_indexed_and_saved_but_not_searched_around(kind, place):
+    with docstore.MongoClient() as client:
+        shops = client.town.shops
+        name = shops.create_index([("at", kind)])
+        shops.insert_many([{"_id": 1, "at": place}, {"_id": 2}])
+        assert shops.index_information()[name]["key"] == [("at", kind)]
+        assert shops.find({"at": place}).distinct("_id") == [1]
+        with pytest.raises(OperationFailure, match="near"):
+            shops.find_one({"at": {"$near": place}})
+        with pytest.raises(OperationFailure, match="leaves documents out"):
+            shops.find_one(hint=name)
