@@ -10,7 +10,7 @@ from click import Argument, Command, Group, Parameter, UsageError
 
 from docstore.cli.flags import READING, number, switch, text
 from docstore.cli.messages import reported
-from docstore.cli.streaming_flags import STREAMING
+from docstore.cli.streaming_flags import STREAMING, StreamingCommand
 
 app = Group(
     help="MongoDB-style mapReduce in Python, over files, an embedded database or a server.",
@@ -18,7 +18,9 @@ app = Group(
 )
 
 
-def _command(name: str, work: str, help: str, *flags: Parameter) -> None:
+def _command(
+    name: str, work: str, help: str, *flags: Parameter, kind: type[Command] = Command
+) -> None:
     """Add a command. `work` is a "module:function", which is given the flags."""
 
     def run(**given: object) -> None:
@@ -26,7 +28,7 @@ def _command(name: str, work: str, help: str, *flags: Parameter) -> None:
         with reported():
             _loaded(work)(SimpleNamespace(**{name: _plain(each) for name, each in given.items()}))
 
-    app.add_command(Command(name, callback=run, params=list(flags), help=help))
+    app.add_command(kind(name, callback=run, params=list(flags), help=help))
 
 
 def _refuse_misplaced_urls(given: dict[str, object]) -> None:
@@ -183,6 +185,7 @@ _command(
     *STREAMING,
     _OVERWRITE,
     *_RUNNING,
+    kind=StreamingCommand,
 )
 _command(
     "run",

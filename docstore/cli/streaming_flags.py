@@ -1,6 +1,6 @@
 """The flags that `docstore streaming` shares with Hadoop."""
 
-from click import Context, Option, Parameter, UsageError
+from click import Command, Context, Option, Parameter, UsageError
 
 from docstore.cli.flags import text, texts
 
@@ -17,6 +17,17 @@ _MENDS = {
     "-mapdebug": "a command that fails has its standard error shown",
     "-reducedebug": "a command that fails has its standard error shown",
 }
+
+
+class StreamingCommand(Command):
+    def parse_args(self, ctx: Context, args: list[str]) -> list[str]:
+        """Hadoop takes several paths after `-input` or `-file`, as a shell's `*` gives them."""
+        spelt: list[str] = []
+        for word in args:
+            if len(spelt) > 1 and spelt[-2] in ("-input", "-file") and not word.startswith("-"):
+                spelt.append(spelt[-2])
+            spelt.append(word)
+        return super().parse_args(ctx, spelt)
 
 
 def _refuse(context: Context, flag: Parameter, value: str | None) -> None:

@@ -294,3 +294,12 @@ def test_a_secondary_sort_survives_spills_and_other_processes(tmp_path, where, r
     for part, digits in enumerate(["135", "0246"]):
         right = "".join(f"{k}\t{n}\tv\n" for k, n in rows if k[1] in digits)
         assert (tmp_path / f"out/part-r-0000{part}").read_text() == right
+
+
+def test_input_and_file_take_several_paths(tmp_path):
+    for name in "abcd":
+        (tmp_path / name).write_text(f"{name}\n")
+    a, b, c, d = (tmp_path / name for name in "abcd")
+    done = streaming(tmp_path / "out", "-input", a, b, "-file", c, d, "-mapper", "cat - c d")
+    assert done.returncode == 0, done.stderr
+    assert set("abcd") <= set(files_in(tmp_path / "out")["part-r-00000"].split("\t\n"))
