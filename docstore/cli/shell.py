@@ -93,7 +93,7 @@ def run(flags: Flags) -> None:
     is_javascript = flags.script.endswith(".js")
     with _opened(flags.db, is_javascript) as database:
         if is_javascript:
-            _mongo_shell().run_file(database, sys.argv)
+            _mongo_shell().run_file(database, flags.db, sys.argv)
         else:
             executed(flags.script, database, "__main__")
 
@@ -106,9 +106,9 @@ def shell(flags: Flags) -> None:
         if flags.js and is_prompt:
             say(f"{banner} Ctrl-D leaves.")
             with _line_editing(".docstore_js_history", None):
-                _mongo_shell().prompt(database)
+                _mongo_shell().prompt(database, flags.db)
         elif flags.js:
-            _mongo_shell().evaluate(database, flags.code)
+            _mongo_shell().evaluate(database, flags.db, flags.code)
         elif is_prompt:
             sys.displayhook = lambda value: _page(value, names)
             with _line_editing(".docstore_history", names):

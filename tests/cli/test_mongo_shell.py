@@ -10,8 +10,10 @@ from pathlib import Path
 import bson
 import pytest
 from bson import Binary, Code, DBRef, Decimal128, Int64, MinKey, ObjectId, Regex, Timestamp
+from pymongo.errors import OperationFailure
 
 import docstore
+from docstore.cli.mongo_shell import calls, modes
 from tests.cli.test_cli import COMMAND, HOSTILE, run
 
 ROOT = Path(__file__).parent.parent.parent
@@ -32,6 +34,11 @@ FORMS = [
     ("[c.find().limit(1).count(), c.find().limit(1).size(), c.find({k: 1}).itcount()]", "[4,1,2]"),
     ("[c.find()[1], c.findOne({k: 9}), c.findOne({}, {_id: 0})]", '[{"_id":2,"k":0},null,{"k":1}]'),
     ("c.find({}, {k: 0}, {sort: {_id: -1}, limit: 1}).hint({_id: 1}).toArray()", '[{"_id":4}]'),
+    ("(all => [all[3]._id, all.toArray().length, all.toArray().length])(c.find())", "[4,4,4]"),
+    ("c.aggregate([{$sort: {_id: -1}}])[0]._id", "4"),
+    ("ObjectId('ab'.repeat(12)).toHexString()", f'"{"ab" * 12}"'),
+    ("assert.writeOK(c.insert({})).nInserted", "1"),
+    ("(c.insert({_id: 5, f: () => 1}), tojson(c.findOne({_id: 5}).f))", r'"Code(\"() => 1\")"'),
     ("c.aggregate({$match: {k: 1}}, {$count: 'n'}).next()", '{"n":2}'),
     ("[c.count({k: 0}), c.estimatedDocumentCount(), c.stats().count]", "[2,4,4]"),
     ("c.insertMany([{_id: 5}, {_id: 6}]).insertedIds[1]", "6"),
@@ -259,3 +266,36 @@ def test_the_prompt_pages_and_outlives_errors_and_ctrl_c():
     finally:
         process.kill()
         os.close(ours)
+
+
+def test_a_script_that_is_given_a_folder_reaches_no_server(tmp_path, monkeypatch):
+    reached = []
+    monkeypatch.setattr(calls, "MongoClient", lambda uri, **options: reached.append(uri))
+    with docstore.MongoClient(tmp_path) as client:
+        for opened in (
+            "connect('localhost:27017/shop')",
+            "connect('mongodb://ada:secret@127.0.0.1/shop?w=1')",
+            "new Mongo('localhost').getDB('shop')",
+        ):
+            modes.evaluate(client.test, str(tmp_path), f"{opened}.c.insert({{}})")
+        assert client.shop.c.count_documents({}) == 3
+        for address in "backup.invalid/shop", "localhost:27018", "localhost,backup.invalid/shop":
+            with pytest.raises(OperationFailure, match="may not connect to this server"):
+                modes.evaluate(client.test, str(tmp_path), f"connect('{address}')")
+    assert not reached
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("if (db) { (async () => db.c.nope())() }", r"db\.c\.nope\(\) is not supported"),
+        ("db.c.insert({}); db.c.find().forEach(async () => db.c.nope())", r"nope\(\) is not"),
+        ("db.c.aggregate([]).result.length", r"cursor\.result is not supported"),
+        ("assert.soon(() => true)", r"assert\.soon\(\) is not supported"),
+        ("ObjectId.createFromTime(1)", r"ObjectId\.createFromTime\(\) is not supported"),
+        ("db.c.findOneAndReplace({}, {}, {returnDocument: 'After'})", '"before" or "after"'),
+    ],
+)
+def test_a_mistake_is_named_with_its_line(code, message):
+    with docstore.connect() as db, pytest.raises(OperationFailure, match=f"{message}.*\n.*line 1"):
+        modes.evaluate(db, None, code)

@@ -1,5 +1,6 @@
 """Python's side of `database.js`: call any method of a client, a database or a collection."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing
 from decimal import Decimal
@@ -11,13 +12,18 @@ from bson import Decimal128
 from pymongo import results
 from pymongo.errors import BulkWriteError, OperationFailure
 
+from docstore.backends.mongodb.address import is_uri
 from docstore.cli.messages import describe
 from docstore.cli.spellings import camel_case, keywords, snake_case
 from docstore.client import MongoClient
 from docstore.language.values import Doc
+from mapreduce.errors import refusal
 from mapreduce.functions.javascript import wire
 
 _BATCH_DOCUMENTS, _BATCH_CHARACTERS = 1000, 4_000_000
+_DEFAULT_SERVER = re.compile(
+    r"mongodb://([^/@]*@)?(localhost|127\.0\.0\.1|\[::1\])(:27017)?(/(?P<name>[^?]*))?(\?.*)?"
+)
 _RESULT_FIELDS: dict[type, str] = {
     results.InsertOneResult: "inserted_id",
     results.InsertManyResult: "inserted_ids",
@@ -40,13 +46,23 @@ _WRITES = {
 class Calls:
     """The clients and the unfinished cursors of one script, which JavaScript knows by number."""
 
-    def __init__(self, client: Any, cleanup: ExitStack) -> None:
+    def __init__(self, client: Any, where: str | None, cleanup: ExitStack) -> None:
+        self._is_on_disk = bool(where and not is_uri(where))
         self._clients, self._cleanup = [client], cleanup
         self._cursors: dict[int, Any] = {}
         self._numbers = count(1)
         cleanup.callback(lambda: list(map(self.close, list(self._cursors))))
 
     def connect(self, uri: str) -> Doc:
+        """A script that was given a folder or a file reaches no server."""
+        if self._is_on_disk:
+            # If two servers both stood for `--db`, a script that copies would drop its own source.
+            if not (default := _DEFAULT_SERVER.fullmatch(uri)):
+                raise refusal(
+                    "--db names a folder or a file, so the script may not connect to this server; "
+                    "write new Mongo() to use --db, or leave --db out to use the server"
+                )
+            return {"number": 0, "name": default["name"] or "test"}
         client = self._cleanup.enter_context(closing(MongoClient(uri, javascript=True)))
         self._clients.append(client)
         return {"number": len(self._clients) - 1, "name": client.get_default_database("test").name}

@@ -29,7 +29,7 @@
   // `open(steps)` gives the first batch. Only `find` has a `query`, and so steps such as `sort`.
   function cursor(open, query) {
     const steps = {};
-    let batch = null, at = 0, number = null;
+    let batch = null, at = 0, number = null, all = null;
     const self = strict("cursor", {
       hasNext() {
         while (!batch || (at === batch.length && number)) {
@@ -46,8 +46,8 @@
         [batch, at, number] = [[], 0, null];
       },
       *[Symbol.iterator]() { while (self.hasNext()) yield batch[at++]; },
-      forEach(visit) { for (const each of self) visit(each); },
-      toArray: () => [...self],
+      forEach(visit) { for (const each of self) $statement(visit(each)); },
+      toArray: () => (all ??= [...self]),
       // The old shell gives an array, and mongosh a cursor.
       map: (change) => withMethods(Array.from(self, (each) => change(each)), { toArray() { return this; } }),
       itcount() {
@@ -66,7 +66,7 @@
         if (self.hasNext()) print('Type "it" for more');
       },
     });
-    if (!query) return self;
+    if (!query) return indexed(self);
     for (const name of ["sort", "skip", "limit", "hint", "maxTimeMS", "collation", "comment", "projection"]) {
       self[name] = (value) => {
         if (batch) throw new Error(`${name}() must come before the cursor is read`);
@@ -86,9 +86,8 @@
 
   // A cursor also answers to a position, as `find()[0]` does in the old shell.
   function indexed(found) {
-    let all;
     return new Proxy(found, {
-      get: (own, name) => (/^\d+$/.test(String(name)) ? (all ??= own.toArray())[name] : own[name]),
+      get: (own, name) => (/^\d+$/.test(String(name)) ? own.toArray()[name] : own[name]),
     });
   }
 
@@ -103,6 +102,9 @@
 
   function modified(method) {
     return function (filter, change, { returnNewDocument, returnDocument, ...options } = {}) {
+      if (![undefined, "before", "after"].includes(returnDocument)) {
+        throw new TypeError(`returnDocument is "before" or "after", not ${tojson(returnDocument)}`);
+      }
       const isAfter = returnDocument ? returnDocument === "after" : Boolean(returnNewDocument);
       return call(this, method, [filter, change], { ...options, returnDocument: isAfter });
     };

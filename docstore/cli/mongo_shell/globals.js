@@ -13,8 +13,11 @@
   // Without this, QuickJS would say only "not a function".
   const unsupported = (name) => { throw new TypeError(`${name}() is not supported by docstore's shell`); };
   const isProbe = (name) => typeof name === "symbol" || ["then", "toJSON", "tojson", "length"].includes(name);
+  const standIn = (name) => new Proxy(() => unsupported(name), {
+    get() { throw new TypeError(`${name} is not supported by docstore's shell`); },
+  });
   const strict = (label, object) => new Proxy(object, {
-    get: (own, name) => (name in own || isProbe(name) ? own[name] : () => unsupported(`${label}.${name}`)),
+    get: (own, name) => (name in own || isProbe(name) ? own[name] : standIn(`${label}.${name}`)),
     ownKeys() { throw new TypeError(`a ${label} has no fields to store or list`); },
   });
 
@@ -60,6 +63,11 @@
 
   const quit = (status = 0) => ask("quit", status | 0);
   assert.commandWorked = (reply) => { assert(reply.ok ?? true, tojson(reply)); return reply; };
+  Object.defineProperty(ObjectId.prototype, "toHexString", { value: ObjectId.prototype.valueOf });
+  assert.writeOK = assert.commandWorked;
+  for (const name of ["assert", "ObjectId", "NumberLong", "NumberDecimal"]) {
+    Object.setPrototypeOf(globalThis[name], strict(name, Function.prototype));
+  }
 
   const rejections = [];
   Object.assign(globalThis, {

@@ -49,12 +49,14 @@ class _Ended(NamedTuple):
 
 
 class Interpreter:
-    def __init__(self, database: Opened, cleanup: ExitStack, arguments: list[str]) -> None:
+    def __init__(
+        self, database: Opened, where: str | None, cleanup: ExitStack, arguments: list[str]
+    ) -> None:
         self._sources = [_Source("", [], _OUR_LINES)]
         self._requests: SimpleQueue[str | _Ended] = SimpleQueue()
         self._replies: SimpleQueue[str] = SimpleQueue()
         self.is_running = False
-        calls = Calls(database.client, cleanup)
+        calls = Calls(database.client, where, cleanup)
         self._services: dict[str, Callable[..., object]] = {
             "call": calls.call,
             "find": calls.find,

@@ -11,25 +11,25 @@ from docstore.cli.mongo_shell.interpreter import EVERY, LAST, NOTHING, Interpret
 from docstore.cli.mongo_shell.rewriting import is_unfinished
 
 
-def run_file(database: Opened, arguments: list[str]) -> None:
+def run_file(database: Opened, where: str | None, arguments: list[str]) -> None:
     """Run the file that the first argument names."""
     with ExitStack() as cleanup:
-        Interpreter(database, cleanup, arguments).run("", "load(process.argv[1])", NOTHING)
+        Interpreter(database, where, cleanup, arguments).run("", "load(process.argv[1])", NOTHING)
 
 
-def evaluate(database: Opened, code: str | None) -> None:
+def evaluate(database: Opened, where: str | None, code: str | None) -> None:
     """Run `code` and print its last value, or run standard input and print every value."""
     with ExitStack() as cleanup:
-        interpreter = Interpreter(database, cleanup, [])
+        interpreter = Interpreter(database, where, cleanup, [])
         if code is None:
             interpreter.run("<stdin>", sys.stdin.read(), EVERY)
         else:
             interpreter.run("<eval>", code, LAST)
 
 
-def prompt(database: Opened) -> None:
+def prompt(database: Opened, where: str | None) -> None:
     with ExitStack() as cleanup:
-        interpreter = Interpreter(database, cleanup, [])
+        interpreter = Interpreter(database, where, cleanup, [])
         interpreter.run("", "DBQuery.shellBatchSize = 20", NOTHING)
         while True:
             try:

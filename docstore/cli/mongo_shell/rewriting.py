@@ -11,23 +11,24 @@ _HELPER = re.compile(
     re.MULTILINE,
 )
 _USE_STRICT = re.compile(rb"['\"]use strict['\"]")
-_HOLDS_STATEMENTS = re.compile(r"(?!expression)\w+_(statement|clause)|statement_block|switch_\w+")
+_HOLDS_STATEMENTS = re.compile(r"\w+_(statement|clause)|statement_block|switch_\w+")
 
 
 def rewritten(text: str, shown: slice) -> str:
     """Pass each outermost expression's value to `$statement`, which prints those in `shown`.
 
-    A thrown value passes through `$thrown`. No function is changed, as its text may be sent on.
+    So does each call in a block, which may start a promise that fails. A thrown value passes
+    through `$thrown`. No function is changed, as its text may be sent on.
     """
     source = _with_helpers_called(re.sub(r"\A#!", "//", text).encode(errors="replace"))
     root = _parsed(source)
     statements = [each for each in root.named_children if each.type != "comment"]
     printed = set(statements[shown])
-    wrapped = [(_value(each), b"$thrown((%b))") for each in _throws(root)] + [
+    wrapped = [(_value(each), b"$thrown((%b))") for each in _sound("throw_statement", root)] + [
         (_value(each), b"$statement((%%b), %d)" % (each in printed))
-        for each in statements
-        if each.type == "expression_statement"
-        and not (each.has_error or _USE_STRICT.match(source, each.start_byte))
+        for each in _sound("expression_statement", root)
+        if (each.parent == root or _value(each).type == "call_expression")
+        and not _USE_STRICT.match(source, each.start_byte)
     ]
     pieces, end = [], 0
     for value, call in sorted(wrapped, key=lambda each: each[0].start_byte):
@@ -40,10 +41,11 @@ def _value(statement: Node) -> Node:
     return next(each for each in statement.named_children if each.type != "comment")
 
 
-def _throws(root: Node) -> Iterator[Node]:
+def _sound(kind: str, root: Node) -> Iterator[Node]:
+    """The statements of one kind that are in no function, and have no syntax error."""
     pending = [root]
     while pending:
-        if (node := pending.pop()).type == "throw_statement" and not node.has_error:
+        if (node := pending.pop()).type == kind and not node.has_error:
             yield node
         pending += [each for each in node.named_children if _HOLDS_STATEMENTS.fullmatch(each.type)]
 

@@ -35,7 +35,7 @@
     double: Number,
     bound: (name) => globalThis[name],
     regex: (source, flags) => kept(regex(source, flags), [mark, "regex", source, flags]),
-    other: (bson) => kept(create({}), [mark, "other", bson]),
+    other: (bson, printed) => kept(create({}, { tojson: { value: () => printed } }), [mark, "other", bson]),
     gathered: () => gathered.splice(0),
     int32s: (count, value) => Object.defineProperty(revived(value), Symbol.for("int32s"), { value: count }),
     function: (text) => (0, eval)(`(${text}\n)`), // Only from the scope.

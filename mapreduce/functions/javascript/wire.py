@@ -26,6 +26,10 @@ def _base64(data: bytes) -> str:
     return base64.b64encode(data).decode()
 
 
+def _opaque(value: object, printed: str) -> list[object]:
+    return ["other", _base64(encode({"": value})), printed]
+
+
 _WRITERS: Final[dict[type, Callable[[Any], list[object]]]] = {
     datetime: lambda moment: ["date", millis_of(moment)],
     ObjectId: lambda identity: ["oid", str(identity)],
@@ -42,7 +46,8 @@ _WRITERS: Final[dict[type, Callable[[Any], list[object]]]] = {
         "".join(x for x in _FLAGS if regex.flags & _FLAGS[x]),
     ],
     # Code in a document stays data.
-    **dict.fromkeys((Code, DatetimeMS), lambda value: ["other", _base64(encode({"": value}))]),
+    Code: lambda code: _opaque(code, f"Code({msgspec.json.encode(str(code)).decode()})"),
+    DatetimeMS: lambda moment: _opaque(moment, f"new Date({int(moment)})"),
 }
 
 
