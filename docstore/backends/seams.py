@@ -165,6 +165,31 @@ class Scannable(Located, Protocol):
         """Give at least the first documents, even if a one-shot iterator has been read already."""
 
 
+class Changes(NamedTuple):
+    """How a source differs from what an incremental job last saw of it."""
+
+    partitions: Iterable[Partition]
+    """The new and changed documents, tagged and in order. Read these before the other fields."""
+    stale: list[bytes]
+    """In order, the start and the end of each range of tags whose documents may have changed."""
+    cursor: dict[str, Any]
+    """What to ask with next time."""
+    reason: str | None = None
+    """If the partitions hold the whole source, why they must."""
+
+
+class Follower(Protocol):
+    """A source that can say what has changed."""
+
+    needs_filtering: bool
+    """Whether its documents have yet to be tested against the job's query."""
+
+    def changes(self, cursor: dict[str, Any] | None) -> AbstractContextManager[Changes]: ...
+
+    def settle(self, is_committed: bool) -> None:
+        """Is told whether the target has committed the latest cursor."""
+
+
 class MergeRule(NamedTuple):
     on: tuple[str, ...] = ("_id",)
     """The fields that must be equal for a new document to match an old one."""

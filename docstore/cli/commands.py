@@ -152,6 +152,8 @@ _command(
     text("--out-folder", "DIR", "Write sorted part files into a new folder."),
     number("--parts", "How many; by default, one."),
     _OVERWRITE,
+    switch("--incremental", "Map only what has changed since the last such run into --out."),
+    text("--state", "FILE", "Where --incremental keeps its state, if --out is on a server."),
     text("--job-id", "ID", "A repeat changes nothing; another job is refused."),
     _OUTPUT,
     _PLOT,

@@ -33,6 +33,8 @@ def map_reduce(flags: Flags) -> None:
     options = parsed(flags, "query", "sort", "scope", "collation")
     options |= given(flags, "limit", "combine", "job_id", "on_error", *SETTINGS)
     options |= given(flags, "explain", "compile", "verbose")
+    if flags.incremental or flags.state:
+        options["incremental"] = flags.state or True
     job = _take_job_file(flags)
     flags.javascript = flags.javascript or (job or "").endswith(".js")
     with ExitStack() as closing:
@@ -55,6 +57,8 @@ def map_reduce(flags: Flags) -> None:
             show(response["results"])
         if flags.verbose:
             say(_details(response))
+        if response.get("afresh") and (flags.verbose or sys.stderr.isatty()):
+            say(f"started afresh: {response['afresh']}")
         if sys.stderr.isatty():
             say(_summary(response))
         say_counters(response["counters"])

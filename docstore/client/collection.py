@@ -37,6 +37,7 @@ from docstore.execution.arguments import (
 )
 from docstore.execution.catalogs import Neighbours, catalog_of
 from docstore.execution.codecs import USUAL_CODEC
+from docstore.execution.incremental.refresh import refresh
 from docstore.execution.jobs.destinations import INLINE, Destination, output_mode
 from docstore.execution.jobs.explanation import explanation
 from docstore.execution.jobs.feeds import SELECTING, Feed
@@ -157,7 +158,8 @@ class BaseCollection(Callee):
         `query`, `sort` and `limit` choose the documents. `finalize(key, value)` adjusts each
         result, `combine` pre-reduces, and `scope` gives the functions globals. `workers`, `memory`
         and `executor` say where the job runs, and never change its answer. With `explain`, read
-        no document, and return the plan, which says what is compiled and why the rest is not.
+        no document, and return the plan, which says what is compiled and why the rest is not. With
+        `incremental`, map only the documents that have changed since the last such call.
 
         >>> db.orders.map_reduce(by_sku, add_up, query={"status": "A"})
         [{'_id': 'pears', 'value': 7}, {'_id': 'tea', 'value': 1}]
@@ -518,7 +520,8 @@ def _answer(
 ) -> object:
     """Run a job, and return what `map_reduce` promises for this `out`."""
     if explain:
-        return explanation(checked_job(feeds, reduce, None, options).steps, feeds)
+        job = checked_job(feeds, reduce, None, {**options, "incremental": False})
+        return explanation(job.steps, feeds)
     if out is None or (isinstance(out, Mapping) and out == INLINE):
         response = run_job(feeds, reduce, None, options)
         response["results"] = beside._codec.result(response["results"])
@@ -528,7 +531,10 @@ def _answer(
         holder, destination = _output(out, beside.database)
     except InvalidName as error:
         raise refusal(f"bad out: {error}") from None
-    response = run_job(feeds, reduce, destination, options)
+    if options.get("incremental"):
+        response = refresh(feeds[0], reduce, destination, options)
+    else:
+        response = run_job(feeds, reduce, destination, options)
     return response if full_response else holder
 
 

@@ -5,6 +5,7 @@ that annotation themselves, and `checked` makes the running program agree with i
 """
 
 import inspect
+import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from functools import wraps
@@ -84,6 +85,7 @@ class JobOptions(_EveryJobsOptions, total=False):
     sort: SortSpec | None
     limit: int | None
     collation: Spec | Collation | None
+    incremental: bool | str | os.PathLike[str] | None
 
 
 class JoinOptions(_EveryJobsOptions, total=False):

@@ -11,7 +11,7 @@ from docstore.store.sqlite_file import Wait, connection_to, explained, failure
 from mapreduce.errors import codes
 
 _APPLICATION_ID: Final = int.from_bytes(b"DocS")
-FORMAT_VERSION: Final = 4
+FORMAT_VERSION: Final = 5
 
 
 def version_of(path: Path, wait: Wait) -> int:
@@ -60,6 +60,18 @@ def migrate(connection: sqlite3.Connection, path: Path) -> None:
         run("ALTER TABLE collections ADD COLUMN chunks INTEGER NOT NULL DEFAULT 0")
         run("CREATE TABLE chunks (id INTEGER PRIMARY KEY, contents BLOB)")
         run("CREATE TABLE columns (chunk INTEGER, name TEXT, data BLOB, PRIMARY KEY (chunk, name))")
+    if version < 5:
+        run("ALTER TABLE collections ADD COLUMN last_marked INTEGER NOT NULL DEFAULT 0")
+        run("ALTER TABLE collections ADD COLUMN has_job INTEGER NOT NULL DEFAULT 0")
+        run("CREATE TABLE jobs (target INTEGER PRIMARY KEY, record BLOB)")
+        run(
+            "CREATE TABLE marks (id INTEGER PRIMARY KEY, collection INTEGER, follower TEXT,"
+            " token BLOB, revision INTEGER, last_position INTEGER)"
+        )
+        run(
+            "CREATE TABLE changes (collection INTEGER, position INTEGER, revision INTEGER,"
+            " PRIMARY KEY (collection, position)) WITHOUT ROWID"
+        )
     if version < FORMAT_VERSION:
         run(f"PRAGMA user_version = {FORMAT_VERSION}")
 

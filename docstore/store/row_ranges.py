@@ -1,10 +1,11 @@
 """A stretch of a table, as a partition."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -22,7 +23,9 @@ from mapreduce.data.partitions import (
     Unreachable,
     partition_count,
 )
+from mapreduce.data.tags import TaggedBytes
 from mapreduce.errors import Origin
+from mapreduce.native.entries import count_bson, numbered
 from mapreduce.native.fields import Fields
 
 P = TypeVar("P", range, Positions)
@@ -40,6 +43,8 @@ class Rows(BsonPartition):
     snapshot: Table | None
     """The job's own view, which stays in the process that started it."""
     mapped_bytes: int = 2**40
+    is_tagged: bool = False
+    """Whether each document has its position as its tag."""
 
     def __getstate__(self) -> dict[str, object]:
         return vars(replace(self, snapshot=None))
@@ -54,11 +59,14 @@ class Rows(BsonPartition):
                     _check_unchanged(table)
                 chunk = Chunk.find(table, number)
                 if chunk and (data := chunk.read(positions, fields)) is not None:
-                    yield Piece(data, partial(self._origin, positions))
+                    piece = Piece(data, partial(self._origin, positions))
+                    yield from self._tagged(table, positions, [piece])
                 else:
                     yield from self._from_rows(table, positions)
 
     def portable(self) -> Partition:
+        if self.is_tagged:
+            return TaggedBytes([(each.data, each.tags) for each in self.pieces(None)])
         return BsonBytes(b"".join(piece.data for piece in self.pieces(None)))
 
     def for_a_thread(self) -> Self:
@@ -70,7 +78,15 @@ class Rows(BsonPartition):
         for some in cut(positions, size // PIECE_BYTES + 1):
             if self.snapshot:
                 _check_unchanged(table)
-            yield from map(Piece.of, table.read(some))
+            yield from self._tagged(table, some, map(Piece.of, table.read(some)))
+
+    def _tagged(self, table: Table, positions: Positions, read: Iterable[Piece]) -> Iterable[Piece]:
+        if not self.is_tagged:
+            return read
+        counted = [(each, count_bson(each.data)) for each in read]
+        is_full = sum(count for _, count in counted) == len(positions)
+        taken = iter(positions if is_full else table.taken(positions))
+        return [x._replace(tags=numbered(b"", islice(taken, count))) for x, count in counted]
 
     def _origin(self, positions: range, index: int) -> Origin:
         with self._table() as table:
@@ -109,7 +125,7 @@ def cut(positions: P, count: int) -> list[P]:
     return [positions[total * n // count : total * (n + 1) // count] for n in range(count)]
 
 
-def partition_rows(path: Path, table: Table, picked: list[int] | None) -> list[Partition]:
+def partition_rows(path: Path, table: Table, picked: list[int] | None) -> list[Rows]:
     """Rows that an index picked keep the scan's bounds, on which `combine` may depend."""
     rows = partial(Rows, path, table.name, table.version, snapshot=table)
     stretches = at_chunks_ends(cut(table.positions(), partition_count(table.size)))

@@ -1,20 +1,24 @@
 """An embedded collection, as a source and a target."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from bson import ObjectId
+from pymongo.errors import PyMongoError
 
 from docstore.backends.open_databases import Connection
 from docstore.backends.seams import Access, Commit, JobId, MergeRule, Place, Selection
 from docstore.language.paths import value_at
 from docstore.language.values import is_null
+from docstore.store.change_log import remove_mark
 from docstore.store.columns import has_columns
 from docstore.store.expiry import remove_expired
 from docstore.store.id_keys import id_keys
 from docstore.store.indexes import ID_INDEX, Index
 from docstore.store.interrupts import contextmanager
+from docstore.store.job_state import drop_table, record_of
 from docstore.store.plans import plan
 from docstore.store.row_ranges import cut, partition_rows
 from docstore.store.store import Store
@@ -164,12 +168,15 @@ class Stored:
 
     def drop(self) -> None:
         with self.writing() as level:
+            record = record_of(Table.find(level.connection, self.name))
             self._drop(level.connection)
+        if record and record["cursor"].get("path") not in (None, str(self.store.path)):
+            _stop_following(Path(record["cursor"]["path"]), record["cursor"]["mark"])
 
     def _drop(self, connection: Connection) -> None:
         connection.execute("DELETE FROM finished_jobs WHERE target = ?", [self.name])
         if table := Table.find(connection, self.name):
-            table.drop()
+            drop_table(table)
 
     def rename(self, name: str, drops_target: bool) -> None:
         with self.writing() as level:
@@ -188,6 +195,14 @@ class Stored:
             run("UPDATE collections SET name = ? WHERE name = ?", [name, self.name])
             self.store.without_expiry.pop(name, None)
             run("UPDATE finished_jobs SET target = ? WHERE target = ?", [name, self.name])
+
+
+def _stop_following(source: Path, mark: bytes) -> None:
+    """Let another file stop its log. If it is busy or gone, the log stays, but has a bound."""
+    with suppress(OSError, PyMongoError):
+        if source.stat().st_size:
+            with closing(Store(source, timeout=0)) as store, store.writing() as level:
+                remove_mark(level.connection, mark)
 
 
 def _index_to_merge_on(table: Table | None, rule: MergeRule) -> Index:

@@ -43,6 +43,10 @@ class Table:
     """Rises with each write of documents. A row has the revision that last wrote it."""
     chunks: int = 0
     """How many chunks, from the first, have been given a column copy."""
+    last_marked: int = 0
+    """The highest position that an incremental job has seen. Changes up to it are logged."""
+    has_job: bool = False
+    """Whether it is the target of an incremental job, and has that job's state."""
 
     @classmethod
     def find(cls, connection: sqlite3.Connection, name: str) -> Self | None:
@@ -87,8 +91,11 @@ class Table:
         ).fetchone()
         return range(0) if first is None else range(first, last + 1)
 
-    def taken(self, positions: range) -> Positions:
+    def taken(self, positions: Positions) -> Positions:
         """Those of the positions that hold a document."""
+        if not isinstance(positions, range):
+            query = f"SELECT 1 FROM documents_{self.id} WHERE position = ?"
+            return [x for x in positions if self.connection.execute(query, [x]).fetchone()]
         rows = f"FROM documents_{self.id} WHERE position >= ? AND position < ?"
         run, bounds = self.connection.execute, [positions.start, positions.stop]
         if run(f"SELECT count(*) {rows}", bounds).fetchone()[0] == len(positions):

@@ -8,10 +8,12 @@ from typing import Final
 
 from pymongo.errors import WriteError
 
+from docstore.store.change_log import note_change
 from docstore.store.columns import ColumnUpkeep
 from docstore.store.index_upkeep import build_index, observe
 from docstore.store.indexes import ID_INDEX, Index
 from docstore.store.interrupts import contextmanager
+from docstore.store.job_state import drop_table
 from docstore.store.table import RowChange, Table
 from docstore.store.transactions import Level
 from mapreduce.native import read_bson
@@ -47,11 +49,13 @@ class Writer:
         statement = f"UPDATE {self._rows} SET body = ?, revision = ? WHERE position = ?"
         values = new, self.table.revision + 1, position
         self._write([(position, old, new)], partial(self._run, statement, values))
+        note_change(self.table, position)
         self.table.size += len(new) - len(old)
 
     def delete(self, position: int, old: bytes) -> None:
         statement = f"DELETE FROM {self._rows} WHERE position = ?"
         self._write([(position, old, b"")], partial(self._run, statement, [position]))
+        note_change(self.table, position)
         self.table.count -= 1
         self.table.size -= len(old)
 
@@ -105,7 +109,7 @@ def writer_for(level: Level, name: str, emptied: bool = False) -> Iterator[Write
     """The collection is created if need be. If the block raises, `level` must be undone."""
     old = Table.find(level.connection, name)
     if old and emptied:
-        old.drop()  # The new table has a new number, so an open cursor cannot mix old and new.
+        drop_table(old)  # The new table has a new number, so an open cursor cannot mix old and new.
     table = old if old and not emptied else Table.create(level.connection, name)
     for index in old.indexes if old and emptied else ():
         build_index(table, Index(index.number, index.spec))

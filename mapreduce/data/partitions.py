@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import chain, compress, starmap
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeVar, cast
 
 from bson.errors import InvalidBSON, InvalidDocument
 
@@ -24,12 +24,15 @@ _STREAMED_BYTES = 2 * 1024 * 1024
 FEWEST_PARTITIONS = 32
 BATCH_BYTES = 64 * 1024  # Decoded, a batch still fits a core's cache.
 PIECE_BYTES = 256 * 1024
+_SMALLEST_DOCUMENT = 5
 
 
 class Batch(NamedTuple):
     documents: list[Document]
     origin: Callable[[int], Origin]
     """Finds the document at an index again, for an error message."""
+    tags: list[bytes] | None = None
+    """For an incremental job, what tells each document from the source's others."""
 
     @classmethod
     def of(cls, documents: list[Document]) -> Self:
@@ -37,14 +40,16 @@ class Batch(NamedTuple):
         return cls(documents, lambda index: Origin(documents[index]))
 
     def parted(self, at: int) -> tuple["Batch", "Batch"]:
-        rest = Batch(self.documents[at:], lambda index: self.origin(at + index))
-        return Batch(self.documents[:at], self.origin), rest
+        tags = self.tags and self.tags[at:]
+        rest = Batch(self.documents[at:], lambda index: self.origin(at + index), tags)
+        return Batch(self.documents[:at], self.origin, self.tags), rest
 
     def batches(self, fields: Fields) -> Iterator["Batch"]:
         yield self
 
     def where(self, wanted: Sequence[object]) -> "Batch":
-        return Batch(list(compress(self.documents, wanted)), _among(self.origin, wanted))
+        tags = self.tags and list(compress(self.tags, wanted))
+        return Batch(list(compress(self.documents, wanted)), _among(self.origin, wanted), tags)
 
 
 class Unreachable(Exception):
@@ -109,6 +114,7 @@ class Piece(NamedTuple):
     data: bytes
     origin: Callable[[int], Origin]
     is_from_text: bool = False
+    tags: list[bytes] | None = None
 
     @classmethod
     def of(cls, data: bytes) -> Self:
@@ -117,18 +123,20 @@ class Piece(NamedTuple):
 
     def part(self, data: bytes, skipped: int) -> "Piece":
         """`data` is a stretch of this piece, which begins after `skipped` documents."""
-        return Piece(data, lambda index: self.origin(skipped + index), self.is_from_text)
+        tags = self.tags and self.tags[skipped : skipped + len(data) // _SMALLEST_DOCUMENT + 1]
+        return Piece(data, lambda index: self.origin(skipped + index), self.is_from_text, tags)
 
     def where(self, wanted: bytes) -> "Piece":
         """The documents whose byte in `wanted` is not zero."""
-        return Piece(chosen_bson(self.data, wanted), _among(self.origin, wanted), self.is_from_text)
+        data, tags = chosen_bson(self.data, wanted), self.tags and list(compress(self.tags, wanted))
+        return Piece(data, _among(self.origin, wanted), self.is_from_text, tags)
 
     def batches(self, fields: Fields) -> Iterator[Batch]:
         skipped = 0
         for data in split_bson(self.data, BATCH_BYTES):
             documents = read_bson(data, fields, self.is_from_text)
-            origin, skipped = self.part(data, skipped).origin, skipped + len(documents)
-            yield Batch(documents, origin)
+            part, skipped = self.part(data, skipped), skipped + len(documents)
+            yield Batch(documents, part.origin, part.tags)
 
 
 def _among(origin: Callable[[int], Origin], wanted: Sequence[object]) -> Callable[[int], Origin]:
@@ -172,6 +180,11 @@ class BsonPartition(ABC):
 
 def encoded(partition: Partition) -> BsonPartition:
     return partition if isinstance(partition, BsonPartition) else _Objects(partition)
+
+
+def encoded_bytes(partition: Partition) -> Iterator[bytes]:
+    """The whole documents of a partition that holds nothing but BSON."""
+    return (cast(Piece, each).data for each in encoded(partition).pieces(None))
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,10 @@ class ValuePickler:
     def loads(self, data: bytes) -> Any:
         return _Unpickler(io.BytesIO(data), self._classes).load()
 
+    @property
+    def class_names(self) -> list[str]:
+        return [each.__name__ for each in self._classes]
+
     def number(self, kind: type) -> int | None:
         return self._numbers.get(id(kind))
 

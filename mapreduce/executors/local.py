@@ -59,9 +59,7 @@ class _Shuffle:
 
     def run(self, partitions: Iterable[Partition]) -> Output:
         """Run every task here, or every task on workers, since the two hash differently."""
-        # A daemon process may not start others.
-        is_a_daemon = multiprocessing.current_process().daemon
-        if self.settings.processes == 1 or worker.is_worker() or is_a_daemon:
+        if stays_here(self.settings):
             return self._phases(partial(self._here, None), partitions)
         if self.settings.workers is None:
             partitions, is_small = _sized_up(partitions)
@@ -141,6 +139,12 @@ class _Shuffle:
     def _is_compiled(self, inputs: _Inputs) -> bool:
         steps = self.parcel.compiled
         return steps is not None and all(map(steps.is_compiled, inputs))
+
+
+def stays_here(settings: Settings) -> bool:
+    """Whether a job must run in this process, whatever its size. A daemon may not start others."""
+    is_confined = worker.is_worker() or multiprocessing.current_process().daemon
+    return settings.executor is None and (settings.processes == 1 or is_confined)
 
 
 def _sized_up(partitions: Iterable[Partition]) -> tuple[Iterable[Partition], bool]:

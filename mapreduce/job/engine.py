@@ -3,18 +3,22 @@
 import gc
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 from mapreduce.data.partitions import Partition, partition_documents
 from mapreduce.data.pickling import ValuePickler
 from mapreduce.errors import brief, refusal, shared_state_changed
 from mapreduce.executors.executor import shuffle
+from mapreduce.executors.hashing import probe, probe_under, seed
+from mapreduce.executors.local import stays_here
 from mapreduce.executors.settings import Settings
 from mapreduce.functions.javascript.runtime import Source, runtime_for
 from mapreduce.functions.javascript.scripts import Script
 from mapreduce.functions.python import PythonFunction
 from mapreduce.functions.shipping.parcels import Copies, Originals, python_functions
+from mapreduce.job.identity import Identity, identity_of
 from mapreduce.job.plans import Plan, Planner, reason_not_to_compile
 from mapreduce.job.skips import report_skips, tally_of_skips
 from mapreduce.job.steps import Job, Results
@@ -42,9 +46,13 @@ class MapReduce:
         compile: bool = True,
         results: Callable[[ValuePickler], Results] = InlineResults,
         stored: Callable[[], Mapping[str, object]] = dict,
+        half: Literal["map", "reduce"] | None = None,
         **settings: Any,
     ) -> None:
-        """`stored` reads `system.js`, and is called only if the job has JavaScript."""
+        """`stored` reads `system.js`, and is called only if the job has JavaScript.
+
+        An incremental job runs one `half` at a time, and keeps the emitted values in between.
+        """
         self.settings = Settings(**settings)
         self.skipped = tally_of_skips(on_error)
         """For the records that are left out before the map begins, as by a sort."""
@@ -66,13 +74,32 @@ class MapReduce:
             planner = Planner(entries, [each.__globals__ for each in python_functions(to_ship)])
             plan = planner.plan(mappers, combiner, reducer, finalizer)
         skips = self.skipped is not None
-        self.steps = Job(mappers, reducer, finalizer, combiner, results, skips, rereduces, plan)
+        self.steps = Job(
+            mappers, reducer, finalizer, combiner, results, skips, rereduces, plan, half == "map"
+        )
         pack = Originals if self.settings.workers == 1 else Copies
         self.parcel = pack(self.steps, to_ship, entries)
         self.parcel.compiled = self.steps if any([*plan.maps, plan.reduce]) else None
+        if half:
+            self._make_repeatable(identity_of([role for role, _ in given], to_ship, entries))
         self._inline: list[dict[str, Any]] = []
         if results is InlineResults:  # These are built while the reduce goes on.
             self.parcel.receive = partial(_read_into, self._inline, self.parcel.pickler)
+
+    def _make_repeatable(self, identity: Identity) -> None:
+        """Values outlast this process, so they must not depend on how it hashes or pickles."""
+        if self.settings.workers == 1:
+            self.parcel.pickler = ValuePickler(identity.classes)
+        hashing = ""
+        if identity.may_hash:
+            if self.settings.workers is None and self.settings.executor is None:
+                self.settings = replace(self.settings, workers=max(2, self.settings.processes))
+            hashing = str(probe() if stays_here(self.settings) else probe_under(seed()))
+        self.fingerprint = {
+            "functions": f"{identity.functions} {self.parcel.pickler.class_names}",
+            "scope": identity.scope,
+            "hashing": hashing,
+        }
 
     @contextmanager
     def opened(self) -> Iterator[Job]:
@@ -81,12 +108,17 @@ class MapReduce:
             yield cast(Job, job)
 
     @contextmanager
-    def run(self, partitions: Iterable[Partition]) -> Iterator[Output]:
+    def run(
+        self, partitions: Iterable[Partition], is_all_the_input: bool = True
+    ) -> Iterator[Output]:
         with shuffle(self.parcel, partitions, self.settings) as output:
-            _refuse_hoarding(output.tally)
+            if is_all_the_input:
+                _refuse_hoarding(output.tally)
             counts = output.tally.counts
             output.tally.add_skips(self.skipped or Tally())
-            report_skips(output.tally, was_all=counts["failed"] == counts["input"])
+            report_skips(
+                output.tally, was_all=is_all_the_input and counts["failed"] == counts["input"]
+            )
             yield output
 
     def inline(self, output: Output) -> list[dict[str, Any]]:
@@ -167,7 +199,12 @@ def map_reduce(
     >>> map_reduce(orders, lambda this: emit(this.sku, this.qty), lambda sku, qtys: sum(qtys))
     [{'_id': 'tea', 'value': 7}]
     """
-    where = {"workers": workers, "memory": memory, "executor": executor, "progress": progress}
+    where: dict[str, Any] = {
+        "workers": workers,
+        "memory": memory,
+        "executor": executor,
+        "progress": progress,
+    }
     job = MapReduce(
         [map],
         reduce,

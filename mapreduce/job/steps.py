@@ -7,6 +7,7 @@ from typing import Protocol
 
 from mapreduce.data.partitions import (
     BATCH_BYTES,
+    PIECE_BYTES,
     Batch,
     Bundle,
     Partition,
@@ -14,14 +15,16 @@ from mapreduce.data.partitions import (
     Wrapper,
     encoded,
 )
-from mapreduce.data.pickling import ValuePickler
+from mapreduce.data.pickling import PLAIN_PICKLER, ValuePickler
+from mapreduce.data.tags import Replay
 from mapreduce.errors import JobError, Unstorable
 from mapreduce.functions.compiled.programs import Compiled, Reduced
 from mapreduce.functions.kinds import FAILURES, Mapper, Pair, Reducer
 from mapreduce.job.associativity import Rereduction
 from mapreduce.job.misspellings import hints, is_in, paths_in
 from mapreduce.job.plans import Plan
-from mapreduce.native import Collector, Groups, read_values, with_attributes
+from mapreduce.native import Collector, Groups, read_values, with_attributes, write_values
+from mapreduce.native.entries import replay, rows_in
 from mapreduce.native.fields import Fields
 from mapreduce.native.machine import Form
 from mapreduce.shuffle.runs import Part, Run
@@ -62,6 +65,8 @@ class Job:
     rereduces: bool
     """Whether the combiner is the reducer, which must then be able to take its own output."""
     plan: Plan
+    keeps_entries: bool = False
+    """Whether its output is the rows of what its map emits, for a later job to replay."""
 
     def fields_read(self, number: int) -> Fields:
         """Of one input. A compiled map may know fields that its bytecode does not show."""
@@ -69,12 +74,14 @@ class Job:
         return compiled.fields if compiled and fields is None else fields
 
     def is_compiled(self, each: Partition | Part) -> bool:
+        if isinstance(each, Replay) or (isinstance(each, Part) and self.keeps_entries):
+            return True
         if isinstance(each, Part):
             return bool(self.plan.reduce) and self.plan.is_finalized and not self.rereduces
         return bool(self.plan.maps[_unmarked(each)[0]]) and not self.combiner
 
     def for_a_thread(self, each: Partition | Part) -> Partition | Part | None:
-        if isinstance(each, Part):
+        if isinstance(each, Part | Replay):
             return each
         number, partition = _unmarked(each)
         own = encoded(partition).for_a_thread()
@@ -84,7 +91,10 @@ class Job:
         pairs, tally = task.collector(), task.tally
         with skipping(tally if self.skips else None):
             for each in partition.parts if isinstance(partition, Bundle) else [partition]:
-                self._map_partition(*_unmarked(each), pairs, task)
+                if isinstance(each, Replay):
+                    replay(each.rows, pairs)
+                else:
+                    self._map_partition(*_unmarked(each), pairs, task)
         tally.counts["emit"] += pairs.emitted
         runs = pairs.finish()
         if self.combiner is None:
@@ -140,6 +150,7 @@ class Job:
 
     def _map_batch(self, mapper: Mapper, batch: Batch, pairs: Collector, tally: Tally) -> None:
         tally.counts["input"] += len(batch.documents)
+        pairs.tag_with(batch.tags)
         for index, error, may_skip in mapper.map(batch.documents, pairs):
             is_skipped, failure = self.skips and may_skip, None
             if tally.wants_faults or not is_skipped:
@@ -153,6 +164,9 @@ class Job:
             tally.skip(failure)
 
     def reduce(self, groups: Groups, task: Task) -> Iterator[bytes]:
+        if self.keeps_entries:
+            yield from write_values(rows_in(groups), PLAIN_PICKLER, PIECE_BYTES)
+            return
         results, plan, count = self.results(task.pickler), self.plan, 0
         form = results.form if plan.is_finalized else None
         for stretch in self._stretches(plan.reduce, groups, form or Form.VALUES, task, True):

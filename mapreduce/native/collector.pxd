@@ -1,6 +1,6 @@
 cimport cython
 
-from .memory cimport Buffer, extend
+from .memory cimport Buffer, Cursor, extend
 from .sorting cimport Entry, RunBuilder, padded
 
 
@@ -15,10 +15,18 @@ cdef class Collector:
     # Whether a document is being mapped, and what stood before it.
     cdef bint may_undo
     cdef Py_ssize_t kept_size, kept_emitted, undoable_runs
+    # For an incremental job: the documents' tags, which is being mapped, and its keys so far.
+    cdef readonly bint is_tagging
+    cdef list tags
+    cdef Py_ssize_t index, tag_count
+    cdef Buffer keys, entry
 
     cpdef int add(self, key, value) except -1
     cdef int add_value(self, Py_ssize_t key_end, value) except -1
     cdef int take_returned(self, returned) except -1
+    cdef int tag_value(self, Py_ssize_t key_end, Py_ssize_t spelling_end) except -1 nogil
+    cdef int wrap(self, Cursor spelling, Cursor value, Py_ssize_t at) except -1 nogil
+    cdef int note_keys(self) except -1 nogil
     cdef undo(self)
     cdef int make_room(self) except -1 nogil
     cdef int group(self, Py_ssize_t size) except -1 nogil
@@ -32,6 +40,15 @@ cdef class Collector:
         return 0
 
     cdef inline int end_entry(self, Py_ssize_t key_end, Py_ssize_t spelling_end) except -1 nogil:
+        if self.is_tagging:
+            self.tag_value(key_end, spelling_end)
+        self.close_entry(key_end, spelling_end)
+        self.emitted += 1
+        if not self.may_undo:
+            self.keep()
+        return 0
+
+    cdef inline int close_entry(self, Py_ssize_t key_end, Py_ssize_t spelling_end) except -1 nogil:
         (<Entry*>(self.log.data + self.size))[0] = Entry(
             key_end - self.size - sizeof(Entry),
             spelling_end - key_end,
@@ -42,9 +59,12 @@ cdef class Collector:
             self.make_room()
         else:
             self.size = self.log.size
-        self.emitted += 1
-        if not self.may_undo:
-            self.keep()
+        return 0
+
+    cdef inline int keep_document(self) except -1 nogil:
+        if self.is_tagging:
+            self.note_keys()
+        self.keep()
         return 0
 
     cdef inline void keep(self) noexcept nogil:

@@ -2,12 +2,13 @@
 
 cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING
+from libc.stdint cimport uint8_t
 from libc.string cimport memmove
 
 from .keys cimport put_key
-from .memory cimport put, release
-from .sorting cimport RunBuilder
-from .values cimport put_spelling, put_value
+from .memory cimport contents, put, put_byte, put_sized, release
+from .sorting cimport Entry, RunBuilder
+from .values cimport BYTES, NONE, put_bytes_as, put_spelling, put_value
 
 from collections.abc import Collection, Iterator
 
@@ -17,8 +18,13 @@ cdef extern from "Python.h":
     int PyThread_tss_create(Py_tss_t* key)
     void* PyThread_tss_get(Py_tss_t* key)
     int PyThread_tss_set(Py_tss_t* key, void* value)
+    # The collector holds the list of tags, so these need no lock.
+    void* item_at "PyList_GET_ITEM" (void* tags, Py_ssize_t index) nogil
+    char* bytes_at "PyBytes_AS_STRING" (void* tag) nogil
+    Py_ssize_t size_of "Py_SIZE" (void* tag) nogil
 
 cdef enum:
+    SOURCES = 0xFF  # As in entries.pyx. No key starts so.
     GIGABYTE = 1 << 30  # Bounds both a run and a pair, so that offsets fit 32 bits.
     LOG_BYTES = 16384  # This much is still in a core's nearest cache when it is grouped.
 
@@ -54,6 +60,17 @@ cdef class Collector:
 
     def __dealloc__(self):
         release(&self.log)
+        release(&self.keys)
+        release(&self.entry)
+
+    def tag_with(self, list tags, Py_ssize_t index=0):
+        """From now on make each value an entry, with the tag of the document that emits it."""
+        self.is_tagging, self.tags, self.index = tags is not None, tags, index
+        self.tag_count = len(tags or ())
+
+    def end_document(self):
+        """For a map that gives its pairs to `add`: those since the last call are one document's."""
+        self.keep_document()
 
     cpdef int add(self, key, value) except -1:
         self.begin_entry()
@@ -81,9 +98,10 @@ cdef class Collector:
                 returned = function(document)
                 if returned is not None:
                     self.take_returned(returned)
-                self.keep()
+                self.keep_document()
         except BaseException:
             self.undo()
+            self.index += 1
             raise
         finally:
             self.may_undo = False
@@ -122,7 +140,40 @@ cdef class Collector:
             )
         return 0
 
+    cdef int tag_value(self, Py_ssize_t key_end, Py_ssize_t spelling_end) except -1 nogil:
+        cdef const uint8_t* log = self.log.data
+        cdef Py_ssize_t key_start = self.size + sizeof(Entry)
+        put_sized(&self.keys, log + key_start, key_end - key_start)
+        cdef Cursor spelling = Cursor(log + key_end, log + spelling_end)
+        return self.wrap(spelling, Cursor(spelling.end, log + self.log.size), spelling_end)
+
+    cdef int wrap(self, Cursor spelling, Cursor value, Py_ssize_t at) except -1 nogil:
+        """Write an entry into the log at `at`, as a value of the type `bytes`."""
+        if self.index >= self.tag_count:
+            untagged()
+        cdef void* tag = item_at(<void*>self.tags, self.index)
+        self.entry.size = 0
+        put_sized(&self.entry, bytes_at(tag), size_of(tag))
+        put_sized(&self.entry, spelling.at, spelling.end - spelling.at)
+        put_sized(&self.entry, value.at, value.end - value.at)
+        self.log.size = at
+        return put_bytes_as(&self.log, BYTES, contents(&self.entry))
+
+    cdef int note_keys(self) except -1 nogil:
+        """Add the entry that says which keys a document emitted, and go on to the next tag."""
+        cdef Py_ssize_t key_end
+        if self.keys.size:
+            self.begin_entry()
+            put_byte(&self.log, SOURCES)
+            key_end = self.log.size
+            put_byte(&self.log, NONE)
+            self.wrap(Cursor(self.keys.data, self.keys.data), contents(&self.keys), key_end + 1)
+            self.close_entry(key_end, key_end + 1)
+        self.keys.size, self.index = 0, self.index + 1
+        return 0
+
     cdef undo(self):
+        self.keys.size = 0
         self.size, self.emitted = self.kept_size, self.kept_emitted
         del self.runs[len(self.runs) - self.undoable_runs:]
         self.undoable_runs = 0
@@ -158,6 +209,10 @@ cdef class Collector:
             self.store_failure = error
             raise
         return 0
+
+
+cdef int untagged() except -1 with gil:
+    raise RuntimeError("a document has no tag")
 
 
 cdef int too_large() except -1 with gil:

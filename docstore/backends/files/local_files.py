@@ -29,6 +29,7 @@ _SAMPLE_BYTES = 16 * 1024
 _SAMPLES = 256  # The files of a read share these. Up to 4 MiB, the samples cover every byte.
 _SPOT_CHECKS = 16
 _WRITE_SECONDS = 1.0  # An append changes a file's time up to this long before its size.
+_TICK_SECONDS = 2.0
 _PAUSE_SECONDS = 0.1  # A writer may pause this long between the halves of a record.
 _BUFFERING_SECONDS = 5.0  # A buffered writer may pause this long between blocks, mid-record.
 
@@ -48,6 +49,12 @@ class LocalFile(Snapshot):
     @property
     def location(self) -> str:
         return str(self.path.absolute())
+
+    @property
+    def stamp(self) -> str | None:
+        """A file that changed a moment ago may change again within one tick of a coarse clock."""
+        is_settled = self.taken_at - self.changed_at > _TICK_SECONDS
+        return repr((self.size, self.inode, self.changed_at, self.labels)) if is_settled else None
 
     def beside(self, name: str) -> Snapshot | None:
         if not self.path.with_name(name).is_file():

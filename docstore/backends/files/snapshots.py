@@ -38,6 +38,11 @@ class Snapshot(ABC):
         """What is equal for a file that two patterns have both found."""
         return self.location
 
+    @property
+    def stamp(self) -> str | None:
+        """What is surely different once the contents are, or None if nothing is."""
+        return None
+
     @abstractmethod
     def open(self, with_appended: bool = False) -> IO[bytes]:
         """Open the file. A read gives what the file held, or raises `BadInput`."""

@@ -51,15 +51,14 @@ class FileSource:
         return Access("files", is_bson=is_bson and not any(has_columns(f.folders) for f in found))
 
     def walk(self, selection: Selection) -> Iterable[Partition]:
-        files = self._files()
+        files = self.files()
         size = sum(file.snapshot.size for file in files)
-        self._had_bytes = size > 0
         # A known size makes tasks larger, which is wrong for those that carry their bytes.
         is_carried = any(file.is_packed or file.snapshot.is_private for file in files)
         return Stream(self._partitions(files), None if is_carried else size)
 
     def glimpse(self) -> Iterable[Partition]:
-        return self._partitions(self._files())
+        return self._partitions(self.files())
 
     def snapshots(self) -> list[Snapshot]:
         try:
@@ -75,8 +74,9 @@ class FileSource:
     def _format(self, snapshot: Snapshot) -> str:
         return self._chosen or format_of(snapshot)
 
-    def _files(self) -> list[File]:
+    def files(self) -> list[File]:
         snapshots = self.snapshots()
+        self._had_bytes = any(each.size for each in snapshots)
         share = sum(each.size for each in snapshots) // FEWEST_PARTITIONS
         return [
             File(each, self._options, FORMATS[self._format(each)].is_text, share)
@@ -85,12 +85,22 @@ class FileSource:
 
     def _partitions(self, files: list[File]) -> Iterator[Partition]:
         columns = columns_of({file.snapshot.folders for file in files})
+        parts = self.unbundled(files)
+        if any(columns.values()):
+            parts = (WithColumns(each, columns[each.file.snapshot.folders]) for each in parts)
+        for bundle in in_bundles(parts, files[0]):
+            yield bundle if len(bundle.parts) > 1 else bundle.parts[0]
+
+    def unbundled(self, files: list[File]) -> Iterator[Any]:
         for kind, alike in groupby(files, key=lambda file: self._format(file.snapshot)):
-            parts = _read(kind, list(alike))
-            if any(columns.values()):
-                parts = (WithColumns(each, columns[each.file.snapshot.folders]) for each in parts)
-            for bundle in in_bundles(parts, files[0]):
-                yield bundle if len(bundle.parts) > 1 else bundle.parts[0]
+            yield from _read(kind, list(alike))
+
+    def settles_types(self, files: list[File]) -> bool:
+        """Whether one file's cells can change the types of another's."""
+        formats = {self._format(each.snapshot) for each in files}
+        return self._options.pattern is not None or any(
+            "types" in FORMATS[x].options for x in formats
+        )
 
 
 def _read(kind: str, files: list[File]) -> Iterator[Any]:

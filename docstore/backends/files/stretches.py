@@ -99,6 +99,11 @@ class StretchPartition:
     def portable(self) -> Self:
         return replace(self, stretch=self.stretch.portable())
 
+    def starting_at(self, offset: int) -> Self:
+        """The rest of a stretch that is not held, from a record's start."""
+        size = self.stretch.start + self.size - offset
+        return replace(self, stretch=replace(self.stretch, start=offset, size=size))
+
 
 def _stretch_size(file: File, start: int = 0) -> int:
     """Stretches grow if a file turns out to hold far more than its size, as a packed one may."""

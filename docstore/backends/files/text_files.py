@@ -1,8 +1,9 @@
 """Plain text: a document for each line."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Self
 
 from docstore.backends.files.contents import File
 from docstore.backends.files.decoding import bad_byte_in, decoded, lines_of
@@ -23,6 +24,10 @@ from mapreduce.shuffle.tally import reject
 @dataclass(frozen=True)
 class TextStretch(StretchPartition):
     first_line: int
+
+    def starting_at(self, offset: int) -> Self:
+        passed = replace(self.stretch, size=offset - self.stretch.start, ending=None).read()
+        return replace(super().starting_at(offset), first_line=self.first_line + line_ends(passed))
 
     def batches(self, fields: Fields) -> Iterator[Batch]:
         name, line = self.stretch.file.name, self.first_line

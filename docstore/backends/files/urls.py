@@ -108,6 +108,10 @@ class RemoteFile(Snapshot):
         """Two URLs may differ only in their queries, which their names leave out."""
         return self.name if self.url.can_be_listed else self.url
 
+    @property
+    def stamp(self) -> str | None:
+        return None if self.version == (self.size, None) else repr(self.version)
+
     def open(self, with_appended: bool = False) -> IO[bytes]:
         return io.BufferedReader(Ranges(self._fill, self.size, lambda: None), _REQUEST_BYTES)
 

@@ -35,6 +35,10 @@ class Member(Snapshot):
         """An archive may have two members of one name."""
         return self.archive.identity, self.entry.header_offset
 
+    @property
+    def stamp(self) -> str | None:
+        return repr((self.size, self.entry.CRC, self.entry.date_time))
+
     def open(self, with_appended: bool = False) -> IO[bytes]:
         """`ZipFile.open` would read the list of all the members again for each."""
         self._refuse_unreadable()

@@ -7,7 +7,10 @@ applied, by this job or by the next, and applying them twice changes nothing.
 import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
+from bson.raw_bson import RawBSONDocument
+from pymongo import DeleteOne, ReplaceOne
 from pymongo.errors import OperationFailure, PyMongoError
 
 from docstore.backends.mongodb.dialects import MongoCollection, dialect_of
@@ -106,6 +109,21 @@ class ServerTarget:
                 self._write(lease, blocks, commit)
             # The record stays until now, so that a rerun after a crash finds its own results in it.
             lease.pending = None
+
+    def identity(self) -> object:
+        """What no other collection of this name has had, or None if there is none."""
+        with explained():
+            return self._dialect.uuid(self._target)
+
+    def patch(self, results: Iterable[tuple[object, bool, bytes]], bypass: bool) -> None:
+        """For each `_id`, delete the old document if asked, and then store any new one."""
+        requests: list[DeleteOne | ReplaceOne[Any]] = []
+        for key, deletes, body in results:
+            wanted = {"_id": {"$eq": key}}
+            requests += [DeleteOne(wanted)] * deletes
+            requests += [ReplaceOne(wanted, RawBSONDocument(body), upsert=True)] if body else []
+        with explained():
+            retried(lambda: self._target.bulk_write(requests, bypass_document_validation=bypass))
 
     def _take_up(self, lease: Lease, earlier: Doc) -> None:
         """Finish the commit of a job that died, or forget it if it has nothing left to work on."""

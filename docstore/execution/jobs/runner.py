@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from typing import Final
+from typing import Final, Literal
 
 from docstore.backends.seams import Commit, JobId, Moment, Place, Source, refuse_emptying
 from docstore.execution.arguments import Spec, bypasses_validation
@@ -45,36 +45,49 @@ def run_job(
             output = Output(iter(()), Tally())
         else:
             output = _run(job, feeds, finished)
-            _diagnose(job, output.tally, feeds, out)
+            diagnose(job, output.tally, feeds, out)
             with output.tally.timing("output"):
                 if out is None:
                     response["results"] = job.inline(output)
                 else:
                     _commit(job, output, out, commit)
-    counts = output.tally.counts
+    return response | summary(output.tally, options, started)
+
+
+def summary(tally: Tally, options: Spec, started: float) -> Doc:
+    """The part of a response that says what a job did."""
+    response: Doc = {}
+    counts = tally.counts
     if options.get("verbose"):
-        response["timing"] = {name: round(x * 1000) for name, x in output.tally.seconds.items()}
+        response["timing"] = {name: round(x * 1000) for name, x in tally.seconds.items()}
         response["handedBack"] = counts["handed back"]
         response["keysHandedBack"] = counts["keys handed back"]
     if options.get("on_error") == "skip":
-        response["skipped"] = {"count": counts["skipped"], "first": output.tally.faults}
+        response["skipped"] = {"count": counts["skipped"], "first": tally.faults}
     return response | {
         "counts": {name: counts[name] for name in ("input", "emit", "reduce", "output")},
-        "counters": dict(sorted(output.tally.counters.items())),
+        "counters": dict(sorted(tally.counters.items())),
         "timeMillis": round((time.monotonic() - started) * 1000),
         "ok": 1.0,
     }
 
 
 def checked_job(
-    feeds: Sequence[Feed], reduce: Reduce | None, out: Destination | None, options: Spec
+    feeds: Sequence[Feed],
+    reduce: Reduce | None,
+    out: Destination | None,
+    options: Spec,
+    half: Literal["map", "reduce"] | None = None,
 ) -> MapReduce:
+    if options.get("incremental") and not half:
+        raise refusal("only map_reduce, of one source into a collection, can be incremental")
     if reduce is None and out is not None and out.mode == "reduce":
         raise refusal("a job with no reduce cannot reduce into its output; use merge")
     return MapReduce(
         [feed.map for feed in feeds],
         reduce,
         results=InlineResults if out is None else out.results,
+        half=half,
         stored=lambda: ChainMap(*(dict(feed.read_stored()) for feed in feeds)),
         **{name: options[name] for name in _ENGINE if name in options},
     )
@@ -105,7 +118,7 @@ def _run(job: MapReduce, feeds: Sequence[Feed], finished: ExitStack) -> Output:
         return finished.enter_context(job.run(partitions))
 
 
-def _diagnose(job: MapReduce, tally: Tally, feeds: Sequence[Feed], out: Destination | None) -> None:
+def diagnose(job: MapReduce, tally: Tally, feeds: Sequence[Feed], out: Destination | None) -> None:
     """Warn of likely mistakes, and raise if one of them would empty the target."""
     replaced = out.target if out is not None and out.mode == "replace" else None
     for number, feed in enumerate(feeds):

@@ -47,6 +47,7 @@ class Compiled:
             task.check()
             offset = index = 0
             while offset < len(piece.data) and _is_worth_trying(mapped, handed_back):
+                pairs.tag_with(piece.tags, index)
                 count, offset = machine.map(piece.data, offset, pairs)
                 mapped, index = mapped + count, index + count
                 if offset < len(piece.data):

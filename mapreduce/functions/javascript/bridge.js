@@ -127,7 +127,7 @@
   globalThis.print = (...given) => { printed.push(given.join(" ")); };
 
   // Returns now and then, so that the time limit applies to one call and not to a whole batch.
-  function $run(call, isMap, text, start) {
+  function $run(call, isMap, text, start, marksEnds) {
     packed = [];
     if (text) inputs = read(text);
     const results = [], deadline = now() + 250, batch = inputs;
@@ -138,6 +138,7 @@
       for (position = start; position < batch.length && whole < MOST_RESULTS && !packed.length && now() < deadline; position++) {
         if (isMap) call.call(batch[position]);
         else results.push($copy(call(batch[position][0], batch[position][1]), 0));
+        if (marksEnds) results.push(mark, null);
         if (packed.length) packed.push(written(results.splice(whole)));
         whole = results.length;
       }

@@ -106,13 +106,18 @@ class Runtime:
     def defines(self, name: str) -> bool:
         return bool(self._context.eval(f"typeof {name} !== 'undefined'"))
 
-    def calls(self, number: int, inputs: Sequence[object]) -> Iterator[Progress]:
-        """Call a function on each input, and go on past any that fails."""
+    def calls(
+        self, number: int, inputs: Sequence[object], marks_ends: bool = False
+    ) -> Iterator[Progress]:
+        """Call a function on each input, and go on past any that fails.
+
+        With `marks_ends`, a pair with the key `wire.MARK` follows each document's own.
+        """
         function, is_map = self._functions[number], self.sources[number][0] == "map"
         self._context.set_memory_limit(self.memory + _EMIT_BYTES * is_map)
         text, position = self._written(inputs) if is_map else wire.dumps(inputs), 0
         while position < len(inputs):
-            yield (done := _interruptibly(self._run, function, is_map, text, position))
+            yield (done := _interruptibly(self._run, function, is_map, text, position, marks_ends))
             while is_map and not done.failure and (packed := self._tool("unpack")()):
                 yield Progress(wire.loads(packed), done.position, None)
             # With no text, the bridge goes on with the inputs that it has.
@@ -149,9 +154,11 @@ class Runtime:
     def _written(self, stored: Sequence[object]) -> str:
         return wire.dumps(list(map(wire.with_int32s, stored)) if self.measures_sizes else stored)
 
-    def _run(self, function: object, is_map: bool, inputs: str, start: int) -> Progress:
+    def _run(
+        self, function: object, is_map: bool, inputs: str, start: int, marks_ends: bool = False
+    ) -> Progress:
         try:
-            reply = self._tool("run")(function, is_map, inputs, start)
+            reply = self._tool("run")(function, is_map, inputs, start, marks_ends)
         except self._exception as error:  # It has hit a limit, which JavaScript cannot catch.
             return Progress([], self._tool("position")(), self._explained(str(error)), True)
         results, position, failure, printed = wire.loads(reply)

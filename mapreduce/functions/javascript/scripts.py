@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from mapreduce.errors import JavaScriptError, JobError, refusal
 from mapreduce.functions.compiled.building import Builder, Uncompilable
 from mapreduce.functions.javascript.runtime import Runtime, Source, runtime_for
+from mapreduce.functions.javascript.wire import MARK
 from mapreduce.functions.kinds import Failure, Pair
 from mapreduce.native import Collector, Document
 from mapreduce.native.fields import Fields, along, union
@@ -42,9 +43,15 @@ class Script:
         return translated(self._runtime, self._number, builder, arguments)
 
     def map(self, documents: list[Document], pairs: Collector) -> Iterator[Failure]:
-        for emitted, position, failure, is_fatal in self._runtime.calls(self._number, documents):
-            deque(map(pairs.add, emitted[::2], emitted[1::2]), 0)
+        def add_or_end(key: object, value: object) -> object:
+            return pairs.end_document() if key == MARK else pairs.add(key, value)
+
+        add = add_or_end if pairs.is_tagging else pairs.add
+        calls = self._runtime.calls(self._number, documents, pairs.is_tagging)
+        for emitted, position, failure, is_fatal in calls:
+            deque(map(add, emitted[::2], emitted[1::2]), 0)
             if failure:
+                pairs.end_document()
                 yield Failure(position, failure, not is_fatal)
 
     def apply(self, pairs: Iterable[Pair]) -> Iterator[Pair]:

@@ -134,8 +134,8 @@ cdef class Machine:
                 while rest.at < rest.end:
                     next_document(&rest, &document)
                     self.run_on(document, &result)
+                    pairs.keep_document()
                     self.keep_counts()
-                    pairs.keep()
                     count, start = count + 1, rest.at - first
         except GIVING_UP:
             if self.frame.is_paused:

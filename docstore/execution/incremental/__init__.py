@@ -1,0 +1,1 @@
+"""Jobs that map only what has changed since their last run."""
