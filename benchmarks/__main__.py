@@ -36,7 +36,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("suite", nargs="?", choices=SUITES, default="peers", help="default: peers")
-    add("--orders", type=positive, metavar="N", help="default: 1000000; 10000000 for memory")
+    add("--orders", type=positive, metavar="N", help="default: 1000000; memory, incremental: 10x")
     add("--repeat", type=positive, metavar="N", help="best of N; default: 3; growth: 2; memory: 1")
     add("--only", type=engine_names, metavar="ENGINE,...", help=f"of {', '.join(ENGINES)}")
     add("--data", type=Path, default="build/bench", metavar="DIR", help="default: %(default)s")

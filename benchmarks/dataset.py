@@ -14,6 +14,11 @@ from benchmarks.orders import Order, order_id, orders
 from benchmarks.report import note
 
 INSERT_BATCH = 50_000
+GENERATED_ORDERS = 1_000_000  # A larger store repeats these.
+
+
+def customer_in(lap: int, customer: str) -> str:
+    return f"{customer}.{lap}" if lap else customer
 
 
 @dataclass(frozen=True)
@@ -90,11 +95,11 @@ class Dataset:
             yield from bson.decode_file_iter(file)
 
     def _endlessly(self) -> Iterator[Order]:
-        """Repeat the orders with fresh ids, which is far quicker than generating more."""
+        """Repeat the orders with fresh ids and customers, which is quicker than generating more."""
         ids = map(order_id, count())
-        while True:
+        for lap in count():
             for order in self.read():
-                order["_id"] = next(ids)
+                order["_id"], order["cust_id"] = next(ids), customer_in(lap, order["cust_id"])
                 yield order
 
     def _cached(self, name: str, write: Callable[[Path], None]) -> Path:

@@ -191,3 +191,18 @@ def test_smooth_image(example):
 
 def test_new_day(example):
     assert as_dict(example["results"]) == table("sales").groupby("product").price.sum().to_dict()
+
+
+def test_dashboard(example):
+    amounts = pd.DataFrame(
+        {
+            "day": pd.Timestamp(x["ord_date"].date()),
+            "sum": sum(y["qty"] * y["price"] for y in x["items"]),
+        }
+        for x in example["orders"]
+        if x["status"] == "A"
+    )
+    expected = amounts.groupby("day")["sum"].agg(orders="count", total="sum", largest="max")
+    assert as_dict(example["results"]) == {
+        day: pytest.approx(row) for day, row in expected.to_dict("index").items()
+    }

@@ -21,6 +21,7 @@ SUITES = {
     "styles": Suite("styles:run"),
     "engine": Suite("engine:run"),
     "store": Suite("store:run"),
+    "incremental": Suite("incremental:run", orders=10_000_000),
     "growth": Suite("growth:run", repeat=2),
     "memory": Suite("memory:run", orders=10_000_000, repeat=1),
     "server": Suite("server:run"),

@@ -6,19 +6,17 @@ import subprocess
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from itertools import cycle, islice
+from itertools import count, islice
 from pathlib import Path
 from typing import NamedTuple
 
 import docstore
 from benchmarks.answers import Pair, as_pair, check
-from benchmarks.dataset import Dataset
+from benchmarks.dataset import GENERATED_ORDERS, Dataset, customer_in
 from benchmarks.orders import order_id
 from benchmarks.report import note, print_machine, print_table
 from benchmarks.settings import Settings
 from benchmarks.suites import memory_job
-
-GENERATED_ORDERS = 1_000_000  # A larger store repeats these.
 
 
 class Sale(NamedTuple):
@@ -73,9 +71,13 @@ def run(settings: Settings) -> None:
     dataset = Dataset(settings.cache, min(settings.orders, GENERATED_ORDERS))
     sales = [Sale(order["cust_id"], order["status"], order["price"]) for order in dataset.read()]
 
+    def repeated(size: int) -> Iterable[Sale]:
+        laps = (Sale(customer_in(lap, x.customer), *x[1:]) for lap in count() for x in sales)
+        return islice(laps, size)
+
     def row(job: str, size: int) -> list[str]:
         runs = [
-            measure(dataset.store(size), job, EXPECTED[job](islice(cycle(sales), size)))
+            measure(dataset.store(size), job, EXPECTED[job](repeated(size)))
             for _ in range(settings.repeat)
         ]
         seconds, megabytes = min(run[0] for run in runs), max(run[1] for run in runs) / 1e6

@@ -31,8 +31,12 @@ class StoredFollower:
 
     needs_filtering = True
 
-    def __init__(self, stored: Stored, name: str) -> None:
-        self._stored, self._name = stored, name
+    def __init__(self, stored: Stored, target: Stored) -> None:
+        self._stored = stored
+        # Within one file no path is kept, so that a copy of the file has no tie to the original.
+        is_one_file = stored.store.path == target.store.path
+        self._name = target.name if is_one_file else repr(tuple(target.place))
+        self._path = None if is_one_file else str(stored.store.path)
         self._old = self._new = b""
 
     @contextmanager
@@ -45,7 +49,7 @@ class StoredFollower:
         marked = self._marked()
         with self._stored.table() as table:
             since = mark_in(table, self._old) if table and marked else None
-            now: Doc = {"mark": self._new, "path": str(self._stored.store.path)}
+            now: Doc = {"mark": self._new, "path": self._path}
             if table and (marked is None or marked.revision == table.revision):
                 now["version"] = table.version
             if table and since:

@@ -271,3 +271,15 @@ def test_an_inline_job_needs_no_primary(server, database_uri):
         with MongoClient(database_uri, directConnection=True) as direct:
             direct.admin.command("replSetFreeze", 0)
             await_primary(direct)
+
+
+def test_an_incremental_job_starts_afresh_when_the_history_is_gone(server, db):
+    def refresh():
+        return server.c.map_reduce(by_key, total, db.out, True, incremental=True)
+
+    server.c.insert_many([{"k": 1, "v": 1}, {"k": 1, "v": 2}])
+    refresh()
+    server.c.delete_one({"v": 1})
+    with failing(server, "aggregate", errorCode=286):
+        assert "history" in refresh()["afresh"]
+    assert as_dict(db.out.find()) == {1: 2}

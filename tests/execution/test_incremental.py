@@ -23,6 +23,7 @@ from pymongo.errors import OperationFailure
 import docstore
 from docstore import emit
 from tests.cli.test_cli import output
+from tests.store.copies import FORMATS
 from tests.support import by_key, exactly, numbers, output_of, total
 
 pytestmark = pytest.mark.filterwarnings("ignore::docstore.MissingFieldWarning")
@@ -216,7 +217,7 @@ def test_a_column_that_changes_its_type_is_read_again(db, tmp_path):
     assert mapped == [2, 1, 4]
 
 
-@pytest.mark.parametrize("job", JOBS[:2])
+@pytest.mark.parametrize("job", [JOBS[0], JOBS[1] | {"memory": "2MB"}])
 def test_a_large_change_with_long_rows_and_documents_handed_back(db, job):
     rng = random.Random(0)
     documents = [{"_id": n, **fields(rng)} for n in range(20_000)]
@@ -245,16 +246,18 @@ def test_only_touched_keys_are_reduced_and_an_empty_key_goes(db):
     assert refreshed(db.c, db.out)["counts"] == {"input": 1, "emit": 1, "reduce": 1, "output": 1}
 
 
-@pytest.mark.parametrize("map", [by_key, "function () { emit(this.k, this.v.x.y || 1) }"])
+def emits_and_then_adds(this):
+    emit(this.k, 1)
+    emit(2, this.v + 1)
+
+
+@pytest.mark.parametrize(
+    "map", [emits_and_then_adds, "function () { emit(this.k, this.v.x.y || 1) }"]
+)
 @pytest.mark.filterwarnings("ignore::docstore.SkippedWarning")
 def test_a_document_that_fails_changes_nothing_or_is_skipped(db, map):
     good, bad = (
         ({"k": 1, "v": {"x": {}}}, {"k": 1}) if isinstance(map, str) else ({"k": 1, "v": 1}, {})
-    )
-    map = (
-        map
-        if isinstance(map, str)
-        else lambda this: (emit(this.k, 1), emit(2, this.v + 1)) and None
     )
     db.c.insert_many([{"_id": 1, **good}, {"_id": 2, **good}])
     refreshed(db.c, db.out, map=map)
@@ -427,6 +430,15 @@ def test_writes_during_the_first_run_are_not_missed(request, db, kind):
                 break
     running.result()
     assert refreshed(backend.c, db.out)["afresh"] is None
+
+
+def test_a_stored_state_is_still_read(tmp_path):
+    """Another version of Python starts afresh, but must free the old state."""
+    with docstore.connect(shutil.copy(FORMATS / "5.db", tmp_path)) as db:
+        db.copied.update_one({}, {"$inc": {"v": 1}})
+        job = {"map": "function () { emit(this.k, this.v) }", "reduce": "(k, v) => Array.sum(v)"}
+        response = refreshed(db.copied, db.followed, **job)
+        assert response["counts"]["input"] == 1 or "Python, docstore" in response["afresh"]
 
 
 def test_the_command(tmp_path):

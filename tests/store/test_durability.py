@@ -216,7 +216,7 @@ def test_many_processes_may_create_one_file_at_once(script, tmp_path):
             assert db.c.count_documents({}) == 4
 
 
-@pytest.mark.parametrize("version", ["1", "2", "3", "4"])
+@pytest.mark.parametrize("version", ["1", "2", "3", "4", "5"])
 @pytest.mark.parametrize(("file_mode", "folder_mode"), [(0o444, 0o755), (0o644, 0o555)])
 def test_a_read_only_file_can_be_read(tmp_path, version, file_mode, folder_mode):
     path = Path(shutil.copy(FORMATS / f"{version}.db", tmp_path))

@@ -73,7 +73,7 @@ def follower_of(feed: Feed, fields: Fields, home: Stored) -> Follower:
         return ServerFollower(source, feed.selection.query, fields)
     documents = source.documents if isinstance(source, LocalSource) else None
     if isinstance(documents, Stored):
-        return StoredFollower(documents, repr(tuple(home.place)))
+        return StoredFollower(documents, home)
     if isinstance(documents, FileSource):
         return FileFollower(documents)
     kind = "a step" if isinstance(documents, StepResults) else "an iterable or a frame"
