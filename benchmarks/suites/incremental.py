@@ -3,9 +3,11 @@
 import os
 import random
 import shutil
+import sqlite3
 import time
 import uuid
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -19,7 +21,7 @@ from benchmarks.answers import as_pair, check
 from benchmarks.dataset import GENERATED_ORDERS, Dataset
 from benchmarks.jobs import JOBS, Job, total
 from benchmarks.orders import order_id
-from benchmarks.report import note, print_machine, print_table
+from benchmarks.report import print_machine, print_table
 from benchmarks.settings import Settings
 from benchmarks.timing import best_of, timed
 from docstore import emit
@@ -27,7 +29,6 @@ from docstore import emit
 WRITES = 100
 REFRESHES = 9
 CALLS = 1000
-ON_A_SERVER = 100_000
 TOTALS = JOBS["totals"]
 
 
@@ -66,8 +67,12 @@ def updating(orders: Any, size: int, rng: random.Random) -> float:
 
 
 def megabytes_used(path: Path) -> float:
-    docstore.connect(path).close()
-    return sum(each.stat().st_size for each in path.parent.glob(f"{path.name}*")) / 1e6
+    with closing(sqlite3.connect(path)) as file:
+        used = "SELECT (page_count - freelist_count) * page_size"
+        [(size,)] = file.execute(
+            f"{used} FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+        )
+    return float(size) / 1e6
 
 
 def of_totals(path: Path, size: int, settings: Settings) -> dict[str, str]:
@@ -89,7 +94,7 @@ def of_totals(path: Path, size: int, settings: Settings) -> dict[str, str]:
         "The same, with `compile=False`": f"{interpreted:.2f} s",
         "The first incremental run": f"{first:.2f} s ({first / interpreted:.1f}x that)",
         f"A refresh after {WRITES} writes": f"{refresh * 1e3:.0f} ms",
-        "The file's growth, for the state": f"{state:.0f} MB",
+        "The state": f"{state:.0f} MB",
     }
 
 
@@ -111,13 +116,12 @@ def of_a_slow_map(path: Path, size: int) -> str:
     return f"{refresh * 1e3:.0f} ms, against {fresh:.1f} s afresh ({fresh / refresh:.0f}x)"
 
 
-def of_a_server(uri: str, dataset: Dataset) -> tuple[str, str]:
+def of_a_server(uri: str, dataset: Dataset, size: int) -> tuple[str, str]:
     def kilobytes(action: Callable[[], object]) -> float:
-        before = db.command("serverStatus", {"repl": 0})["network"]["bytesOut"]
+        before = db.command("serverStatus")["network"]["bytesOut"]
         action()
         return float(db.command("serverStatus")["network"]["bytesOut"] - before) / 1e3
 
-    size = min(dataset.size, ON_A_SERVER)
     scratch = urlsplit(uri)._replace(path=f"/docstore_bench_{uuid.uuid4().hex}").geturl()
     with docstore.connect(scratch) as db, docstore.connect() as local:
         try:
@@ -132,8 +136,10 @@ def of_a_server(uri: str, dataset: Dataset) -> tuple[str, str]:
             check("a refresh", map(as_pair, kept), map(as_pair, local.fresh.find()))
         finally:
             db.client.drop_database(db.name)
-    title = f"What a refresh reads from a server with {size:,} orders"
-    return title, f"{few:.0f} kB, against {whole:,.0f} afresh ({few / whole:.2%})"
+    return (
+        "What a refresh reads from a server",
+        f"{few:.0f} kB, against {whole:,.0f} afresh ({few / whole:.2%})",
+    )
 
 
 def run(settings: Settings) -> None:
@@ -143,13 +149,12 @@ def run(settings: Settings) -> None:
         copies = [Path(shutil.copy(dataset.store(size), folder)) for size in sizes]
         plain = Path(shutil.copy(copies[0], Path(folder, "plain.db")))
         columns = [of_totals(*each, settings) for each in zip(copies, sizes, strict=True)]
-        note(str(columns))
         rows = [
             ("`update_one` in a followed collection", of_writes(copies[0], plain, small)),
             ("A refresh with a map of 100 µs a document", of_a_slow_map(copies[0], small)),
         ]
     if uri := os.environ.get("MONGODB_URI"):
-        rows.append(of_a_server(uri, dataset))
+        rows.append(of_a_server(uri, dataset, small))
     print_table(
         f"The job is totals. Refreshes are the median of {REFRESHES}.",
         ["Measure", f"{small:,} orders", f"{large:,} orders"],

@@ -96,13 +96,13 @@ class ServerFollower:
         ids = {}
         stages = [{"$project": dict.fromkeys(["documentKey", "clusterTime", "operationType"], 1)}]
         watch = self._collection.with_options(EXACT).watch
+        start = Timestamp(since.time, since.inc + 1)
         try:
-            with watch(stages, start_at_operation_time=since, max_await_time_ms=1) as stream:
+            with watch(stages, start_at_operation_time=start, max_await_time_ms=1) as stream:
                 while (event := self._next(stream, until)) and event["clusterTime"] <= until:
                     if event["operationType"] not in _OF_DOCUMENTS:
                         return "the source was renamed, dropped or replaced"
-                    if event["clusterTime"] > since:
-                        ids[key_bytes(event["documentKey"]["_id"])] = event["documentKey"]["_id"]
+                    ids[key_bytes(event["documentKey"]["_id"])] = event["documentKey"]["_id"]
         except OperationFailure as error:
             if error.code != codes.CHANGE_STREAM_HISTORY_LOST:
                 raise
