@@ -3,7 +3,7 @@
 from datetime import datetime
 
 import pytest
-from bson import Int64, ObjectId
+from bson import Int64
 
 import docstore
 
@@ -34,7 +34,7 @@ def test_a_row_for_each_path(backend):
     assert backend.none.schema() == []
 
 
-@pytest.mark.parametrize("name", ["2024-01-31", "2024-01", "17", str(ObjectId()), "a@example.com"])
+@pytest.mark.parametrize("name", ["2024-01-31", "2024-01", "17", "5f" * 12, "a@example.com"])
 def test_a_name_that_is_data_is_folded(name):
     document = {"by": {name: {"n": 1}, "5": {"n": 2}, "total": 3}, "2024": 1}
     assert counts([document]) == {"by": 1, "by.*": 1, "by.*.n": 1, "by.total": 1, "2024": 1}
