@@ -1,7 +1,7 @@
 """A digest of what a job's functions do, which is the same in every process.
 
-It covers their code and all that it names, and leaves out where they stand: their files, lines,
-names and comments.
+It covers their code and all that it names. It leaves out their lines and comments, and their files
+and names unless the code reads those.
 """
 
 import dis
@@ -11,12 +11,14 @@ import pickle
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import Field
 from importlib import import_module
 from inspect import CO_NESTED, isroutine
 from types import (
     CodeType,
     FunctionType,
     GetSetDescriptorType,
+    MappingProxyType,
     MemberDescriptorType,
     ModuleType,
 )
@@ -28,11 +30,12 @@ from mapreduce.errors import refusal
 from mapreduce.functions.compiled.building import Uncompilable
 from mapreduce.functions.javascript.runtime import Runtime
 from mapreduce.functions.shipping import copying
+from mapreduce.native.bytecode import names_in
 
 _OURS: Final = {"bson", "docstore", "mapreduce", "pymongo"}
 _MAKING_SETS: Final = {dis.opmap[name] for name in ("BUILD_SET", "SET_ADD")}
 _HASHING: Final = {"hash", "__hash__", "set", "frozenset", "keys"}  # `a.keys() & b` is a set.
-_OF_A_PLACE: Final = {"__module__", "__doc__", "__firstlineno__", "__dict__", "__weakref__"}
+_OF_A_DEFINITION: Final = {"__name__", "__qualname__", "__module__"}
 
 
 class Identity(NamedTuple):
@@ -52,7 +55,8 @@ def identity_of(
         data, originals = copying.dumps((roles, [x for x in shipped if callable(x)], scope), ())
         (*functions, scope), copied = copying.loads(data)
         scripts = [each for each in shipped if isinstance(each, Runtime)]
-        of_functions, of_scope = _Digest(copied, scope), _Digest(copied, {})
+        mentioned = {name for each in copied.functions for name in names_in(each.__code__)}
+        of_functions, of_scope = _Digest(copied, mentioned), _Digest(copied, mentioned)
         digests = of_functions.of([functions, scripts, copied.imports.copies]), of_scope.of(scope)
     except Exception as error:
         raise refusal(
@@ -63,10 +67,10 @@ def identity_of(
 
 
 class _Digest(pickle.Pickler):
-    def __init__(self, copied: copying.Copied, scope: Mapping[str, object]) -> None:
+    def __init__(self, copied: copying.Copied, mentioned: set[str]) -> None:
         self._hash = hashlib.sha256()
         super().__init__(self, protocol=4)
-        self._copied, self._scope, self.may_hash = copied, scope, False
+        self._copied, self._mentioned, self.may_hash = copied, mentioned, False
         self._own = {*map(id, [*copied.functions, *copied.classes, *copied.modules])}
         self._seen: dict[int, tuple[int, object]] = {}
 
@@ -83,16 +87,20 @@ class _Digest(pickle.Pickler):
             return ascii(value)
         if type(value) in (set, frozenset):
             self.may_hash = True
-            return "set", sorted(_Digest(self._copied, self._scope).of(each) for each in value)
+            return "set", sorted(map(self._apart, value))
         if isinstance(value, Code):
             return _tokens(value), value.scope
         if isinstance(value, Runtime):
             texts = [(role, _tokens(f"({x.text}\n)"), _tokens(x.file)) for role, x in value.sources]
-            return texts, {x: value.scope[x] for x in value.scope if x not in self._scope}
+            return texts, dict(value.scope)
         if isinstance(value, CodeType):
             return self._code(value)
-        if isinstance(value, copying.CACHED_FUNCTION):
-            return "cached", value.__wrapped__
+        if recipe := copying.reduce_decorated(value):
+            return recipe[1:3]  # The arguments and the state, which hold what it wraps.
+        if isinstance(value, MappingProxyType):
+            return dict(value)
+        if isinstance(value, Field):  # Its name and default are in the class's `__init__`.
+            return [value.metadata]
         if isinstance(value, property):
             return value.fget, value.fset
         if isinstance(value, staticmethod | classmethod):
@@ -102,6 +110,10 @@ class _Digest(pickle.Pickler):
         return (
             self._definition(value) if isinstance(value, FunctionType | type | ModuleType) else None
         )
+
+    def _apart(self, value: object) -> str:
+        """A digest that does not depend on what came before the value."""
+        return _Digest(self._copied, self._mentioned).of(value)
 
     def _code(self, code: CodeType) -> object:
         self.may_hash |= bool(_HASHING & {*code.co_names} or _MAKING_SETS & {*code.co_code[::2]})
@@ -116,19 +128,28 @@ class _Digest(pickle.Pickler):
         self._seen[id(value)] = len(self._seen), value
         if id(value) not in self._own and "<" not in getattr(value, "__qualname__", ""):
             return self._installed(value)
+        if isinstance(value, ModuleType):
+            return self._globals(vars(value))
+        place = [getattr(value, name) for name in sorted(_OF_A_DEFINITION & self._mentioned)]
         if isinstance(value, FunctionType):
             cells = list(map(gc.get_referents, value.__closure__ or ()))  # A cell may be empty.
             defaults = value.__defaults__, value.__kwdefaults__
-            return value.__code__, defaults, cells, vars(value), self._named(value.__globals__)
-        if isinstance(value, ModuleType):
-            return self._named(vars(value))
-        members = {name: each for name, each in vars(value).items() if _is_behaviour(name, each)}
-        return value.__name__, value.__bases__, members
+            used = self._globals(value.__globals__)
+            return place, value.__code__, defaults, cells, vars(value), used
+        members = {name: x for name, x in vars(value).items() if self._is_behaviour(name, x)}
+        return place, value.__name__, type(value), value.__bases__, members
 
-    def _named(self, namespace: dict[str, Any]) -> object:
-        """A global that the scope hides is never read."""
-        names = (name for name in namespace if name[:2] != "__" and name not in self._scope)
-        return [(name, namespace[name]) for name in sorted(names)]
+    def _globals(self, namespace: dict[str, Any]) -> object:
+        names = sorted(namespace.keys() - {"__builtins__"})
+        return [(x, namespace[x]) for x in names if x[:2] != "__" or x in self._mentioned]
+
+    def _is_behaviour(self, name: str, member: object) -> bool:
+        """Leave out what Python keeps on a class for itself, much of which cannot be pickled."""
+        if isinstance(member, MemberDescriptorType | GetSetDescriptorType):
+            return False
+        is_pythons = name[0] == "_" and (name[-1] == "_" or name.startswith("_abc_"))
+        is_read = name in self._mentioned or name == "__dataclass_fields__"
+        return not is_pythons or is_read or isroutine(member)
 
     def _installed(self, value: Any) -> object:
         module = value.__name__ if isinstance(value, ModuleType) else value.__module__
@@ -136,13 +157,6 @@ class _Digest(pickle.Pickler):
         self.may_hash |= package not in sys.stdlib_module_names and package not in _OURS
         version = getattr(sys.modules.get(package), "__version__", None)
         return module, getattr(value, "__qualname__", ""), str(version)
-
-
-def _is_behaviour(name: str, member: object) -> bool:
-    """Leave out what Python itself keeps on a class, much of which cannot be pickled."""
-    is_pythons = name[0] == "_" and (name[-1] == "_" or name.startswith("_abc_"))
-    is_a_slot = isinstance(member, MemberDescriptorType | GetSetDescriptorType)
-    return name not in _OF_A_PLACE and not is_a_slot and (not is_pythons or isroutine(member))
 
 
 def _tokens(script: str) -> object:

@@ -35,12 +35,13 @@ _REFUSED: Final = {
 }
 _VARYING: Final = ("$$NOW", "$$CLUSTER_TIME", "$rand", "$sampleRate")
 _CHANGED: Final = {
-    "functions": "the functions, or the values that they use, have changed",
+    "surroundings": "Python, docstore, the time zone or the decimal context has changed",
     "scope": "the scope has changed",
+    "functions": "the functions, or the values that they use, have changed",
     "query": "the query, or on_error, has changed",
     "hashing": "hash() differs from the last run's; leave workers=1 out, or set PYTHONHASHSEED",
-    "surroundings": "Python, docstore, the time zone or the decimal context has changed",
 }
+"""A change in one part of a fingerprint may show in those below it too."""
 
 
 def refuse_unsuited(feed: Feed, out: Destination, options: Spec) -> None:
@@ -102,8 +103,6 @@ def reason_to_start_afresh(
     if record["revision"] != target.revision:
         return "something else has written to the target"
     earlier = record["fingerprint"]
-    if earlier.get("surroundings") != fingerprint["surroundings"]:
-        return _CHANGED["surroundings"]
     return next(
         (why for name, why in _CHANGED.items() if earlier.get(name) != fingerprint[name]), None
     )

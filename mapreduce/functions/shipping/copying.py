@@ -87,7 +87,7 @@ class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, ModuleType) and is_users(value):
             self._note_module(value)
             return operator.itemgetter(0), ([self._blank(vars(value))],)
-        if (rebuilt := _reduce_decorated(value)) and (
+        if (rebuilt := reduce_decorated(value)) and (
             not callable(value) or self._by_value(value.__module__) or not _is_importable(value)
         ):
             return rebuilt
@@ -198,7 +198,7 @@ def _pickles(value: object) -> bool:
     return True
 
 
-def _reduce_decorated(value: Any) -> tuple[object, ...] | None:
+def reduce_decorated(value: Any) -> tuple[object, ...] | None:
     """Apply one of functools' decorators anew, with none of its caches or locks."""
     if isinstance(value, CACHED_FUNCTION):
         return _cached, (value.__wrapped__, value.cache_parameters())
