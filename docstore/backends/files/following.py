@@ -1,6 +1,7 @@
 """Files, as the source of an incremental job."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import groupby
@@ -55,16 +56,17 @@ class FileFollower:
             cursor, reason = {"files": []}, "the source, or how it is read, has changed"
         self._known = {each["location"]: each for each in cursor["files"]}
         self._columns = columns_of({each.snapshot.folders for each in files})
-        notes = list(map(self._note, files, self._ranks(files)))
+        locations = list(_locations(files))
+        notes = list(map(self._note, files, locations, self._ranks(locations)))
         changes = Changes([], [], {"options": options, "files": notes}, reason)
         yield changes._replace(partitions=self._partitions(files, notes, changes.stale))
 
     def settle(self, is_committed: bool) -> None:
         """Files keep nothing for a follower."""
 
-    def _ranks(self, files: list[File]) -> Iterator[int]:
+    def _ranks(self, locations: list[str]) -> Iterator[int]:
         """A file keeps its rank if the order allows. A new one is ranked between its neighbours."""
-        old = [self._known.get(each.snapshot.location, {}).get("rank", 0) for each in files]
+        old = [self._known.get(each, {}).get("rank", 0) for each in locations]
         following, upper = [], 0
         for rank in reversed(old):
             following.append(upper := rank or upper)
@@ -73,14 +75,14 @@ class FileFollower:
             room = min((upper - last) // 2, _ROOM_BETWEEN) if upper > last else _ROOM_AT_THE_END
             yield (last := rank if rank > last else last + max(room, 1))
 
-    def _note(self, file: File, rank: int) -> Doc:
+    def _note(self, file: File, location: str, rank: int) -> Doc:
         """`start` is where the file's new records begin, or None if it has none."""
         snapshot = file.snapshot
-        old = self._known.get(snapshot.location, {})
+        old = self._known.get(location, {})
         place = {"rank": rank, "name": repr((file.name, self._columns[snapshot.folders]))}
         if any(old.get(name) != place[name] for name in place):
             old = {}
-        note = {**old, **place, "location": snapshot.location, "stamp": snapshot.stamp}
+        note = {**old, **place, "location": location, "stamp": snapshot.stamp}
         if snapshot.stamp is not None and snapshot.stamp == old.get("stamp"):
             return note | {"start": None}
         before, digest = _digests(file, old.get("size", 0))
@@ -125,6 +127,14 @@ class FileFollower:
             yield Counted(
                 WithColumns(part, columns) if columns else part, tag_of(note["rank"]), first
             )
+
+
+def _locations(files: list[File]) -> Iterator[str]:
+    """One for each file, though two members of an archive, or two URLs, may share a name."""
+    earlier: Counter[str] = Counter()
+    for location in (each.snapshot.location for each in files):
+        yield f"{location}\0{earlier[location]}" if earlier[location] else location
+        earlier[location] += 1
 
 
 def _digests(file: File, earlier_size: int) -> tuple[str | None, str | None]:

@@ -1,5 +1,6 @@
 """Objects at URLs, through the `remote` extra. A URL may hold a secret, and so is never shown."""
 
+import hashlib
 import io
 import posixpath
 import re
@@ -110,7 +111,10 @@ class RemoteFile(Snapshot):
 
     @property
     def stamp(self) -> str | None:
-        return None if self.version == (self.size, None) else repr(self.version)
+        """A digest, since it must tell one query from another, and a query may be a secret."""
+        if self.version == (self.size, None):
+            return None
+        return hashlib.sha256(repr((self.path, self.version)).encode()).hexdigest()
 
     def open(self, with_appended: bool = False) -> IO[bytes]:
         return io.BufferedReader(Ranges(self._fill, self.size, lambda: None), _REQUEST_BYTES)
