@@ -46,20 +46,30 @@ def note_change(table: Table, position: int) -> None:
         table.connection.execute("INSERT OR REPLACE INTO changes VALUES (?, ?, ?)", row)
 
 
-def remove_mark(connection: sqlite3.Connection, token: bytes, only_earlier: bool = False) -> None:
-    """With `only_earlier`, remove instead the marks that its follower's killed runs have left."""
-    run = connection.execute
-    for number, follower in run(
-        "SELECT id, follower FROM marks WHERE token = ?", [token]
-    ).fetchall():
-        chosen = f"FROM marks WHERE follower = ? AND id {'<' if only_earlier else '='} ?"
-        collections = run(f"SELECT DISTINCT collection {chosen}", [follower, number]).fetchall()
-        run(f"DELETE {chosen}", [follower, number])
-        for (collection,) in collections:
-            _settle(connection, collection)
+def remove_mark(connection: sqlite3.Connection, token: bytes) -> None:
+    _remove(connection, "token = ?", token)
+
+
+def remove_earlier_marks(connection: sqlite3.Connection, token: bytes) -> None:
+    """Those that the same follower left before this one, as its killed runs do."""
+    own = "FROM marks WHERE token = ?1"
+    _remove(connection, f"follower = (SELECT follower {own}) AND id < (SELECT id {own})", token)
+
+
+def remove_marks_of(connection: sqlite3.Connection, follower: str) -> None:
+    _remove(connection, "follower = ?", follower)
+
+
+def _remove(connection: sqlite3.Connection, where: str, value: object) -> None:
+    query = f"SELECT DISTINCT collection FROM marks WHERE {where}"
+    collections = connection.execute(query, [value]).fetchall()
+    connection.execute(f"DELETE FROM marks WHERE {where}", [value])
+    for (collection,) in collections:
+        _settle(connection, collection)
 
 
 def _settle(connection: sqlite3.Connection, collection: int) -> None:
+    """Keep only as much of the log as the collection's marks need."""
     revision, last = connection.execute(
         "SELECT min(revision), coalesce(max(last_position), 0) FROM marks WHERE collection = ?",
         [collection],

@@ -10,7 +10,14 @@ from pymongo.errors import PyMongoError
 
 from docstore.backends.seams import Changes
 from docstore.language.values import Doc
-from docstore.store.change_log import Mark, add_mark, changed_since, mark_in, remove_mark
+from docstore.store.change_log import (
+    Mark,
+    add_mark,
+    changed_since,
+    mark_in,
+    remove_earlier_marks,
+    remove_mark,
+)
 from docstore.store.interrupts import contextmanager
 from docstore.store.row_ranges import Rows, cut, partition_rows
 from docstore.store.stored_collection import Stored
@@ -33,9 +40,8 @@ class StoredFollower:
 
     def __init__(self, stored: Stored, target: Stored) -> None:
         self._stored = stored
-        # Within one file no path is kept, so that a copy of the file has no tie to the original.
         is_one_file = stored.store.path == target.store.path
-        self._name = target.name if is_one_file else repr(tuple(target.place))
+        self._name = target.name_in(stored.store.path)
         self._path = None if is_one_file else str(stored.store.path)
         self._old = self._new = b""
 
@@ -94,6 +100,6 @@ class StoredFollower:
         """If this fails, a mark stays until the next run, and the log is only longer for it."""
         if self._new:
             with suppress(PyMongoError), self._stored.writing() as level:
-                remove_mark(level.connection, self._new, only_earlier=is_committed)
                 if is_committed:
-                    remove_mark(level.connection, self._old)
+                    remove_earlier_marks(level.connection, self._new)
+                remove_mark(level.connection, self._old if is_committed else self._new)

@@ -11,8 +11,8 @@ from pymongo.errors import PyMongoError
 from docstore.backends.open_databases import Connection
 from docstore.backends.seams import Access, Commit, JobId, MergeRule, Place, Selection
 from docstore.language.paths import value_at
-from docstore.language.values import is_null
-from docstore.store.change_log import remove_mark
+from docstore.language.values import Doc, is_null
+from docstore.store.change_log import remove_mark, remove_marks_of
 from docstore.store.columns import has_columns
 from docstore.store.expiry import remove_expired
 from docstore.store.id_keys import id_keys
@@ -154,7 +154,7 @@ class Stored:
         return bool(rows)
 
     def write(self, blocks: Iterable[bytes], commit: Commit) -> None:
-        with self.writing() as level:
+        with self.replacing() as level:
             if commit.job_id is not None:
                 if self.has_finished(commit.job_id):
                     return
@@ -166,21 +166,46 @@ class Stored:
                 for block in blocks:
                     _merge(writer, block, commit)
 
-    def drop(self) -> None:
+    def name_in(self, path: Path) -> str:
+        """Its name in a file's marks. Its own file has no path, so a copy is not tied to it."""
+        return self.name if path == self.store.path else repr(tuple(self.place))
+
+    @contextmanager
+    def replacing(self) -> Iterator[Level]:
+        """A write that may end the job whose target this is, and with it another file's log."""
         with self.writing() as level:
-            record = record_of(Table.find(level.connection, self.name))
+            before = self._cursor(level.connection)
+            yield level
+            path = before.get("path")
+            has_ended = path and path != self._cursor(level.connection).get("path")
+        if has_ended:
+            self._stop_following(Path(before["path"]), before["mark"])
+
+    def _cursor(self, connection: Connection) -> Doc:
+        record = record_of(Table.find(connection, self.name))
+        return record["cursor"] if record else {}
+
+    def _stop_following(self, source: Path, mark: bytes) -> None:
+        """If that file is busy or gone, its log stays, but has a bound."""
+        with suppress(OSError, PyMongoError):
+            if source.stat().st_size:
+                with closing(Store(source, timeout=0)) as store, store.writing() as level:
+                    remove_mark(level.connection, mark)  # It may be under an earlier name.
+                    remove_marks_of(level.connection, self.name_in(source))
+
+    def drop(self) -> None:
+        with self.replacing() as level:
             self._drop(level.connection)
-        if record and record["cursor"].get("path") not in (None, str(self.store.path)):
-            _stop_following(Path(record["cursor"]["path"]), record["cursor"]["mark"])
 
     def _drop(self, connection: Connection) -> None:
         connection.execute("DELETE FROM finished_jobs WHERE target = ?", [self.name])
+        remove_marks_of(connection, self.name)
         if table := Table.find(connection, self.name):
             drop_table(table)
 
     def rename(self, name: str, drops_target: bool) -> None:
-        with self.writing() as level:
-            target = Stored(self.store, name)
+        target = Stored(self.store, name)
+        with target.replacing() as level:
             if not self.exists():
                 raise refusal(
                     f"there is no collection {self.name!r} to rename", codes.NAMESPACE_NOT_FOUND
@@ -195,14 +220,7 @@ class Stored:
             run("UPDATE collections SET name = ? WHERE name = ?", [name, self.name])
             self.store.without_expiry.pop(name, None)
             run("UPDATE finished_jobs SET target = ? WHERE target = ?", [name, self.name])
-
-
-def _stop_following(source: Path, mark: bytes) -> None:
-    """Let another file stop its log. If it is busy or gone, the log stays, but has a bound."""
-    with suppress(OSError, PyMongoError):
-        if source.stat().st_size:
-            with closing(Store(source, timeout=0)) as store, store.writing() as level:
-                remove_mark(level.connection, mark)
+            run("UPDATE marks SET follower = ? WHERE follower = ?", [name, self.name])
 
 
 def _index_to_merge_on(table: Table | None, rule: MergeRule) -> Index:

@@ -8,8 +8,10 @@ import shutil
 import signal
 import sqlite3
 import statistics
+import sys
 import threading
 import time
+import zipfile
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -309,6 +311,63 @@ def test_it_starts_afresh_when_the_job_has_changed(db, before, after, reason):
     assert reason in response["afresh"] if reason else response["afresh"] is None
 
 
+@pytest.mark.parametrize(
+    ("definitions", "value"),
+    [
+        ("def rule?(): pass\nRULES = [rule?]", "RULES[0].__name__"),
+        ("__version__ = ?", "__version__"),
+        ("class A: __tablename__ = 't?'", "A.__tablename__"),
+        ("class M(type): rate = ?\nclass A(metaclass=M): pass", "A.rate"),
+        ("class A:\n @functools.cached_property\n def rate(self): return ?", "A().rate"),
+        ("f = functools.singledispatch(lambda x: 0)\nf.register(int, lambda x: ?)", "f(0)"),
+        ("RATES = types.MappingProxyType({'a': ?})", "RATES['a']"),
+        (
+            "@d.dataclass\nclass A: x: int = d.field(metadata={'a': ?})",
+            "d.fields(A)[0].metadata['a']",
+        ),
+    ],
+)
+def test_a_change_is_seen_wherever_the_map_reads_it(db, definitions, value):
+    db.c.insert_one({})
+    source = f"import functools, types, dataclasses as d\n{definitions}\n"
+    source += f"def map(this): emit({value}, 1)"
+    maps = [defined(source.replace("?", digit)) for digit in "112"]
+    assert [bool(refreshed(db.c, db.out, map=x)["afresh"]) for x in maps] == [True, False, True]
+
+
+def test_the_scope_does_not_hide_another_modules_global(db, tmp_path, monkeypatch):
+    (tmp_path / "rated.py").write_text("RATE = 2\ndef rate(): return RATE")
+    monkeypatch.syspath_prepend(tmp_path)
+    map = defined("import rated\ndef map(this): emit(RATE, rated.rate())")
+    db.c.insert_one({})
+    refreshed(db.c, db.out, map=map, scope={"RATE": 7})
+    sys.modules["rated"].RATE = 3
+    refreshed(db.c, db.out, map=map, scope={"RATE": 7})
+    assert list(db.out.find()) == [{"_id": 7, "value": 3}]
+
+
+@pytest.mark.filterwarnings("ignore:Duplicate name")
+def test_members_of_one_name_are_followed_apart(db, tmp_path):
+    for value in 1, 10, 100:
+        with zipfile.ZipFile(tmp_path / "a.zip", "a") as archive:
+            archive.writestr("a.jsonl", json.dumps({"k": 1, "v": value}))
+        assert refreshed(docstore.scan(tmp_path / "a.zip"), db.out)["counts"]["input"] == 1
+
+
+def test_a_steady_writer_to_the_target_cannot_hold_a_refresh_back(tmp_path):
+    def map_while_writing(this):
+        with docstore.connect(tmp_path / "a.db") as other:
+            other.out.insert_one({})
+            assert other.out.count_documents({}) < 5
+        emit(1, 1)
+
+    with docstore.connect(tmp_path / "a.db") as db:
+        for count in 1, 2:
+            db.c.insert_one({})
+            db.c.map_reduce(map_while_writing, total, "out", incremental=True, workers=1)
+            assert list(db.out.find()) == [{"_id": 1, "value": count}]
+
+
 def test_it_starts_afresh_when_the_data_cannot_be_trusted(db, tmp_path):
     with docstore.connect(path := tmp_path / "a.db") as source:
         source.c.insert_many(numbers(9))
@@ -340,8 +399,36 @@ def test_a_key_from_a_sets_order_does_not_split(script, monkeypatch):
     assert {output_of(script(source)).strip() for _ in range(3)} == {"1 [1] 1"}
 
 
+def replace_by_a_job(db):
+    db.x.map_reduce(by_key, total, "out")
+
+
+def follow_another_source(db):
+    refreshed(db.x, db.out)
+    db.out.drop()
+
+
+def rename_over(db):
+    db.x.rename("out", dropTarget=True)
+
+
+def rename_and_drop(db):
+    db.out.rename("old")
+    db.old.drop()
+
+
 @pytest.mark.parametrize("is_one_file", [True, False])
-def test_dropping_the_target_frees_its_state_and_ends_the_log(tmp_path, is_one_file):
+@pytest.mark.parametrize(
+    "end",
+    [
+        lambda db: db.out.drop(),
+        replace_by_a_job,
+        follow_another_source,
+        rename_over,
+        rename_and_drop,
+    ],
+)
+def test_the_end_of_a_target_frees_its_state_and_ends_the_log(tmp_path, is_one_file, end):
     def rows(path):
         with closing(sqlite3.connect(path)) as file:
             names = file.execute("SELECT name FROM sqlite_master WHERE name LIKE 'emitted%'")
@@ -354,7 +441,8 @@ def test_dropping_the_target_frees_its_state_and_ends_the_log(tmp_path, is_one_f
         refreshed(db.c, other.out)
         db.c.delete_one({})
         assert all(map(rows, paths))
-        other.out.drop()
+        other.x.insert_many(numbers(3))
+        end(other)
         db.c.delete_one({})
         assert not any(map(rows, paths))
 
@@ -415,6 +503,23 @@ def test_kills_and_rivals_lose_and_double_nothing(script, tmp_path, target):
                 assert set(each.communicate()[0].split()) <= {"None"}
             assert output_of(script(REFRESHING, target, 1)).strip() == "None"
             assert list(other.out.find()) == db.c.map_reduce(by_key, total)
+
+
+@pytest.mark.parametrize("target", ["a.db", "b.db"])
+def test_dropping_a_target_ends_the_log_of_a_killed_refresh_too(script, tmp_path, target):
+    dying = """
+        import os, sys
+        db, other = docstore.connect("a.db"), docstore.connect(sys.argv[1])
+        for map in lambda this: emit(1, 1), lambda this: os._exit(0):
+            db.c.insert_one({})
+            db.c.map_reduce(map, lambda k, v: sum(v), other.out, incremental=True, workers=1)
+    """
+    output_of(script(dying, target))
+    with closing(sqlite3.connect(tmp_path / "a.db")) as file:
+        assert len(file.execute("SELECT * FROM marks").fetchall()) == 2
+        with docstore.connect(tmp_path / target) as other:
+            other.out.drop()
+        assert not file.execute("SELECT * FROM marks").fetchall()
 
 
 @pytest.mark.parametrize("kind", ["db", "server"])

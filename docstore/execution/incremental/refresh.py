@@ -64,7 +64,7 @@ class _Refresh:
 
     def try_once(self) -> bool:
         with self._stored.table() as table:
-            seen, record = _moment_of(table), record_of(table)
+            record = record_of(table)
             self.reason = reason_to_start_afresh(record, self._fingerprint, table)
         cursor = None if self.reason or not record else record["cursor"]
         is_done = False
@@ -78,11 +78,9 @@ class _Refresh:
                     diagnose(self._mapping, self.tally, [self._feed], self._out)
                 is_idle = not self.reason and not changes.stale and changes.cursor == cursor
                 with self.tally.timing("output"):
-                    is_done = is_idle or self._commit(mapped, changes, seen)
-        except Exception:
-            self._follower.settle(is_committed=False)
-            raise
-        self._follower.settle(is_done)
+                    is_done = is_idle or self._commit(mapped, changes, record)
+        finally:
+            self._follower.settle(is_committed=is_done)
         return is_done
 
     def _mapped(self, partitions: Iterable[Partition]) -> AbstractContextManager[Output]:
@@ -93,12 +91,14 @@ class _Refresh:
         marked = Stream((FromInput(each, 0) for each in partitions), total_size(partitions))
         return self._mapping.run(marked, is_all_the_input=bool(self.reason))
 
-    def _commit(self, mapped: Output, changes: Changes, seen: object) -> bool:
-        with self._stored.writing() as level:
+    def _commit(self, mapped: Output, changes: Changes, seen: Doc | None) -> bool:
+        """False if the map began from a state that no longer holds."""
+        with self._stored.replacing() as level:
             table = Table.find(level.connection, self._stored.name)
-            if _moment_of(table) != seen:
+            is_spoilt = reason_to_start_afresh(seen, self._fingerprint, table)
+            if record_of(table) != seen or (is_spoilt and not self.reason):
                 return False
-            record = {} if self.reason else record_of(table) or {}
+            record = {} if self.reason else seen or {}
             with writer_for(level, self._stored.name, emptied=bool(self.reason)) as writer:
                 self._write(writer, mapped, changes)
                 ours = {"cursor": changes.cursor, "revision": writer.table.revision}
@@ -125,11 +125,6 @@ class _Refresh:
         counts = reduced.tally.counts
         self.tally.counts.update({x: counts[x] for x in ("reduce", "output", "keys handed back")})
         self.tally.counters.update(reduced.tally.counters)
-
-
-def _moment_of(table: Table | None) -> object:
-    """Every commit of a refresh, like every other write, gives its target a new version."""
-    return table and (table.id, table.version)
 
 
 def _filling(emitted: Emitted, blocks: Iterable[list[Row]]) -> Iterator[tuple[bytes, bytes]]:
