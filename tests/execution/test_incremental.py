@@ -20,6 +20,7 @@ from dataclasses import dataclass
 import bson
 import pytest
 from bson import Decimal128
+from bson.codec_options import CodecOptions, TypeRegistry
 from pymongo.errors import OperationFailure
 
 import docstore
@@ -147,6 +148,18 @@ def test_a_replica_set_through_any_history(server, db, tmp_path, seed):
     assert refreshed(server.c, server.out, **job, incremental=targets[1][1])["afresh"] is None
     server.c.aggregate([{"$limit": 9}, {"$out": "c"}])
     assert "dropped or replaced" in refreshed(server.c, db.out, **job)["afresh"]
+
+
+def test_a_query_is_compared_as_the_server_gets_it(server, db):
+    class Level:
+        value = 1
+
+    server.c.insert_many(numbers(5))
+    codec = CodecOptions(type_registry=TypeRegistry(fallback_encoder=lambda level: level.value))
+    source, least = server.c.with_options(codec_options=codec), Level()
+    refreshed(source, db.out, query={"v": {"$gte": least}})
+    least.value = 3
+    assert "query" in refreshed(source, db.out, query={"v": {"$gte": least}})["afresh"]
 
 
 def as_csv(row):

@@ -7,6 +7,8 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Final
 
+import bson
+
 from docstore.backends.files.following import FileFollower
 from docstore.backends.files.source import FileSource
 from docstore.backends.mongodb.following import ServerFollower
@@ -85,7 +87,7 @@ def follower_of(feed: Feed, fields: Fields, home: Stored) -> Follower:
 
 
 def fingerprint_of(job: MapReduce, feed: Feed, options: Spec) -> dict[str, str]:
-    query = encode_as_is(outline(feed.selection.query.spec)), options.get("on_error") == "skip"
+    query = _encoded_query(feed), options.get("on_error") == "skip"
     context = decimal.getcontext()
     zone = time.tzname, time.timezone, time.altzone
     surroundings = sys.version_info[:2], sys.byteorder, __version__, zone, context.rounding
@@ -93,6 +95,14 @@ def fingerprint_of(job: MapReduce, feed: Feed, options: Spec) -> dict[str, str]:
     return job.fingerprint | {
         x: hashlib.sha256(repr(others[x]).encode()).hexdigest() for x in others
     }
+
+
+def _encoded_query(feed: Feed) -> bytes:
+    """A query for a server may hold values that only the user's own codec can tell apart."""
+    spec = feed.selection.query.spec
+    if isinstance(feed.source, ServerSource):
+        return bson.encode(spec, codec_options=feed.source.collection.codec_options)
+    return encode_as_is(outline(spec))
 
 
 def reason_to_start_afresh(

@@ -56,9 +56,9 @@ class _Refresh:
         self._feed, self._reduce, self._out, self._options = feed, reduce, out, options
         self._home, self._stored = home, home.stored
         self._mapping = checked_job([feed], reduce, out, options, half="map")
-        self._fingerprint = fingerprint_of(self._mapping, feed, options)
         fields = self._mapping.steps.mappers[0].fields
         self._follower: Follower = follower_of(feed, fields, home.stored)
+        self._fingerprint = fingerprint_of(self._mapping, feed, options)
         self.reason: str | None = None
         self.tally = Tally()
 
