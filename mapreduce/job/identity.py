@@ -12,7 +12,8 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import Field
-from importlib import import_module
+from functools import cache
+from importlib import import_module, metadata
 from inspect import CO_NESTED, isroutine
 from types import (
     CodeType,
@@ -155,8 +156,16 @@ class _Digest(pickle.Pickler):
         module = value.__name__ if isinstance(value, ModuleType) else value.__module__
         package = str(module).partition(".")[0]
         self.may_hash |= package not in sys.stdlib_module_names and package not in _OURS
-        version = getattr(sys.modules.get(package), "__version__", None)
-        return module, getattr(value, "__qualname__", ""), str(version)
+        return module, getattr(value, "__qualname__", ""), _version_of(package)
+
+
+@cache
+def _version_of(package: str) -> str:
+    if package in _OURS or package in sys.stdlib_module_names:
+        return ""
+    # The search of what is installed is slow, so it is left for packages that do not say.
+    own = getattr(sys.modules.get(package), "__version__", None)
+    return str(own or [*map(metadata.version, metadata.packages_distributions().get(package, ()))])
 
 
 def _tokens(script: str) -> object:

@@ -359,6 +359,22 @@ def test_the_scope_does_not_hide_another_modules_global(db, tmp_path, monkeypatc
     assert list(db.out.find()) == [{"_id": 7, "value": 3}]
 
 
+def test_an_upgrade_of_a_package_that_does_not_say_its_version(script, tmp_path):
+    (about := tmp_path / "site-packages" / "rates.dist-info").mkdir(parents=True)
+    (about / "top_level.txt").write_text("rates")
+    source = """
+        import sys; sys.path.append("site-packages"); import rates
+        db, first = docstore.connect("a.db"), lambda key, values: values[0]
+        db.c.update_one({}, {"$setOnInsert": {"v": 1}}, upsert=True)
+        db.c.map_reduce(lambda this: emit(0, rates.rate()), first, "out", incremental=True)
+        print(db.out.find_one()["value"])
+    """
+    for version in "1", "20":
+        (about / "METADATA").write_text(f"Name: rates\nVersion: {version}\n")
+        (about.parent / "rates.py").write_text(f"def rate(): return {version}")
+        assert output_of(script(source)) == version
+
+
 @pytest.mark.filterwarnings("ignore:Duplicate name")
 def test_members_of_one_name_are_followed_apart(db, tmp_path):
     for value in 1, 10, 100:
