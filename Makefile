@@ -39,6 +39,7 @@ $(VENV)/.base: $(BUILD_INPUTS) | $(BIN)/python
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.%: $(BUILD_INPUTS) | $(BIN)/python
-	$(BIN)/pip install --quiet --editable '.[$*]'
-	touch $@ $(VENV)/.base
+# pip finds docstore installed, and adds the extra's packages without compiling again.
+$(VENV)/.%: $(VENV)/.base
+	$(BIN)/pip install --quiet 'docstore[$*]'
+	touch $@

@@ -26,5 +26,6 @@ setup(
         ],
         build_dir="build/cython",
         compiler_directives={"language_level": 3, "auto_pickle": False, "cdivision": True},
-    )
+    ),
+    options={"build_ext": {"parallel": os.cpu_count()}},
 )
