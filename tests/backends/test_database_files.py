@@ -92,7 +92,9 @@ def test_a_command_refuses_a_database_for_a_file(command):
         Path(name).symlink_to("shop.json")
     arguments = [sys.executable, "-m", "docstore", *command.split()]
     done = subprocess.run(arguments, capture_output=True, text=True)
-    assert (done.returncode, "is a SQLite database" in done.stderr) == (1, True)
+    # A database is a fair source for an import, though not for one into itself.
+    cause = "imported into itself" if command.startswith("import") else "is a SQLite database"
+    assert (done.returncode, cause in done.stderr) == (1, True)
     with docstore.connect("shop.json") as database:
         assert list(database.c.find()) == [{"_id": 1}]
 

@@ -68,14 +68,15 @@ def test_a_broken_range_is_read_again(server, failure):
 
 
 @pytest.mark.parametrize("way", ["sort", "limit", "view", "wrapped"])
-def test_a_lost_single_cursor_maps_each_document_once(server, way):
+def test_a_lost_single_cursor_maps_each_document_once(server, own_server, way):
+    _, plain_client = own_server
     server.c.insert_many(numbers(300))
     server.command("create", "view", viewOn="c", pipeline=[{"$sample": {"size": 300}}])
     source, options = {
         "sort": (server.c, {"sort": {"k": 1}}),
         "limit": (server.c, {"limit": 300}),
         "view": (server.view, {}),
-        "wrapped": (docstore.connect(server.client[server.name]).c, {}),
+        "wrapped": (docstore.connect(plain_client[server.name]).c, {}),
     }[way]
     mapped = []
     with failing(server, "getMore", 2, errorCode=43) as met:

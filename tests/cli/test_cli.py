@@ -292,7 +292,7 @@ printjson(db.c)
 """
     done = subprocess.run([*COMMAND, "shell"], input=typed, capture_output=True, text=True)
     assert done.stdout.splitlines()[:3] == ["[1, 2]", '{"_id": 2}', "0"]
-    assert done.stderr == "warning: there is no collection 'cc'; temporary has c\n"
+    assert done.stderr == "warning: there is no collection 'cc'; test has c\n"
 
 
 def test_types_take_a_name_with_a_comma():
