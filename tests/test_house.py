@@ -2,6 +2,8 @@
 
 import ast
 import json
+import subprocess
+import sys
 from itertools import islice
 from pathlib import Path
 
@@ -81,3 +83,9 @@ def test_a_thousand_jobs_leak_nothing(script):
     )
     assert after == before
     assert memory_after - memory_before < 4_000_000
+
+
+def test_the_chart_is_that_of_the_published_figures():
+    drawn = subprocess.check_output([sys.executable, ROOT / "scripts" / "chart.py"], text=True)
+    assert (ROOT / "docs" / "benchmark.svg").read_text() == drawn
+    assert drawn.count('height="16"') == 8
