@@ -10,11 +10,15 @@ import docstore
 from docstore import emit
 
 BATCH = 50
-KINDS = 13
+KINDS = 15
 
 
 def by_batch(this):
     emit(this.n % 7, 1)
+
+
+def by_last_digit(this):
+    emit(this._id % 10, this.v)
 
 
 def total(key, values):
@@ -48,7 +52,7 @@ async def transfer_in_a_task(db, step):
         transfer(db, 1)
 
 
-def write(db, step):
+def write(db, step, incremental=True):
     """Each kind is one commit."""
     match step % KINDS:
         case 0:
@@ -84,6 +88,11 @@ def write(db, step):
             with db.transaction():
                 db.wide.delete_many({"_id": {"$mod": [100, step % 100]}})
                 db.wide.insert_many({"_id": step * 10_000 + n, "v": n} for n in range(BATCH))
+        case 13:
+            db.wide.map_reduce(by_last_digit, total, "followed", incremental=incremental)
+        case 14:
+            group = {"$group": {"_id": "$n", "last": {"$max": "$step"}}}
+            db.c.aggregate([group, {"$out": "latest"} if step % 2 else {"$merge": "latest"}])
 
 
 def in_a_child(action):

@@ -5,13 +5,15 @@ whatever AddressSanitizer reports. `make fuzz` runs this on a build with that.
 """
 
 import random
+import sqlite3
 import sys
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import date
 from functools import cache
-from itertools import count, product
+from itertools import count, pairwise, product
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import bson
 from bson import json_util
@@ -39,6 +41,7 @@ from mapreduce.native import (
     Collector,
     Groups,
     chosen_bson,
+    entries,
     has_path,
     key_bytes,
     nests_deeper,
@@ -52,7 +55,7 @@ from mapreduce.native.fields import EACH
 from mapreduce.native.machine import Form, Machine, Program
 from mapreduce.native.machine.tree import DOCUMENT, KEY, VALUES
 from tests.conformance import CASES, load
-from tests.support import listed
+from tests.support import first, listed
 
 FIELDS = [None, {}, {"a": None, "_id": None}, {"a": {"b": None}, "v": {EACH: {"x": None}}}]
 CLAUSES = [{"a.b": {"$gt": 1}}, {"a.0.b": "x"}, {"_id": {"$in": ["a", 2]}}, {"v": {"$size": 2}}]
@@ -214,6 +217,35 @@ def read_as_columns(data):
             read()
 
 
+def state_seeds():
+    """The rows of entries that an incremental job keeps, two at a time with `CUT` between them."""
+    with TemporaryDirectory() as folder, docstore.connect(path := f"{folder}/a.db") as db:
+        db.c.insert_many({"d": each[0]} for each in document_lists()[::20])
+        db.c.map_reduce(lambda this: emit(len(this.d), this.d), first, "out", incremental=True)
+        with closing(sqlite3.connect(path)) as file:
+            rows = [data for (data,) in file.execute("SELECT entries FROM emitted_2")]
+    return list(map(CUT.join, pairwise(rows)))
+
+
+def read_as_state(data):
+    old, _, new = data.partition(CUT)
+
+    def replayed():
+        entries.replay([(key_bytes(1), old), (key_bytes("a"), new)], pairs := collector())
+        return list(Groups([[run] for run in pairs.finish()], b"", None, 10**9, NoPickle(), None))
+
+    for read in (
+        replayed,
+        lambda: entries.cut_rows(old + new),
+        lambda: entries.merged(old, new, None),
+        lambda: entries.merged(old, new, entries.first_tag(new)),
+        lambda: list(map(entries.keys_in, entries.without(old, [b"", new[1:3]])[1])),
+        lambda: entries.count_bson(data),
+    ):
+        with suppress(ValueError, TypeError, ArithmeticError):
+            read()
+
+
 def json_seeds():
     forms = json_util.RELAXED_JSON_OPTIONS, json_util.CANONICAL_JSON_OPTIONS
     return [
@@ -295,6 +327,7 @@ TARGETS = {
     "maps": (bson_seeds, ODD_BYTES, run_maps),
     "reduces": (run_seeds, ODD_BYTES, run_reduces),
     "columns": (column_seeds, ODD_BYTES, read_as_columns),
+    "state": (state_seeds, ODD_BYTES, read_as_state),
     "json": (json_seeds, ODD_JSON, read_as_json),
     "csv": (csv_seeds, ODD_CSV, read_as_csv),
     "imports": (bson_seeds, ODD_BYTES, import_as_bson),

@@ -1,4 +1,4 @@
-"""What the tests of the column copy and of old files share."""
+"""What the tests of the column copy, of old files and of failed writes share."""
 
 import ctypes
 import os
@@ -10,6 +10,17 @@ from tests.support import by_key, total
 
 CHUNK = 4096
 FORMATS = Path(__file__).parents[2] / "fixtures" / "formats"
+
+
+def contents(db):
+    """Every collection's documents and indexes. The ids in `c` are made anew by each insert."""
+    return {
+        name: (
+            list(db[name].find({}, {"_id": False} if name == "c" else None)),
+            db[name].index_information(),
+        )
+        for name in db.list_collection_names()
+    }
 
 
 def source_of(collection):

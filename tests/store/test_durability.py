@@ -21,20 +21,10 @@ from pymongo.errors import InvalidOperation, OperationFailure
 import docstore
 from docstore import emit
 from tests import crashing_writer
-from tests.store.copies import CHUNK, FORMATS, check_columns, obey_permissions, source_of
+from tests.store.copies import CHUNK, FORMATS, check_columns, contents, obey_permissions, source_of
 from tests.support import as_dict, by_key, numbers, output_of, total
 
-KILLS = int(os.environ.get("KILLS", "20"))
-
-
-def contents(db):
-    return {
-        name: (
-            list(db[name].find({}, {"_id": name != "c"} if name == "c" else None)),
-            db[name].index_information(),
-        )
-        for name in db.list_collection_names()
-    }
+KILLS = int(os.environ.get("KILLS", "20"))  # 10000 makes a long run.
 
 
 def entries_in(path):
@@ -68,7 +58,7 @@ VISITOR = """
 
 
 def test_a_kill_at_any_moment_loses_and_tears_nothing(db, tmp_path, script):
-    """`db` takes the same steps, and is never killed. KILLS=2000 makes a long run."""
+    """`db` takes the same steps, but is never killed, and its jobs are never incremental."""
     path, moments, done = tmp_path / "a.db", random.Random(0), 0
     with docstore.connect(path) as victim:
         for each in db, victim:
@@ -82,7 +72,7 @@ def test_a_kill_at_any_moment_loses_and_tears_nothing(db, tmp_path, script):
         (writer := starter.Process(target=crashing_writer.write_on, args=arguments)).start()
         reporting.close()
         assert reports.recv() == "ready"
-        time.sleep(moments.uniform(0, 0.2))
+        time.sleep(moments.expovariate(1 / 0.04))
         os.killpg(writer.pid, signal.SIGKILL)
         writer.join()
         assert writer.exitcode == -signal.SIGKILL
@@ -91,17 +81,18 @@ def test_a_kill_at_any_moment_loses_and_tears_nothing(db, tmp_path, script):
             while True:
                 acknowledged = reports.recv() + 1
         for step in range(done, acknowledged):
-            crashing_writer.write(db, step)
+            crashing_writer.write(db, step, incremental=False)
         with docstore.connect(path) as victim:
             done = acknowledged
             if contents(victim) != contents(db):  # It may have committed one more, unannounced.
-                crashing_writer.write(db, done)
+                crashing_writer.write(db, done, incremental=False)
                 done += 1
             assert contents(victim) == contents(db)
             check_indexes(victim, tmp_path)
             check_columns(victim.wide, ["k", "v"])
             assert source_of(victim.wide) == "columns"
     assert visitor.poll() is None
+    print(f"{KILLS} kills in {done} steps")
 
 
 def test_processes_take_turns_while_jobs_run(script, tmp_path):
