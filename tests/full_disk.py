@@ -121,7 +121,8 @@ def failures_of(write, original, disk, growth):
             try:
                 write(db)
             except (OperationFailure, OSError) as error:
-                assert "full" in str(error) or "space" in str(error), error
+                if "full" not in str(error) and "space" not in str(error):
+                    raise
             else:
                 ballast.unlink()
                 assert state() == after
