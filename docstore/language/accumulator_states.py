@@ -152,7 +152,13 @@ class Covariance:
         count, x, y, xy = self.sums
         if (freedom := count - self.correction) <= 0:
             return None
-        return float((xy - x * y / count) / freedom) if self.are_finite else math.nan
+        if not self.are_finite:
+            return math.nan
+        exact = (xy - x * y / count) / freedom
+        try:
+            return float(exact)
+        except OverflowError:
+            return math.inf if exact > 0 else -math.inf
 
 
 class Deviation(Covariance):
@@ -171,10 +177,7 @@ class Deviation(Covariance):
         self._add_sums((len(numbers), x, x, xx))
 
     def result(self) -> float | None:
-        try:
-            variance = super().result()
-        except OverflowError:
-            return math.inf
+        variance = super().result()
         return None if variance is None else math.sqrt(variance)
 
 

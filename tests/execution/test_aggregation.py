@@ -6,6 +6,7 @@ import statistics
 from datetime import UTC, datetime
 
 import pytest
+from bson import Int64
 from pymongo.errors import DuplicateKeyError, OperationFailure
 
 import docstore
@@ -158,3 +159,24 @@ def test_nesting_past_the_limit_is_refused(collection):
     for stages in [{"$set": {"a": nested}}], [{"$set": {"a": grown}}], [{"$skip": 0}] * 201:
         with pytest.raises(OperationFailure, match=r"nest|200 stages"):
             collection.aggregate(stages)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_covariance_past_the_largest_double_is_infinite(collection, sign):
+    collection.insert_many({"x": x, "y": sign * x} for x in (1e200, -1e200))
+    stage = {"$setWindowFields": {"output": {"c": {"$covariancePop": ["$x", "$y"]}}}}
+    assert [each["c"] for each in collection.aggregate([stage])] == [sign * math.inf] * 2
+
+
+def test_a_power_of_two_past_the_largest_double_is_infinite(collection):
+    collection.insert_one({"x": 1.7e308})
+    stage = {"$bucketAuto": {"groupBy": "$x", "buckets": 1, "granularity": "POWERSOF2"}}
+    [found] = collection.aggregate([stage])
+    assert found["_id"] == {"min": 2.0**1023, "max": math.inf}
+
+
+def test_a_span_between_dates_must_fit_a_long(collection):
+    collection.insert_one({"last": Int64(2**63 - 1), "first": Int64(-(2**63))})
+    span = {"$subtract": [{"$toDate": "$last"}, {"$toDate": "$first"}]}
+    with pytest.raises(OperationFailure, match="overflows a long"):
+        list(collection.aggregate([{"$project": {"span": span}}]))

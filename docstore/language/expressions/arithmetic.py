@@ -62,7 +62,9 @@ def _subtract(left: object, right: object) -> object:
     if is_null(left) or is_null(right):
         return None
     if isinstance(left, Date) and isinstance(right, Date):
-        return Int64(millis_of(left) - millis_of(right))
+        if (span := millis_of(left) - millis_of(right)) not in INT64:
+            raise refusal("the span between these dates overflows a long", codes.OVERFLOW)
+        return Int64(span)
     if isinstance(left, Date) and is_number(right):
         return date_at(millis_of(left) - _whole_millis(right))
     wanted = "two numbers, two dates, or a date and a number"

@@ -1,6 +1,7 @@
 """`$group`, and the stages that are built on it: those that count, and those that fill buckets."""
 
 import math
+import sys
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -166,6 +167,8 @@ def _bucket_of(value: str, bounds: Array, default: object) -> Doc:
 def _power_of_two(number: float, upward: bool) -> Number:
     fraction, exponent = math.frexp(number)
     exponent -= 0 if upward else 1 + (fraction == 0.5)
+    if exponent >= sys.float_info.max_exp:
+        return math.inf
     return fitted(2**exponent) if exponent >= 0 else 2.0**exponent
 
 
