@@ -15,7 +15,7 @@ from typing import Any, Self
 
 from docstore.backends.files.databases import refuse_writing_over
 from docstore.backends.seams import Commit, JobId, MergeRule, Place
-from docstore.language.expressions.scope import options_of
+from docstore.language.operands import options_of
 from docstore.syntax.extended_json import dumps
 from mapreduce.data.pickling import ValuePickler
 from mapreduce.errors import brief, refusal

@@ -6,11 +6,11 @@ from typing import Final, NamedTuple
 
 from docstore.language.accumulator_states import Distinct, Ranked, Start
 from docstore.language.expressions.javascript import Accumulation
-from docstore.language.expressions.scope import Scope, options_of
-from docstore.language.expressions.signatures import mismatch
-from docstore.language.expressions.summaries import PICKS, SUMMARIES, checked_count, percentile_of
+from docstore.language.expressions.scope import Scope
+from docstore.language.expressions.summaries import PICKS, SUMMARIES, percentile_of
 from docstore.language.native import Cell
 from docstore.language.native_states import First, Last, Pushed, Sum
+from docstore.language.operands import checked_count, mismatch, options_of
 from docstore.language.sorts import compile_sort
 from docstore.language.values import MISSING, Array, Doc, Expression
 from mapreduce.errors import brief, codes, refusal, suggestion
@@ -64,7 +64,7 @@ def _picking(name: str, operand: object, scope: Scope) -> Accumulator:
 
 def _ranked(name: str, operand: object, scope: Scope) -> Accumulator:
     is_many = name.endswith("N")
-    given = options_of(name, operand, "sortBy output" + " n" * is_many)
+    given = options_of(name, operand, "sortBy output n" if is_many else "sortBy output")
     count = checked_count(name, scope.constant("n", given.get("n", 1)))
     if not isinstance(given["sortBy"], dict):
         raise mismatch(name, "a document for sortBy", given["sortBy"])
@@ -100,4 +100,4 @@ ACCUMULATORS: Final[dict[str, Callable[[str, object, Scope], Accumulator]]] = {
     **dict.fromkeys(("$top", "$topN", "$bottom", "$bottomN"), _ranked),
 }
 OF_GROUPS: Final = {**ACCUMULATORS, "$accumulator": _in_javascript}
-"""A window cannot have the last."""
+"""A group takes these. A window takes only the `ACCUMULATORS`."""

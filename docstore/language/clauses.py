@@ -18,6 +18,8 @@ from docstore.language.regexes import with_options
 from docstore.language.values import Doc, is_true
 from mapreduce.errors import refusal, suggestion
 
+LOGICAL_OPERATORS: Final = ("$and", "$or", "$nor")
+
 
 class Condition(NamedTuple):
     """Some value on the path passes one of the `VALUE_TESTS`."""
@@ -88,7 +90,7 @@ def leaves(clause: Clause, through: tuple[str, ...] = ("$and",)) -> Iterator[Cla
 
 
 def has(kind: type, clause: Clause) -> bool:
-    return any(isinstance(each, kind) for each in leaves(clause, ("$and", "$or", "$nor")))
+    return any(isinstance(each, kind) for each in leaves(clause, LOGICAL_OPERATORS))
 
 
 def _all_of(clauses: Iterable[Clause]) -> Clause:

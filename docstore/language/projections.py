@@ -11,7 +11,7 @@ from docstore.language.native import DocumentOf
 from docstore.language.paths import Path, descend, fields_of, replaced, split, split_strictly
 from docstore.language.query import Query
 from docstore.language.trees import KEEPS_SCALARS, assign, exclude, flatten, include, tree_of
-from docstore.language.values import INT32, Doc, Expression, is_nan, is_number, is_true
+from docstore.language.values import INT32, Doc, Expression, is_flag, is_nan, is_number, is_true
 from mapreduce.errors import codes, refusal
 from mapreduce.native.fields import Fields, along, union
 
@@ -64,7 +64,8 @@ def compile_projection(spec: Doc, query: Query | None, scope: Scope | None = Non
         branches = {
             each.path[:depth]
             for each in entries
-            for depth in range(1, len(each.path) if each.expression else 0)
+            if each.expression
+            for depth in range(1, len(each.path))
         }
         marks = [(*branch, KEEPS_SCALARS) for branch in branches]
         shape, tree = include, tree_of((path, None) for path in (*paths, *marks))
@@ -117,9 +118,8 @@ def _is_inclusion(entries: list[_Entry]) -> bool:
 
 
 def _entry(dotted: str, value: object, query: Query | None, scope: Scope) -> _Entry:
-    is_flag = isinstance(value, bool) or is_number(value)
     if dotted.endswith(".$") and query is not None:
-        if not (is_flag and is_true(value)):
+        if not (is_flag(value) and is_true(value)):
             raise refusal(
                 f"the positional projection {dotted!r} can only include; use 1",
                 codes.POSITIONAL_EXCLUSION,
@@ -131,7 +131,7 @@ def _entry(dotted: str, value: object, query: Query | None, scope: Scope) -> _En
             codes.POSITIONAL_NOT_LAST,
         )
     path = split_strictly(dotted)
-    if is_flag:
+    if is_flag(value):
         return _Entry(path, "include" if is_true(value) else "exclude")
     if value == {}:
         raise refusal(

@@ -9,7 +9,7 @@ from threading import get_ident
 from bson.errors import InvalidDocument
 
 from docstore.language.bounds import Bound, bounds_of
-from docstore.language.clauses import Clause, Expr, Where, has, parse_query
+from docstore.language.clauses import LOGICAL_OPERATORS, Clause, Expr, Where, has, parse_query
 from docstore.language.expressions import new_scope
 from docstore.language.expressions.scope import PERMIT, now
 from docstore.language.filters import Filter, compile_clause
@@ -109,6 +109,6 @@ def _with_let(spec: Doc, values: Doc) -> Doc:
     result = dict(spec)
     if "$expr" in spec:
         result["$expr"] = {"$let": {"vars": values, "in": spec["$expr"]}}
-    for name in spec.keys() & {"$and", "$or", "$nor"}:
+    for name in spec.keys() & LOGICAL_OPERATORS:
         result[name] = [_with_let(each, values) for each in spec[name]]
     return result

@@ -45,7 +45,8 @@ class Sieve:
             try:
                 tests.append(translator.test(clause, lambda path: (DOCUMENT, path)))
             except Uncompilable as refusal:
-                self.why += [] if str(refusal) in self.why else [str(refusal)]
+                if str(refusal) not in self.why:
+                    self.why.append(str(refusal))
         self.has_tests = bool(tests)
         self._program = Program(_all_of(tests))
 

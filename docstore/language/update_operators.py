@@ -9,10 +9,10 @@ from typing import Final, NamedTuple
 from bson import Int64, Regex, Timestamp
 
 from docstore.language.clauses import TOP_LEVEL_OPERATORS, parse_filter
-from docstore.language.expressions.scope import is_call, now, options_of
-from docstore.language.expressions.signatures import mismatch
+from docstore.language.expressions.scope import is_call, now
 from docstore.language.filters import compile_clause
 from docstore.language.numbers import fitted, plus, times
+from docstore.language.operands import mismatch, options_of
 from docstore.language.operators import one_of
 from docstore.language.sorts import element_sorter
 from docstore.language.values import (

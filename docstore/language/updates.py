@@ -8,10 +8,19 @@ from typing import Any, Final, NamedTuple
 
 from bson import Regex
 
-from docstore.language.clauses import Clause, Condition, Expr, Logic, Where, leaves, parse_filter
+from docstore.language.clauses import (
+    LOGICAL_OPERATORS,
+    Clause,
+    Condition,
+    Expr,
+    Logic,
+    Where,
+    leaves,
+    parse_filter,
+)
 from docstore.language.expressions import new_scope
-from docstore.language.expressions.signatures import mismatch
 from docstore.language.filters import compile_clause
+from docstore.language.operands import mismatch
 from docstore.language.paths import DBREF_FIELDS, Path, descend, get, split, value_at
 from docstore.language.query import Query
 from docstore.language.stages import compile_reshaping
@@ -98,6 +107,7 @@ def compile_update(spec: Doc | Array, query: Query, array_filters: Array) -> Upd
 
 
 def _edits(spec: Doc) -> tuple[list[tuple[Path, Modifier, bool]], list[tuple[Path, Path]]]:
+    """Each path with its modifier and whether only an upsert uses it, and then the renames."""
     edits, renames = [], []
     for name, fields in spec.items():
         if name not in UPDATE_OPERATORS:
@@ -174,7 +184,7 @@ def _element_tests(filters: Array, paths: Iterable[Path]) -> dict[str, Predicate
     tests: dict[str, Predicate] = {}
     for spec in filters:
         tree = parse_filter(spec if isinstance(spec, dict) else {})
-        names = set(map(_first_name, leaves(tree, ("$and", "$or", "$nor"))))
+        names = set(map(_first_name, leaves(tree, LOGICAL_OPERATORS)))
         if len(names) != 1 or not _IDENTIFIER.fullmatch(name := names.pop()):
             raise refusal(
                 f"an array filter is on one name, as in {{'x.qty': 1}}: {brief(spec)}",
@@ -249,7 +259,12 @@ def _modify(document: Doc, path: Path, modifier: Modifier) -> None:
         old = value_at(parent, (str(int(part)),)) if is_index else get(parent, part, MISSING)
         if old is MISSING and not modifier.creates:
             return
-        new = modifier.change(old) if depth == len(path) else {} if old is MISSING else old
+        if depth == len(path):
+            new = modifier.change(old)
+        elif old is MISSING:
+            new = {}
+        else:
+            new = old
         if is_index:
             if int(part) - len(parent) > _MOST_PADDING:
                 raise refusal(

@@ -85,6 +85,11 @@ def is_true(value: object) -> bool:
     return value is not None and value is not False and value is not MISSING
 
 
+def is_flag(value: object) -> bool:
+    """Whether a projection reads the value as "keep" or "drop", and not as an expression."""
+    return isinstance(value, bool) or is_number(value)
+
+
 def truncated(value: object) -> int | None:
     """Round a number towards zero; None for anything that then is no 64-bit integer."""
     if is_number(value) and not is_nan(value) and INT64.start - 1 < value < INT64.stop:

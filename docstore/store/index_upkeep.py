@@ -6,8 +6,8 @@ from functools import partial
 from typing import Final
 
 from docstore.language.clauses import Condition, leaves, parse_filter
-from docstore.language.expressions.scope import options_of
 from docstore.language.filters import compile_clause
+from docstore.language.operands import options_of
 from docstore.language.paths import split_strictly
 from docstore.language.values import Doc, is_nan, is_number, is_true, order_of, truncated
 from docstore.store.indexes import GEOSPATIAL, HASHED, ID_INDEX, Index, encoded

@@ -8,9 +8,9 @@ from bson.errors import BSONError
 from pymongo.errors import DuplicateKeyError, OperationFailure
 
 from docstore.backends.seams import Catalog, Commit, MergeRule, Target
-from docstore.language.expressions.scope import Scope, options_of
-from docstore.language.expressions.signatures import mismatch, operands_of
+from docstore.language.expressions.scope import Scope
 from docstore.language.expressions.variables import bindings
+from docstore.language.operands import mismatch, operands_of, options_of
 from docstore.language.stages import compile_reshaping
 from docstore.language.stages.blame import blame
 from docstore.language.values import Doc, id_fault, order_of

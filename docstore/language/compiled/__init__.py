@@ -1,1 +1,1 @@
-"""The language's front end for the machine: filters, expressions and the stages up to a group."""
+"""The language's front end for the machine: expressions, and the stages up to a group."""

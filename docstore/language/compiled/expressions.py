@@ -7,8 +7,8 @@ from functools import partial, reduce
 from typing import Any, Final
 
 from docstore.language.expressions.date_text import NUMBERS
-from docstore.language.expressions.signatures import operands_of
 from docstore.language.expressions.terms import Literal, Operation, Reference
+from docstore.language.operands import operands_of
 from docstore.language.paths import Path
 from docstore.language.values import INT32, Doc
 from mapreduce.functions.compiled.building import Builder, Uncompilable, checked_constant
@@ -97,6 +97,7 @@ def _of(kinds: tuple[Kind, ...], use: Callable[..., Node], null: Node | None = N
 
 
 def _options(operand: Doc, *known: str) -> list[Any]:
+    """The value of each option that is `known`, or None. Any other is left to the closures."""
     if others := [name for name in operand if name not in known]:
         raise Uncompilable(f"has the option {others[0]}")
     return [operand.get(name) for name in known]
@@ -114,10 +115,9 @@ def _rounded(operator: str, terms: Terms, operand: object) -> Node:
         raise Uncompilable(f"has {operator} at such a place")
 
     def rounded(value: Node) -> Node:
-        of_a_float = node("round", value, constant(places))
         if operator != "$round":
             return node(operator, value)
-        return node("if", is_kind(value, Kind.FLOAT), of_a_float, value)
+        return node("if", is_kind(value, Kind.FLOAT), node("round", value, constant(places)), value)
 
     return _of(_NUMERIC, rounded)(terms, [number])
 
@@ -323,10 +323,10 @@ OPERATORS: Final[dict[str, Rule]] = {
     **{name: partial(_rounded, name) for name in ("$round", "$trunc", "$floor", "$ceil")},
     "$abs": _of(_NUMERIC, _absolute),
     "$sqrt": _of(_NUMERIC, partial(node, "sqrt")),
-    **{
-        f"${name}": partial(_comparison, relation)
-        for name, relation in {"eq": "==", "ne": "!=", "gt": ">", "gte": ">="}.items()
-    },
+    "$eq": partial(_comparison, "=="),
+    "$ne": partial(_comparison, "!="),
+    "$gt": partial(_comparison, ">"),
+    "$gte": partial(_comparison, ">="),
     "$lt": partial(_comparison, "<"),
     "$lte": partial(_comparison, "<="),
     "$cmp": lambda terms, operand: node("$cmp", *terms.each(operand)),

@@ -12,7 +12,7 @@ from typing import Final
 from bson import Int64
 
 from docstore.language.expressions.scope import Operator
-from docstore.language.expressions.signatures import mismatch, named, positional
+from docstore.language.expressions.signatures import named, positional
 from docstore.language.moments import Date, date_at
 from docstore.language.numbers import (
     EXACT,
@@ -25,6 +25,7 @@ from docstore.language.numbers import (
     remainder,
     times,
 )
+from docstore.language.operands import mismatch
 from docstore.language.values import INT64, Number, is_nan, is_null, is_number
 from mapreduce.errors import codes, refusal
 from mapreduce.native.scalars import DECIMAL128, millis_of
@@ -46,7 +47,9 @@ def _add(*operands: object) -> object:
         elif has_date:
             operand = _whole_millis(operand)
         total = operand if total is None else plus(total, operand)
-    return date_at(int(total or 0)) if has_date else 0 if total is None else total
+    if total is None:
+        return 0
+    return date_at(int(total)) if has_date else total
 
 
 def _whole_millis(number: Number) -> int:
@@ -110,6 +113,7 @@ def _rounded(rounding: str, number: Number, place: int = 0) -> Number:
 
 
 def _to_whole(rounding: str, number: Number) -> Number:
+    """`$ceil` and `$floor` take no place, so their signature must have none."""
     return _rounded(rounding, number)
 
 

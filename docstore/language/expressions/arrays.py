@@ -5,9 +5,10 @@ from functools import partial
 from itertools import chain
 from typing import Final
 
-from docstore.language.expressions.scope import Operator, Scope, options_of
-from docstore.language.expressions.signatures import ABSENT, Members, mismatch, positional
+from docstore.language.expressions.scope import Operator, Scope
+from docstore.language.expressions.signatures import ABSENT, Members, positional
 from docstore.language.expressions.variables import over_array
+from docstore.language.operands import mismatch, options_of
 from docstore.language.sorts import element_sorter
 from docstore.language.values import (
     INT32,
@@ -160,8 +161,8 @@ def _equals(first: Members, second: Members, *others: Members) -> bool:
     return all(first.keys() == other.keys() for other in (second, *others))
 
 
-def _is_subset(part: Members, whole: Members) -> bool:
-    return part.keys() <= whole.keys()
+def _is_subset(left: Members, right: Members) -> bool:
+    return left.keys() <= right.keys()
 
 
 def _are_true(quantifier: Callable[[Iterable[bool]], bool], array: Array) -> bool:

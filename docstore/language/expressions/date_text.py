@@ -10,7 +10,7 @@ from pymongo.errors import OperationFailure
 
 from docstore.language.expressions.dates import PARTS, calendrical
 from docstore.language.expressions.scope import Operator
-from docstore.language.expressions.signatures import ABSENT, mismatch
+from docstore.language.expressions.signatures import ABSENT
 from docstore.language.moments import (
     MONTH_NUMBERS,
     MONTHS,
@@ -19,6 +19,7 @@ from docstore.language.moments import (
     on_the_wall,
     zone_named,
 )
+from docstore.language.operands import mismatch
 from docstore.language.values import is_null
 from mapreduce.errors import brief, codes, refusal
 
@@ -87,10 +88,8 @@ def _translated(format: str) -> str:
         if (letter := match[1]) is None or letter == "%":
             return re.escape(match[0][-1])
         if letter not in _PATTERNS:
-            raise refusal(
-                f"a date cannot be read by %{letter}; use {' %'.join(['', *_PATTERNS])}",
-                codes.BAD_DATE_FORMAT,
-            )
+            known = " ".join(f"%{each}" for each in _PATTERNS)
+            raise refusal(f"a date cannot be read by %{letter}; use {known}", codes.BAD_DATE_FORMAT)
         group = "?:" if letter in named else f"?P<{letter}>"
         named.add(letter)
         return f"({group}{_PATTERNS[letter]})"
@@ -134,7 +133,9 @@ def _clock(parts: dict[str, str], day: datetime) -> datetime:
 def _zone(parts: dict[str, str]) -> tzinfo | None:
     if "Z" in parts:
         return timezone(timedelta(minutes=int(parts["Z"])))
-    return zone_named(parts["z"]) if "z" in parts else UTC if "utc" in parts else None
+    if "z" in parts:
+        return zone_named(parts["z"])
+    return UTC if "utc" in parts else None
 
 
 def iso_text(moment: datetime) -> str:

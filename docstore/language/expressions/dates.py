@@ -9,7 +9,7 @@ from typing import Final
 from bson import Int64
 
 from docstore.language.expressions.scope import Operator, Scope, is_call
-from docstore.language.expressions.signatures import mismatch, named
+from docstore.language.expressions.signatures import named
 from docstore.language.moments import (
     UNIT_MILLIS,
     UNIT_MONTHS,
@@ -20,6 +20,7 @@ from docstore.language.moments import (
     on_the_wall,
     shifted,
 )
+from docstore.language.operands import mismatch
 from docstore.language.values import Doc, Expression, is_null
 from mapreduce.errors import codes, refusal
 from mapreduce.native.scalars import MILLISECOND, millis_of

@@ -6,8 +6,9 @@ from datetime import datetime
 from functools import partial
 from typing import Final
 
-from docstore.language.expressions.scope import Operator, Scope, options_of
-from docstore.language.expressions.signatures import mismatch, operands_of, positional
+from docstore.language.expressions.scope import Operator, Scope
+from docstore.language.expressions.signatures import positional
+from docstore.language.operands import mismatch, operands_of, options_of
 from docstore.language.values import Doc, Expression, is_null, is_true, order_of
 from mapreduce.errors import codes, refusal
 

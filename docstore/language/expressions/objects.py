@@ -3,7 +3,8 @@
 from typing import Final
 
 from docstore.language.expressions.scope import Operator, Scope, is_call
-from docstore.language.expressions.signatures import mismatch, named, positional
+from docstore.language.expressions.signatures import named, positional
+from docstore.language.operands import mismatch
 from docstore.language.values import MISSING, Array, Doc, Expression
 from mapreduce.data.encoding import encode_as_is
 

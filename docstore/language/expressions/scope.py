@@ -157,21 +157,3 @@ def checked_variable(name: object) -> str:
             codes.FAILED_TO_PARSE,
         )
     return name
-
-
-def options_of(name: str, operand: object, required: str, optional: str = "") -> Doc:
-    """Check a document of named operands. Each list of names is parted by spaces."""
-    known = [*required.split(), *optional.split()]
-    if not isinstance(operand, dict):
-        raise refusal(
-            f"{name} takes a document with {', '.join(known)}, not {brief(operand)}",
-            codes.FAILED_TO_PARSE,
-        )
-    for given in operand:
-        if given not in known:
-            mend = suggestion(given, known) if known else "leave it out"
-            raise refusal(f"{name} has no option {given!r}; {mend}", codes.FAILED_TO_PARSE)
-    for wanted in required.split():
-        if wanted not in operand:
-            raise refusal(f"{name} needs {wanted!r}; add it", codes.FAILED_TO_PARSE)
-    return dict(operand)

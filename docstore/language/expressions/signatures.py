@@ -11,23 +11,20 @@ from typing import Final, NamedTuple
 
 from bson import Int64
 
-from docstore.language.expressions.scope import Operator, Scope, options_of
+from docstore.language.expressions.scope import Operator, Scope
 from docstore.language.moments import as_datetime, zone_named
 from docstore.language.native import Call, Cell
+from docstore.language.operands import mismatch, operands_of, options_of
 from docstore.language.values import (
-    INT32,
-    MISSING,
     Array,
     Doc,
     Expression,
     Number,
     is_null,
-    is_number,
-    truncated,
     unique,
     whole,
 )
-from mapreduce.errors import brief, codes, refusal
+from mapreduce.errors import codes, refusal
 from mapreduce.native import Document, key_bytes
 
 ABSENT: Final = object()
@@ -82,27 +79,6 @@ _KINDS: Final[dict[object, _Kind]] = {
         lambda name: zone_named(name) if type(name) is str else None,
     ),
 }
-
-
-def mismatch(name: str, wanted: str, value: object, position: int = 0) -> Exception:
-    """The error for an operator's operand at `position`, which chooses the server's code."""
-    found = "a missing field" if value is MISSING else brief(value)
-    return refusal(
-        f"{name} needs {wanted}, not {found}", codes.of_bad_operand(name, position, _fault(value))
-    )
-
-
-def _fault(value: object) -> codes.Fault:
-    if not is_number(value):
-        return codes.Fault.WRONG_TYPE
-    if (number := truncated(value)) is None:
-        return codes.Fault.PAST_A_LONG
-    is_an_int = number == value and number in INT32
-    return codes.Fault.OUT_OF_RANGE if is_an_int else codes.Fault.NOT_AN_INT
-
-
-def operands_of(operand: object) -> Array:
-    return operand if isinstance(operand, list) else [operand]
 
 
 @cache

@@ -12,7 +12,8 @@ from pcre2._cy import PCRE2Code
 from docstore.language.expressions.arrays import search_bounds
 from docstore.language.expressions.conversions import to_string
 from docstore.language.expressions.scope import Operator
-from docstore.language.expressions.signatures import mismatch, named, positional
+from docstore.language.expressions.signatures import named, positional
+from docstore.language.operands import mismatch
 from docstore.language.regexes import compile_regex, matches_in, with_options
 from docstore.language.values import INT32, Array, Doc, Number, is_null, is_number, truncated
 from mapreduce.errors import codes, refusal

@@ -13,10 +13,11 @@ from docstore.language.accumulator_states import (
     Percentiles,
     Start,
 )
-from docstore.language.expressions.scope import Operator, Scope, options_of
-from docstore.language.expressions.signatures import mismatch, named, positional
+from docstore.language.expressions.scope import Operator, Scope
+from docstore.language.expressions.signatures import named, positional
 from docstore.language.native_states import Average, Extreme, Sum, result_of
-from docstore.language.values import Array, Expression, is_nan, is_number, whole
+from docstore.language.operands import checked_count, mismatch, options_of
+from docstore.language.values import Array, Expression, is_nan, is_number
 
 SUMMARIES: Final[dict[str, Start]] = {
     "$sum": Sum,
@@ -30,15 +31,9 @@ SUMMARIES: Final[dict[str, Start]] = {
 PICKS: Final = {"$firstN": FirstN, "$lastN": LastN, "$minN": MinN, "$maxN": MaxN}
 
 
-def checked_count(name: str, value: object, least: int = 1) -> int:
-    if (count := whole(value)) is None or count < least:
-        raise mismatch(name, f"a whole number from {least}", value, 1)
-    return count
-
-
 def percentile_of(name: str, operand: object, scope: Scope) -> tuple[object, Start]:
     """The input of a `$median` or a `$percentile`, and what starts its state."""
-    given = options_of(name, operand, "input method" + " p" * (name == "$percentile"))
+    given = options_of(name, operand, "input method" if name == "$median" else "input method p")
     if given["method"] != "approximate":
         raise mismatch(name, "the method 'approximate'", given["method"])
     if name == "$median":

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from itertools import islice
 from typing import Final
 
-from docstore.language.expressions.scope import Operator, Scope, options_of
-from docstore.language.expressions.signatures import mismatch
+from docstore.language.expressions.scope import Operator, Scope
+from docstore.language.operands import mismatch, options_of
 from docstore.language.values import MISSING, Array, Doc, Expression, is_null, is_true, whole
 
 

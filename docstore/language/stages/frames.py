@@ -9,12 +9,11 @@ from typing import Any, Final
 
 from docstore.language.accumulator_states import Percentiles, Start, State, is_ranked
 from docstore.language.accumulators import Accumulator
-from docstore.language.expressions.scope import options_of
-from docstore.language.expressions.signatures import mismatch
 from docstore.language.moments import checked_unit, shifted
 from docstore.language.native import Field
 from docstore.language.native_states import result_of
 from docstore.language.numbers import plus
+from docstore.language.operands import mismatch, options_of
 from docstore.language.paths import split
 from docstore.language.values import MISSING, Array, Doc, Number, is_nan, is_number, order_of, whole
 from mapreduce.errors import codes, refusal
@@ -51,15 +50,18 @@ class Order:
 
 def compile_frames(spec: object, order: Order) -> Frames:
     given = options_of("a window", spec, "", "documents range unit")
-    kind = "range" if "range" in given else "documents"
     if ("documents" in given and len(given) > 1) or list(given) == ["unit"]:
         raise refusal(
             "a window has either documents, or a range and perhaps a unit", codes.FAILED_TO_PARSE
         )
     unit = checked_unit(given["unit"]) if "unit" in given else None
-    low, high = _offsets(given.get(kind, ["unbounded"] * 2), kind == "documents" or bool(unit))
-    if kind == "range":
-        return _by_range([low, high], unit, order, [each == "current" for each in given[kind]])
+    if "range" in given:
+        return _by_range(given["range"], unit, order)
+    return _by_documents(given.get("documents", ["unbounded", "unbounded"]), order)
+
+
+def _by_documents(bounds: object, order: Order) -> Frames:
+    low, high = _offsets(bounds, are_whole=True)
     if (low, high) != (None, None):
         order.require("a window of documents")
 
@@ -92,9 +94,10 @@ def _offsets(bounds: object, are_whole: bool) -> Array:
     return [low, high]
 
 
-def _by_range(bounds: Array, unit: str | None, order: Order, current: list[bool]) -> Frames:
+def _by_range(bounds: Array, unit: str | None, order: Order) -> Frames:
     """A bound of "current" stops at the document itself. A bound of 0 takes in its ties too."""
-    low, high = bounds
+    low, high = _offsets(bounds, are_whole=bool(unit))
+    starts_here, stops_here = (each == "current" for each in bounds)
     positions_of = order.positions("a window's range", unit)
     if next(iter(order.spec.values())) < 0:
         raise refusal("a window's range needs an ascending sortBy", codes.DESCENDING_RANGE)
@@ -112,7 +115,7 @@ def _by_range(bounds: Array, unit: str | None, order: Order, current: list[bool]
         for at, position in enumerate(positions):
             start = 0 if low is None else bisect_left(keys, moved(position, low))
             stop = len(keys) if high is None else bisect_right(keys, moved(position, high))
-            ranges.append(range(at if current[0] else start, at + 1 if current[1] else stop))
+            ranges.append(range(at if starts_here else start, at + 1 if stops_here else stop))
         return ranges
 
     return frames

@@ -11,12 +11,11 @@ from typing import Any, Final
 
 from docstore.language.accumulators import Accumulator, compile_accumulator
 from docstore.language.expressions import parse_expression
-from docstore.language.expressions.scope import Scope, field_name, is_call, options_of
-from docstore.language.expressions.signatures import mismatch
-from docstore.language.expressions.summaries import checked_count
+from docstore.language.expressions.scope import Scope, field_name, is_call
 from docstore.language.native import ArrayOf, add_pairs
 from docstore.language.native_states import group_documents, saved_states
 from docstore.language.numbers import fitted
+from docstore.language.operands import checked_count, mismatch, options_of
 from docstore.language.stages import order
 from docstore.language.stages.kinds import (
     Context,
@@ -240,14 +239,15 @@ def _buckets(
         return rounder(number, upward) if rounder and number and not math.isinf(number) else number
 
     values, sizes = [value for value, _ in tallies], [size for _, size in tallies]
-    for each in values if rounder else ():
-        if not is_number(each) or is_nan(each) or each < 0:
+    for each in values:
+        if rounder and (not is_number(each) or is_nan(each) or each < 0):
             raise mismatch("a granularity", "numbers from 0", each)
     share = max(1, int(sum(sizes) / count + 0.5))
     start, high = 0, None
     while start < len(values):
         end, taken, count = start, 0, count - 1
-        while end < len(values) and (taken < share or not count):
+        is_last = count == 0  # The last bucket takes all that is left.
+        while end < len(values) and (taken < share or is_last):
             end, taken = end + 1, taken + sizes[end]
         low = high if start else rounded(values[0], False)
         high = rounded(values[end - 1], True)

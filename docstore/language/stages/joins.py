@@ -7,13 +7,12 @@ from typing import Final, NamedTuple, TypeVar
 from bson import Int64
 
 from docstore.language.clauses import Expr, leaves, parse_filter
-from docstore.language.expressions.scope import field_name, is_random, options_of
-from docstore.language.expressions.signatures import mismatch, operands_of
-from docstore.language.expressions.summaries import checked_count
+from docstore.language.expressions.scope import field_name, is_random
 from docstore.language.expressions.terms import Operation, Reference
 from docstore.language.expressions.variables import bindings
 from docstore.language.filters import compile_clause
 from docstore.language.mentions import path_of
+from docstore.language.operands import checked_count, mismatch, operands_of, options_of
 from docstore.language.paths import Path, compared_values, fields_of, gather, replaced
 from docstore.language.stages.kinds import (
     Context,
@@ -111,15 +110,16 @@ def _collection(name: object) -> str:
 
 def lookup(operand: object, context: Context) -> list[Step]:
     given = options_of("$lookup", operand, "from as", "localField foreignField let pipeline")
-    if ("localField" in given) != ("foreignField" in given) or len(given) == 2 + ("let" in given):
+    has_fields = "localField" in given
+    if has_fields != ("foreignField" in given) or not (has_fields or "pipeline" in given):
         raise refusal("give both localField and foreignField, or a pipeline", codes.FAILED_TO_PARSE)
     foreign, target = _collection(given["from"]), field_path(given["as"])
     scope, bind = bindings("let", given.get("let", {}), context.scope)
-    mentions = len(scope.used)
+    used_before = len(scope.used)
     pipeline = context.compile(given.get("pipeline", []), scope)
-    used = [variable for variable in scope.changing if variable in scope.used[mentions:]]
-    is_correlated = "localField" in given or not set(used) <= set(context.scope.changing)
-    if "localField" in given:
+    used = [variable for variable in scope.changing if variable in scope.used[used_before:]]
+    is_correlated = has_fields or not set(used) <= set(context.scope.changing)
+    if has_fields:
         local, remote = field_path(given["localField"]), field_path(given["foreignField"])
         scope.reads.append(fields_of(local))
         file = partial(compared_values, path=remote)
@@ -191,7 +191,8 @@ def graph_lookup(operand: object, context: Context) -> list[Step]:
         context.name, operand, required, "maxDepth depthField restrictSearchWithMatch"
     )
     foreign, start = _collection(given["from"]), context.scope.compile(given["startWith"])
-    source, sink, target = (field_path(given[name]) for name in required.split()[2:])
+    source, sink = field_path(given["connectFromField"]), field_path(given["connectToField"])
+    target = field_path(given["as"])
     depth_field = field_path(given["depthField"]) if "depthField" in given else None
     restriction = context.document(given.get("restrictSearchWithMatch", {}))
     is_allowed = compile_clause(parse_filter(restriction), context.scope).matches

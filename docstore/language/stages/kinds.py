@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from docstore.language.clauses import Clause
 from docstore.language.expressions.scope import Scope
-from docstore.language.expressions.signatures import mismatch
+from docstore.language.operands import mismatch
 from docstore.language.stages.blame import Blaming, Whence
 from docstore.language.stages.outlines import Outline
 from docstore.language.values import Array, Doc

@@ -7,7 +7,7 @@ from docstore.language.expressions import parse_expression
 from docstore.language.mentions import Mention, in_expression, in_filter, path_of
 from docstore.language.paths import Path
 from docstore.language.trees import flatten
-from docstore.language.values import Array, Doc, is_number, is_true
+from docstore.language.values import Array, Doc, is_flag, is_true
 
 
 class Stored(NamedTuple):
@@ -140,7 +140,7 @@ def _named(names: Iterable[str]) -> list[Mention]:
 
 def _flag(value: object) -> bool | None:
     """Whether a projection keeps or drops a field. None if it computes one."""
-    return is_true(value) if isinstance(value, bool) or is_number(value) else None
+    return is_true(value) if is_flag(value) else None
 
 
 def _projected(shape: Shape, spec: Doc) -> Shape:

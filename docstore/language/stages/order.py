@@ -4,8 +4,7 @@ import os
 from collections.abc import Callable
 from itertools import chain, islice
 
-from docstore.language.expressions.scope import options_of
-from docstore.language.expressions.summaries import checked_count
+from docstore.language.operands import checked_count, options_of
 from docstore.language.sorts import Sort, compile_sort
 from docstore.language.stages.kinds import Context, Documents, InOrder, Keyed, Step, also
 from docstore.language.values import Array, Doc, whole

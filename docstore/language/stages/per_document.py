@@ -9,16 +9,15 @@ from bson import Int64
 
 from docstore.language.clauses import parse_filter
 from docstore.language.expressions import parse_expression
-from docstore.language.expressions.scope import options_of
-from docstore.language.expressions.signatures import mismatch, operands_of
 from docstore.language.filters import compile_clause
 from docstore.language.native import Cell, unwound
+from docstore.language.operands import mismatch, operands_of, options_of
 from docstore.language.paths import Path, descend, replaced, split_strictly
 from docstore.language.projections import compile_projection
 from docstore.language.stages.kinds import Context, Documents, Match, PerDocument, Step, also, only
 from docstore.language.stages.outlines import Filtering, Reshaping, Unwinding
 from docstore.language.trees import assign, flatten, tree_of
-from docstore.language.values import MISSING, Doc, Expression, is_null, is_number, is_true
+from docstore.language.values import MISSING, Doc, Expression, is_flag, is_null, is_true
 from mapreduce.errors import codes, refusal
 from mapreduce.native.fields import Fields, along, union
 
@@ -43,7 +42,7 @@ def project(operand: object, context: Context) -> list[Step]:
             kept = {name: kept[name] for name in kept if name in wanted}
         return union(wanted if kept is None else kept, projection.read)
 
-    flags = {name: x for name, x in spec.items() if isinstance(x, bool) or is_number(x)}
+    flags = {name: x for name, x in spec.items() if is_flag(x)}
     dropped = tuple(name for name in flags if not is_true(flags[name]))
     kept = None if projection.kept is None else ("_id", *flags)
     computed = {name: spec[name] for name in spec if name not in flags}

@@ -8,13 +8,12 @@ from typing import Final, NamedTuple, Self
 
 from docstore.language.accumulator_states import Covariance
 from docstore.language.accumulators import ACCUMULATORS, Accumulator
-from docstore.language.expressions.scope import Scope, options_of
-from docstore.language.expressions.signatures import mismatch
-from docstore.language.expressions.summaries import checked_count
+from docstore.language.expressions.scope import Scope
 from docstore.language.moments import UNIT_MILLIS
 from docstore.language.native import Cell
 from docstore.language.native_states import Sum
 from docstore.language.numbers import minus, plus, quotient, times
+from docstore.language.operands import checked_count, mismatch, options_of
 from docstore.language.paths import split_strictly
 from docstore.language.sorts import compile_sort
 from docstore.language.stages.frames import Order, accumulated, compile_frames
@@ -52,6 +51,7 @@ def _rank(use: Use) -> Column:
     options_of(use.name, use.operand, "")
     if len(use.order.spec) != 1:
         raise refusal(f"{use.name} needs a sortBy with exactly one field", codes.RANK_WITHOUT_SORT)
+    # For $documentNumber no two documents tie, so each is its own key.
     key = id if use.name == "$documentNumber" else compile_sort(use.order.spec).key
 
     def column(documents: list[Doc]) -> Array:
@@ -66,8 +66,8 @@ def _rank(use: Use) -> Column:
 def _shift(use: Use) -> Column:
     given = options_of(use.name, use.operand, "output by", "default")
     use.order.require(use.name)
-    output, default = use.scope.compile(given["output"]), given.get("default")
-    default = use.scope.constant("default", default)
+    output = use.scope.compile(given["output"])
+    default = use.scope.constant("default", given.get("default"))
     if (by := whole(given["by"])) is None:
         raise mismatch(use.name, "a whole number to shift by", given["by"])
 
@@ -94,9 +94,10 @@ def _linear_fill(use: Use) -> Column:
     value = use.scope.compile(use.operand)
     by_number, by_date = (use.order.positions(use.name, unit) for unit in (None, "millisecond"))
     [dotted] = use.order.spec
+    position = use.scope.compile(f"${dotted}")
 
     def column(documents: list[Doc]) -> Array:
-        is_dated = not is_number(use.scope.compile(f"${dotted}")(documents[0]))
+        is_dated = not is_number(position(documents[0]))
         xs = list(map(millis_of, by_date(documents))) if is_dated else by_number(documents)
         if len(set(xs)) < len(xs):
             raise refusal(
@@ -106,7 +107,7 @@ def _linear_fill(use: Use) -> Column:
         for left, right in pairwise([at for at, y in enumerate(ys) if y is not None]):
             slope = quotient(minus(ys[right], ys[left]), minus(xs[right], xs[left]))
             for at in range(left + 1, right):
-                ys[at] = plus(ys[left] or 0, times(slope, minus(xs[at], xs[left])))
+                ys[at] = plus(ys[left], times(slope, minus(xs[at], xs[left])))
         return ys
 
     return column
@@ -118,15 +119,22 @@ def _number(name: str, value: object) -> Number:
     return value
 
 
+def _alpha(name: str, given: Doc) -> Number:
+    """The weight of the newest value in a moving average."""
+    if "N" in given:
+        count = checked_count("N", given["N"])
+        if "alpha" not in given:
+            return 2 / (count + 1)
+    elif is_number(alpha := given.get("alpha")) and not is_nan(alpha) and 0 < alpha < 1:
+        return alpha
+    raise mismatch(name, "either N, or an alpha between 0 and 1", given)
+
+
 def _moving_average(use: Use) -> Column:
     given = options_of(use.name, use.operand, "input", "N alpha")
     use.order.require(use.name)
     value = use.scope.compile(given["input"])
-    alpha = 2 / (checked_count("N", given["N"]) + 1) if "N" in given else given.get("alpha")
-    if len(given) != 2 or not (
-        is_number(alpha) and not is_nan(alpha) and 0 < alpha < 1 + ("N" in given)
-    ):
-        raise mismatch(use.name, "either N, or an alpha between 0 and 1", given)
+    alpha = _alpha(use.name, given)
 
     def step(average: object, new: object) -> object:
         if not is_number(new):
