@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from itertools import islice, tee
+from itertools import chain, islice, tee
 from typing import TYPE_CHECKING, Any, Self, overload
 
 import pymongo.cursor
@@ -85,6 +85,7 @@ class Cursor(_Results):
         self._is_empty = False
         self._results: Generator[Doc] | None = None
         self._ahead: tuple[Doc, ...] = ()
+        """Documents that were read for a notebook's preview, and are still to be given."""
 
     def sort(self, key_or_list: SortSpec, direction: int | None = None) -> Self:
         """Order the documents by one field, or by a list of `(field, direction)`.
@@ -327,7 +328,8 @@ class CommandCursor(_Results):
         return html_table(tee(self._results)[1])
 
     def __iter__(self) -> Iterator[Doc]:
-        return self._results
+        # A loop runs at the iterator's own speed, and then `try_next` notes that it has ended.
+        return chain(self._results, iter(self.try_next, None))
 
     def __next__(self) -> Doc:
         if (found := self.try_next()) is None:

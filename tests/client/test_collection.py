@@ -185,6 +185,13 @@ def test_a_copy_of_a_cursor_keeps_its_filter_and_its_variables(copied):
     assert copied(cursor).distinct("g") == [2, 3]
 
 
+@pytest.mark.parametrize("read", [list, lambda cursor: cursor.to_list(5)], ids=["loop", "to_list"])
+def test_a_cursor_that_was_read_to_its_end_is_not_alive(read):
+    documents = docstore.scan([{"g": 1}])
+    for cursor in documents.find(), documents.aggregate([]):
+        assert (cursor.alive, read(cursor), cursor.alive) == (True, [{"g": 1}], False)
+
+
 @pytest.mark.parametrize("hint", ["comment", "batch_size", "allow_disk_use"])
 def test_a_scan_refuses_a_servers_hints(tmp_path, hint):
     (tmp_path / "a.csv").write_text("sku\n# checked\ntea\n")
