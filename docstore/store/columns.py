@@ -54,7 +54,7 @@ class Chunk:
     def find(cls, table: Table, number: int) -> Self | None:
         if number >= table.chunks:
             return None
-        key = _ids_of(table, number)[-1]
+        key = _id_of(table, number)
         query = "SELECT CAST(contents AS BLOB) FROM chunks WHERE id = ?"
         [stored] = table.connection.execute(query, [key]).fetchone() or [None]
         if not stored or stored[:8] != xxh3_64_digest(stored[8:], key):
@@ -63,7 +63,7 @@ class Chunk:
 
     @property
     def id(self) -> int:
-        return _ids_of(self.table, self.number)[-1]
+        return _id_of(self.table, self.number)
 
     @property
     def is_worth_keeping(self) -> bool:
@@ -81,7 +81,7 @@ class Chunk:
             return
         is_first = self.states[offset] == IN_COLUMNS
         if is_first and 0 < len(new) <= _LARGEST_LOGGED:
-            self._put(_ids_of(self.table, self.number)[len(self.logged)], new)
+            self._put(_log_start(self.table, self.number) + len(self.logged), new)
             self.logged.append(offset)
             self.log_checksum = crc32(new, self.log_checksum)
         elif offset in self.logged:
@@ -125,7 +125,7 @@ class Chunk:
         """The logged documents by offset, or none of them if the log is damaged."""
         if not self.logged:
             return {}
-        bounds = _ids_of(self.table, self.number).start, self.id
+        bounds = _log_start(self.table, self.number), self.id
         log = joined(self.table.connection, "contents", "chunks WHERE id >= ? AND id < ?", bounds)
         if not log or crc32(log) != self.log_checksum:
             return {}
@@ -150,10 +150,13 @@ def has_columns(table: Table, fields: Fields) -> bool:
     return chunk is not None and chunk.has(fields)
 
 
-def _ids_of(table: Table, number: int) -> range:
-    """The ids in `chunks` of a chunk's log, and last its own."""
-    first = (table.id << CHUNK_BITS) + number * (_CHANGES_TO_A_NEW_COPY + 1)
-    return range(first, first + _CHANGES_TO_A_NEW_COPY + 1)
+def _log_start(table: Table, number: int) -> int:
+    """The id in `chunks` of the first row of a chunk's log. The chunk's own row follows the log."""
+    return (table.id << CHUNK_BITS) + number * (_CHANGES_TO_A_NEW_COPY + 1)
+
+
+def _id_of(table: Table, number: int) -> int:
+    return _log_start(table, number) + _CHANGES_TO_A_NEW_COPY
 
 
 def _offsets_of(state: int, states: bytes, start: int) -> Iterator[int]:
@@ -201,7 +204,7 @@ def copy_chunk(table: Table, number: int) -> None:
         columns = {}
     checksums = {name: data and xxh3_64_digest(data) for name, data in columns.items()}
     chunk = Chunk(table, number, bytes(writer.states), checksums, writer.has_every_name)
-    log = _ids_of(table, number).start, chunk.id
+    log = _log_start(table, number), chunk.id
     table.connection.execute("DELETE FROM chunks WHERE id BETWEEN ? AND ?", log)
     table.connection.execute("DELETE FROM columns WHERE chunk = ?", [chunk.id])
     rows = [(chunk.id, name, data) for name, data in columns.items() if data]
@@ -236,7 +239,7 @@ class ColumnUpkeep:
         """Until `finish` puts the chunk back, a read within this transaction gets the rows."""
         if number < self._table.chunks and number not in self._changed:
             self._changed[number] = Chunk.find(self._table, number)
-            key = _ids_of(self._table, number)[-1]
+            key = _id_of(self._table, number)
             self._table.connection.execute("DELETE FROM chunks WHERE id = ?", [key])
         return self._changed.get(number)
 

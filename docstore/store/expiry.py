@@ -26,17 +26,17 @@ def remove_expired(store: Store, name: str) -> None:
         table = Table.find(connection, name)
         if table is None or not _expiring(table):
             store.without_expiry[name] = time.monotonic() + _TRUSTED_SECONDS
-        if table is None or not expired(table, is_one_enough=True):
+        if table is None or not _expired(table, is_one_enough=True):
             return
     # If the file is read-only, or someone is writing to it, a later call does this.
     with suppress(PyMongoError), store.writing(wait=Wait(store.path, 0)) as level:
         if Table.find(level.connection, name):
             with writer_for(level, name) as writer:
-                for position in expired(writer.table):
+                for position in _expired(writer.table):
                     writer.delete(position, writer.table.body(position))
 
 
-def expired(table: Table, is_one_enough: bool = False) -> set[int]:
+def _expired(table: Table, is_one_enough: bool = False) -> set[int]:
     """An index has an entry for each date of an array, and none outside its partial filter."""
     found: set[int] = set()
     for index in _expiring(table):

@@ -1,6 +1,5 @@
 """An embedded collection, as the source of an incremental job."""
 
-import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -20,6 +19,7 @@ from docstore.store.change_log import (
 )
 from docstore.store.interrupts import contextmanager
 from docstore.store.row_ranges import Rows, cut, partition_rows
+from docstore.store.sqlite_file import may_write
 from docstore.store.stored_collection import Stored
 from docstore.store.table import Positions, Table
 from mapreduce.data.partitions import Partition, partition_count
@@ -44,6 +44,7 @@ class StoredFollower:
         self._name = target.name_in(stored.store.path)
         self._path = None if is_one_file else str(stored.store.path)
         self._old = self._new = b""
+        """The tokens of the last run's mark, and of this run's."""
 
     @contextmanager
     def changes(self, cursor: Doc | None) -> Iterator[Changes]:
@@ -71,8 +72,8 @@ class StoredFollower:
             yield Changes([replace(each, is_tagged=True) for each in rows], [], now, reason)
 
     def _marked(self) -> Mark | None:
-        path = self._stored.store.path
-        if not os.access(path, os.W_OK) or not os.access(path.parent, os.W_OK):
+        """Leave a mark, unless the file is read-only or the collection is missing."""
+        if not may_write(self._stored.store.path):
             return None
         with self._stored.writing() as level:
             if (table := Table.find(level.connection, self._stored.name)) is None:

@@ -33,7 +33,8 @@ def checked_definition(model: Doc) -> Doc:
             raise _cannot_create(cause)
     optional = "unique sparse partialFilterExpression expireAfterSeconds background v"
     given = options_of("an index", model, "key name", optional)
-    if len(given["key"]) > _MOST_FIELDS or type(given["name"]) is not str or given["name"] in "*":
+    has_a_name = type(given["name"]) is str and given["name"] not in ("", "*")
+    if not has_a_name or len(given["key"]) > _MOST_FIELDS:
         raise _cannot_create(f"an index has a name, and up to {_MOST_FIELDS} fields")
     spec = {"v": 2, "key": given["key"], "name": given["name"]}
     spec |= {flag: True for flag in ("unique", "sparse") if is_true(given.get(flag))}
@@ -92,6 +93,7 @@ def create_index(table: Table, spec: Doc) -> None:
 
 
 def _essence(spec: Doc) -> Doc:
+    """The part of a definition that no two indexes of a collection may share."""
     return _without(spec, "name", "expireAfterSeconds")
 
 

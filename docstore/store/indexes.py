@@ -68,11 +68,9 @@ class Index:
             raise write_error(cause, codes.HASHED_ARRAY)
         try:
             rows = list(combinations(reached))
-        except OperationFailure as error:
-            cause = str(error).replace("sort by", "index")
-            raise write_error(
-                f"index {self.name}: {cause}", codes.CANNOT_INDEX_PARALLEL_ARRAYS
-            ) from None
+        except OperationFailure:
+            cause = f"index {self.name}: cannot index two parallel arrays; index one of them"
+            raise write_error(cause, codes.CANNOT_INDEX_PARALLEL_ARRAYS) from None
         if self.spec.get("sparse"):
             rows = [row for row in rows if any(value is not MISSING for value in row)]
         return {b"".join(map(ascending_key, row)): row for row in rows}

@@ -66,7 +66,8 @@ class Emitted:
                 pass
 
     def add(self, key: bytes, new: bytes) -> None:
-        self._touch([key] * (key != SOURCES))
+        if key != SOURCES:
+            self._touch([key])
         following = f"SELECT min(tag) FROM {self._rows} WHERE key = ? AND tag > ?"
         while new:
             tag, old = self._row_for(key, first := first_tag(new))
@@ -75,10 +76,8 @@ class Emitted:
             self._rewrite(key, tag, entries)
 
     def touched(self) -> Iterator[bytes]:
-        query, last = (
-            f"SELECT key FROM touched WHERE key > ? ORDER BY key LIMIT {_KEYS_AT_A_TIME}",
-            b"",
-        )
+        query = f"SELECT key FROM touched WHERE key > ? ORDER BY key LIMIT {_KEYS_AT_A_TIME}"
+        last = b""
         while keys := self._run(query, [last]).fetchall():
             yield from (key for (key,) in keys)
             [last] = keys[-1]

@@ -40,14 +40,15 @@ class Plan:
 
 
 def _search(index: Index, query: Query) -> Search | None:
+    """Narrow an index's keys field by field, or give None if the index may lack some match."""
     prefixes, ranges, fixed, used = [b""], [(b"", AFTER)], 0, []
     for name, path in index.paths.items():
         own = [bound.ranges for bound in query.bounds if bound.path == name]
         if name in index.arrays:
             # In an array each bound may be met by another element, so only one can be used. A bound
             # that allows null is no use either, since it may be met without any entry in the index.
-            is_indexed = any(part.isdigit() for part in path[1:])
-            own = [each for each in own if not is_indexed and not has_null(each)][:1]
+            is_positional = any(part.isdigit() for part in path[1:])
+            own = [each for each in own if not is_positional and not has_null(each)][:1]
         if not own or len(prefixes) * len(allowed := overlap(own)) > _MOST_RANGES:
             break
         used.append(allowed)
@@ -98,7 +99,8 @@ def _first(table: Table, search: Search, selection: Selection) -> Plan | None:
     if search.fixed < len(search.index.paths):
         return None
     query, picked = selection.query.compiled(), []
-    with closing(table.entries(search.index).in_key_order(search.ranges, False)) as positions:
+    positions = table.entries(search.index).in_key_order(search.ranges, is_descending=False)
+    with closing(positions):
         for position in islice(positions, _ALWAYS_CHEAP):
             if query.matches(read_bson(table.body(position), query.fields)[0]):
                 picked.append(position)

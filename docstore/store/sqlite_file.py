@@ -43,10 +43,14 @@ def explained(path: Path) -> Iterator[None]:
         raise failure(path, code, error) from error
 
 
+def may_write(path: Path) -> bool:
+    """A writer needs the folder too, where it creates the log and the lock file."""
+    return os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
+
+
 def is_frozen(path: Path) -> bool:
     """Whether the file must be read without locks: it has no log, and we may not create one."""
-    may_write = os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
-    return not may_write and path.exists() and not Path(f"{path}-wal").exists()
+    return not may_write(path) and path.exists() and not Path(f"{path}-wal").exists()
 
 
 @contextmanager

@@ -71,7 +71,7 @@ class Store:
 
     def _migrate(self, wait: Wait) -> None:
         if self._was_outdated:
-            with self.writing(wait=wait):
+            with self.writing(wait=wait):  # Every write migrates an outdated file first.
                 pass
             self._was_outdated = False
 
@@ -148,7 +148,7 @@ class Store:
             finally:
                 try:
                     level.end()
-                except BaseException:
+                except BaseException:  # Ctrl-C may have cut it short, with the turn still held.
                     level.end()
                     raise
 

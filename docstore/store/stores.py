@@ -90,8 +90,8 @@ class OneFile:
         self._store = store
 
     def checked_name(self, name: str) -> str:
-        if name not in (*self.names(), "admin"):  # Commands such as ping are sent to admin.
-            self.open(name)
+        if name != "admin":  # Commands such as ping are sent to admin.
+            self.open(name)  # This refuses any name but the file's own.
         return name
 
     def names(self) -> list[str]:

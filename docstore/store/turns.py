@@ -37,13 +37,13 @@ _CAUSES: Final[dict[int | None, int]] = {
 }
 
 
-class Writer(Protocol):
+class TurnTaker(Protocol):
     number: int
     """Above 1, and unlike that of any other writer on this machine."""
     thread: threading.Thread
 
 
-W = TypeVar("W", bound=Writer)
+W = TypeVar("W", bound=TurnTaker)
 
 
 class Turns(Generic[W]):

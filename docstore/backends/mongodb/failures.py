@@ -40,11 +40,11 @@ def retried(
 
 
 @contextmanager
-def ignoring(*codes: int) -> Iterator[None]:
+def ignoring(*ignored: int) -> Iterator[None]:
     try:
         yield
     except OperationFailure as error:
-        if error.code not in codes:
+        if error.code not in ignored:
             raise
 
 

@@ -28,7 +28,7 @@ from mapreduce.errors import codes, refusal
 from mapreduce.shuffle.tasks import TRIES
 
 
-class Writer:
+class FencedWriter:
     def __init__(
         self, lease: Lease, target: MongoCollection, bypass_validation: bool = False
     ) -> None:
@@ -141,7 +141,7 @@ def _is_late(error: PyMongoError) -> bool:
     return was_held_up or error.timeout or is_interruption(error)
 
 
-class MockWriter(Writer):
+class MockWriter(FencedWriter):
     """mongomock lacks `$merge`, and none of its writes outlives its caller."""
 
     def replace(self, source: MongoCollection) -> None:
@@ -157,5 +157,7 @@ class MockWriter(Writer):
         """mongomock has no collection that refuses a merge."""
 
 
-def writer_to(target: MongoCollection, lease: Lease, bypass_validation: bool = False) -> Writer:
-    return (Writer if is_real(target) else MockWriter)(lease, target, bypass_validation)
+def writer_to(
+    target: MongoCollection, lease: Lease, bypass_validation: bool = False
+) -> FencedWriter:
+    return (FencedWriter if is_real(target) else MockWriter)(lease, target, bypass_validation)

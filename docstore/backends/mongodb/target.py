@@ -15,7 +15,7 @@ from pymongo.errors import OperationFailure, PyMongoError
 
 from docstore.backends.mongodb.dialects import MongoCollection, dialect_of
 from docstore.backends.mongodb.failures import cause_of, explained, retried
-from docstore.backends.mongodb.fenced_writes import Writer, writer_to
+from docstore.backends.mongodb.fenced_writes import FencedWriter, writer_to
 from docstore.backends.mongodb.lease import Lease
 from docstore.backends.mongodb.staging import Staging
 from docstore.backends.seams import Commit, JobId, MergeRule, Place
@@ -120,8 +120,10 @@ class ServerTarget:
         requests: list[DeleteOne | ReplaceOne[Any]] = []
         for key, deletes, body in results:
             wanted = {"_id": {"$eq": key}}
-            requests += [DeleteOne(wanted)] * deletes
-            requests += [ReplaceOne(wanted, RawBSONDocument(body), upsert=True)] if body else []
+            if deletes:
+                requests.append(DeleteOne(wanted))
+            if body:
+                requests.append(ReplaceOne(wanted, RawBSONDocument(body), upsert=True))
         with explained():
             retried(lambda: self._target.bulk_write(requests, bypass_document_validation=bypass))
 
@@ -152,11 +154,8 @@ class ServerTarget:
         job["signature"] = str(signature) if signature else None
         job["results"] = Staging(staging, self._target, lease, commit).prepare(blocks)
         earlier = lease.pending
-        if (
-            commit.fold
-            and earlier
-            and all(earlier.get(name, job[name]) == job[name] for name in job)
-        ):
+        is_repeat = earlier and all(earlier.get(field, job[field]) == job[field] for field in job)
+        if commit.fold and is_repeat:
             return  # This is a rerun of the job that died, whose values have just been applied.
         self._apply(lease, {**job, "staging": staging.name, "bypass": commit.bypass_validation})
 
@@ -175,7 +174,7 @@ class ServerTarget:
             self._finished.add(job["job_id"], job.get("signature"), lease)
         lease.record({**job, "uuid": self._dialect.uuid(self._target), "applied": True})
 
-    def _merge(self, writer: Writer, staging: MongoCollection) -> None:
+    def _merge(self, writer: FencedWriter, staging: MongoCollection) -> None:
         try:
             writer.merge(staging)
         except OperationFailure as error:
@@ -188,7 +187,7 @@ class ServerTarget:
             ) from error
 
     def _replace(
-        self, writer: Writer, staging: MongoCollection, lease: Lease, uuid: object
+        self, writer: FencedWriter, staging: MongoCollection, lease: Lease, uuid: object
     ) -> None:
         try:
             writer.replace(staging)
