@@ -29,10 +29,9 @@ else:
         # The client loads on first use, so that `docstore --help` and workers start quickly.
         if name == "__version__":
             return import_module("mapreduce").__version__
-        api = import_module("docstore.client") if name[0] != "_" or name == "__all__" else None
-        if api is None or name not in [*api.__all__, "__all__"]:
-            raise AttributeError(f"module 'docstore' has no attribute {name!r}")
-        return getattr(api, name)
+        if name == "__all__" or (not name.startswith("_") and name in __getattr__("__all__")):
+            return getattr(import_module("docstore.client"), name)
+        raise AttributeError(f"module 'docstore' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
         return [*__getattr__("__all__"), "__version__"]

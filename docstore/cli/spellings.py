@@ -14,7 +14,7 @@ import pymongo.results
 
 from docstore.backends.files.names import listing
 from docstore.client import CommandCursor, Cursor
-from docstore.client.collection import BaseCollection, BaseDatabase, ours
+from docstore.client.bases import BaseCollection, BaseDatabase, ours
 from docstore.language.values import Doc
 from mapreduce.errors.tracebacks import warn_caller
 from mapreduce.native import Document

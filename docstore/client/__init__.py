@@ -5,7 +5,8 @@ from docstore.client.clients import MongoClient
 from docstore.client.collection import ReadableCollection, Step, map_reduce
 from docstore.client.connection import connect, scan
 from docstore.client.cursors import CommandCursor, Cursor
-from docstore.client.embedded import Collection, Database
+from docstore.client.embedded_collection import Collection
+from docstore.client.embedded_database import Database
 from docstore.client.frames import to_arrow, to_pandas, to_polars
 from docstore.client.sessions import ClientSession
 from docstore.store.sqlite_file import LongWaitWarning

@@ -16,14 +16,9 @@ from pymongo.database import Database
 from docstore.backends.mongodb.address import Address
 from docstore.backends.mongodb.source import ServerSource
 from docstore.backends.mongodb.target import ServerTarget
-from docstore.client.collection import (
-    BaseCollection,
-    BaseDatabase,
-    command_document,
-    is_map_reduce,
-    map_reduce_command,
-    ours,
-)
+from docstore.client.bases import BaseDatabase, ours
+from docstore.client.collection import JobMethods
+from docstore.client.commands import command_document, is_map_reduce, map_reduce_command
 from docstore.client.options import JobOptions, checked
 from docstore.execution.arguments import Spec
 from docstore.execution.codecs import Codec
@@ -41,7 +36,9 @@ else:
 
 T = TypeVar("T")
 _INSTALLED: set[object] = set()
-_OF_VALUES = {"document_class", "tz_aware", "tzinfo", "uuidrepresentation", "connect", "driver"}
+"""The `command` methods that `install` has made, so that none is wrapped twice."""
+_LOCAL_OPTIONS = {"document_class", "tz_aware", "tzinfo", "uuidrepresentation", "connect", "driver"}
+"""The options of a client that a worker can do without when it connects for itself."""
 
 
 @ours.register(object)  # mongomock may not be installed, so its classes cannot be named here.
@@ -128,8 +125,8 @@ def server_client(host: Any, args: Sequence[Any], options: Doc) -> Any:
     if not isinstance(host, str):
         return _ServerClient(MongoClient(host, *args, **options))
     address = Address(host.strip())
-    is_whole = not args and {name.lower() for name in options} <= _OF_VALUES
-    return _ServerClient(address.client(*args, **options), address if is_whole else None)
+    uri_says_all = not args and {name.lower() for name in options} <= _LOCAL_OPTIONS
+    return _ServerClient(address.client(*args, **options), address if uri_says_all else None)
 
 
 class ServerDatabase(_Adapter, BaseDatabase, _PyMongoDatabase):
@@ -180,7 +177,7 @@ class ServerDatabase(_Adapter, BaseDatabase, _PyMongoDatabase):
         return f"ServerDatabase({self._adapted.name!r})"
 
 
-class ServerCollection(_Adapter, BaseCollection, _PyMongoCollection):
+class ServerCollection(_Adapter, JobMethods, _PyMongoCollection):
     """A PyMongo collection that also has the mapReduce methods."""
 
     database: ServerDatabase

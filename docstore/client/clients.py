@@ -18,7 +18,7 @@ from pymongo.read_concern import ReadConcern
 from docstore.backends.mongodb.address import is_uri
 from docstore.client.adapter import server_client
 from docstore.client.cursors import CommandCursor
-from docstore.client.embedded import Database
+from docstore.client.embedded_database import Database
 from docstore.client.options import Callee, Hints, checked
 from docstore.client.preferences import Codecs, Mode, Preferences, refuse_pymongos
 from docstore.client.sessions import ClientSession

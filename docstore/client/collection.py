@@ -1,17 +1,14 @@
 """Collections that can be read: the job methods that all of them have, scans, and steps."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import singledispatch
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar, Unpack, overload
 
-from pymongo.errors import InvalidName
-
-from docstore.backends.folder import Folder
-from docstore.backends.seams import Catalog, Scannable, Source, Target
+from docstore.backends.seams import Catalog, Scannable
+from docstore.client.bases import BaseCollection, BaseDatabase, ours, stored_javascript_of
 from docstore.client.cursors import CommandCursor, Cursor
+from docstore.client.job_outputs import answer
 from docstore.client.options import (
-    Callee,
     JobOptions,
     JoinOptions,
     PipelineOptions,
@@ -33,85 +30,27 @@ from docstore.execution.arguments import (
     projection_specification,
     query_specification,
     refuse_others,
-    settings_in,
 )
 from docstore.execution.catalogs import Neighbours, catalog_of
-from docstore.execution.codecs import USUAL_CODEC
-from docstore.execution.incremental.refresh import refresh
-from docstore.execution.jobs.destinations import INLINE, Destination, output_mode
-from docstore.execution.jobs.explanation import explanation
-from docstore.execution.jobs.feeds import SELECTING, Feed
-from docstore.execution.jobs.runner import checked_job, run_job, run_step
+from docstore.execution.jobs.destinations import INLINE
+from docstore.execution.jobs.feeds import SELECTING
+from docstore.execution.jobs.runner import run_step
 from docstore.execution.pipelines import aggregation
 from docstore.execution.scans import LocalSource
 from docstore.execution.schemas.reading import shape_of
-from docstore.execution.stored_javascript import SYSTEM_JS, stored_in
-from docstore.language.expressions.javascript import Permit
 from docstore.language.values import Array, Doc
-from mapreduce.errors import brief, codes, refusal
+from mapreduce.errors import brief, refusal
 from mapreduce.job.engine import Map, Reduce
 
-T = TypeVar("T")
-C = TypeVar("C", bound="BaseCollection")
+C = TypeVar("C", bound=BaseCollection)
 Inline = Mapping[Literal["inline"], int]
 ByName = str | Mapping[Literal["replace", "merge", "reduce"], str]
 ToFolder = Mapping[Literal["folder", "parts", "partitioner", "overwrite"], object]
 Inputs = Sequence[tuple[object, Map] | tuple[object, Map, Spec | None]]
 
 
-@singledispatch
-def ours(value: object) -> object:
-    """Return docstore's collection or database for a value that stands for one, or else the value.
-
-    The adapter registers PyMongo's objects here, and the shell registers its wrappers.
-    """
-    return value
-
-
-class BaseDatabase(Callee):
-    """What jobs and pipelines need from a database of any backend."""
-
-    name: str
-    __getitem__: Callable[..., "BaseCollection"]
-    get_sibling_db: Callable[..., "BaseDatabase"]
-    list_collection_names: Callable[..., list[str]]
-    close: Callable[..., None]
-
-    def _catalog(self) -> Catalog:
-        return Catalog(
-            self.name,
-            self.list_collection_names,
-            source=lambda name: self[name]._source,
-            target=lambda name: self[name]._target(),
-            sibling=lambda name: self.get_sibling_db(name)._catalog(),
-        )
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-
-class BaseCollection(Callee):
-    """The mapReduce methods. A backend supplies `_source`, and `_target` if it takes results."""
-
-    name: str
-    database: BaseDatabase | None = None
-    _source: Source
-    _codec = USUAL_CODEC
-    _runs_javascript = False
-
-    def _stored_javascript(self) -> Doc:
-        return _stored_javascript_of(self.database)
-
-    def _permit(self, options: Spec | None = None) -> Permit | None:
-        if not self._runs_javascript:
-            return None
-        return Permit(self._stored_javascript, settings_in(options or {}))
-
-    def _target(self) -> Target:
-        raise refusal(f"out must be a name or a writable collection, not {brief(self)}")
+class JobMethods(BaseCollection):
+    """The methods that run jobs, which the collections of every backend have."""
 
     # fmt: off
     @overload
@@ -166,16 +105,9 @@ class BaseCollection(Callee):
         >>> db.orders.map_reduce(by_sku, add_up, out="totals").find_one("tea")
         {'_id': 'tea', 'value': 10}
         """
-        return _answer(
+        return answer(
             [self._feed(map, options)], reduce, out, self, full_response, explain, options
         )
-
-    def _feed(self, map: Map, options: Spec) -> Feed:
-        sent = {**options, "query": self._sent(options.get("query"))}
-        return Feed.of(self._source, map, sent, self._stored_javascript, self._permit(options))
-
-    def _sent(self, argument: T) -> T:
-        return self._codec.sent(argument)
 
     # fmt: off
     @overload
@@ -263,7 +195,7 @@ Others = BaseDatabase | Mapping[str, BaseCollection]
 """Where a pipeline finds the other collections that it names."""
 
 
-class ReadableCollection(BaseCollection):
+class ReadableCollection(JobMethods):
     """Documents that docstore itself can query, aggregate and map. `scan` returns one."""
 
     _source: LocalSource
@@ -393,10 +325,6 @@ class ReadableCollection(BaseCollection):
         return CommandCursor(self._codec.each_received(aggregation.aggregate(*arguments)))
 
 
-def _stored_javascript_of(database: BaseDatabase | None) -> Doc:
-    return {} if database is None else stored_in(database[SYSTEM_JS]._source)
-
-
 def _catalog(db: object) -> Catalog | None:
     match db:
         case None:
@@ -431,7 +359,7 @@ class Step(ReadableCollection):
         )
 
     def _stored_javascript(self) -> Doc:
-        return _stored_javascript_of(self._home)
+        return stored_javascript_of(self._home)
 
 
 # fmt: off
@@ -472,98 +400,17 @@ def map_reduce(
     if selecting := options.keys() & set(SELECTING):
         raise refusal(f"{min(selecting)} cannot span inputs; write (collection, map, query)")
     feeds, collections = [], []
-    each: Any  # It has not been checked yet.
     for each in inputs if isinstance(inputs, list | tuple) and inputs else [inputs]:
-        match each:
-            case [collection, map, *query] if len(query) < 2 and isinstance(
-                own := ours(collection), BaseCollection
-            ):
-                feeds.append(own._feed(map, {**options, "query": query[0] if query else None}))
-                collections.append(own)
-            case _:
-                raise refusal(f"inputs are a list of (collection, map), not {brief(each)}")
+        collection, map, query = _checked_input(each)
+        feeds.append(collection._feed(map, {**options, "query": query}))
+        collections.append(collection)
     first = next((each for each in collections if each.database is not None), collections[0])
-    return _answer(feeds, reduce, out, first, full_response, explain, options)
+    return answer(feeds, reduce, out, first, full_response, explain, options)
 
 
-def command_document(command: str | Spec, value: object, fields: Spec) -> Doc:
-    return {**({command: value} if isinstance(command, str) else command), **fields}
-
-
-def is_map_reduce(command: Spec) -> bool:
-    return next(iter(command), "") in ("mapReduce", "mapreduce")
-
-
-def map_reduce_command(database: BaseDatabase, command: Spec) -> Doc:
-    """Run the server's `mapReduce` command here, and reply as a server does."""
-    fields: Doc = {**command}
-    source = ours(fields.pop(next(iter(fields))))
-    if missing := [each for each in ("map", "reduce", "out") if fields.get(each) is None]:
-        raise refusal(
-            f"the mapReduce command needs {missing[0]!r}; add it", codes.IDL_FAILED_TO_PARSE
-        )
-    if "explain" in fields:
-        raise refusal("the mapReduce command takes no explain; pass it to map_reduce")
-    collection = database[source.name if isinstance(source, BaseCollection) else source]
-    response = collection.map_reduce(full_response=True, **fields)
-    return {field: response[field] for field in ("results", "result", "ok") if field in response}
-
-
-def _answer(
-    feeds: list[Feed],
-    reduce: Reduce | None,
-    out: object,
-    beside: BaseCollection,
-    full_response: bool,
-    explain: bool,
-    options: Spec,
-) -> object:
-    """Run a job, and return what `map_reduce` promises for this `out`."""
-    if explain:
-        job = checked_job(feeds, reduce, None, {**options, "incremental": False})
-        return explanation(job.steps, feeds)
-    if out is None or (isinstance(out, Mapping) and out == INLINE):
-        response = run_job(feeds, reduce, None, options)
-        response["results"] = beside._codec.result(response["results"])
-        return response if full_response or out is not None else response["results"]
-    out = out if isinstance(out, Mapping) else {"replace": out}
-    try:
-        holder, destination = _output(out, beside.database)
-    except InvalidName as error:
-        raise refusal(f"bad out: {error}") from None
-    if options.get("incremental"):
-        response = refresh(feeds[0], reduce, destination, options)
-    else:
-        response = run_job(feeds, reduce, destination, options)
-    return response if full_response else holder
-
-
-def _output(out: Spec, database: BaseDatabase | None) -> tuple[BaseCollection | Path, Destination]:
-    """Find the collection or folder that `out` names. A bare name is looked up in `database`."""
-    if "folder" in out:
-        folder = Folder.of(out)
-        return folder.path, Destination("replace", folder, str(folder.path), folder.lines)
-    named = out[mode := output_mode(out)]
-    if "db" in out:
-        if not isinstance(named, str):
-            raise refusal("with db, out takes a collection's name; or pass the collection alone")
-        database = _database(out["db"], database)
-        reported = {"db": database.name, "collection": named}
-        return database[named], Destination.of_collection(mode, database[named]._target(), reported)
-    if isinstance(named, str):
-        if database is None:
-            raise refusal(f"a scan has no database to hold {named!r}; pass out=db[{named!r}]")
-        named = database[named]
-    if not isinstance(collection := ours(named), BaseCollection):
-        raise refusal(f"out must be a name or a writable collection, not {brief(named)}")
-    return collection, Destination.of_collection(mode, collection._target(), collection.name)
-
-
-def _database(named: object, beside: BaseDatabase | None) -> BaseDatabase:
-    if isinstance(named, str):
-        if beside is None:
-            raise refusal("a scan has no server on which to find db; pass the database itself")
-        return beside.get_sibling_db(named)
-    if not isinstance(database := ours(named), BaseDatabase):
-        raise refusal(f"out's db must be a name or a database, not {brief(named)}")
-    return database
+def _checked_input(given: Any) -> tuple[BaseCollection, Map, object]:
+    match given:
+        case [named, map, *query] if len(query) < 2:
+            if isinstance(collection := ours(named), BaseCollection):
+                return collection, map, query[0] if query else None
+    raise refusal(f"inputs are a list of (collection, map), not {brief(given)}")

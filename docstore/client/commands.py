@@ -1,4 +1,4 @@
-"""The everyday commands of a server, answered through the embedded client's own methods."""
+"""A server's commands: `mapReduce` for any database, and the everyday ones for an embedded one."""
 
 import copy
 import inspect
@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any, Final
 
 from pymongo import IndexModel
 
+from docstore.client.bases import BaseCollection, BaseDatabase, ours
 from docstore.execution.arguments import Spec
 from docstore.language.values import Doc
 from mapreduce.data.encoding import MAX_DOCUMENT_BYTES
 from mapreduce.errors import brief, codes, refusal
 
 if TYPE_CHECKING:
-    from docstore.client.embedded import Database
+    from docstore.client.embedded_database import Database
 
 _BUILD: Final = {
     "version": "8.0.0",
@@ -23,6 +24,29 @@ _BUILD: Final = {
     "modules": [],
     "maxBsonObjectSize": MAX_DOCUMENT_BYTES,
 }
+
+
+def command_document(command: str | Spec, value: object, fields: Spec) -> Doc:
+    return {**({command: value} if isinstance(command, str) else command), **fields}
+
+
+def is_map_reduce(command: Spec) -> bool:
+    return next(iter(command), "") in ("mapReduce", "mapreduce")
+
+
+def map_reduce_command(database: BaseDatabase, command: Spec) -> Doc:
+    """Run the server's `mapReduce` command here, and reply as a server does."""
+    fields: Doc = {**command}
+    source = ours(fields.pop(next(iter(fields))))
+    if missing := [each for each in ("map", "reduce", "out") if fields.get(each) is None]:
+        raise refusal(
+            f"the mapReduce command needs {missing[0]!r}; add it", codes.IDL_FAILED_TO_PARSE
+        )
+    if "explain" in fields:
+        raise refusal("the mapReduce command takes no explain; pass it to map_reduce")
+    collection = database[source.name if isinstance(source, BaseCollection) else source]
+    response = collection.map_reduce(full_response=True, **fields)
+    return {field: response[field] for field in ("results", "result", "ok") if field in response}
 
 
 def _hello(db: "Database", _: object) -> Doc:
@@ -61,9 +85,8 @@ def _check_scale(scale: object) -> None:
 def _collection_statistics(db: "Database", name: str, scale: int = 1) -> Doc:
     _check_scale(scale)
     with db[name]._stored.table() as table:
-        count, size, indexes = (
-            (table.count, table.size, len(table.indexes) + 1) if table else (0,) * 3
-        )
+        count, size = (table.count, table.size) if table else (0, 0)
+        indexes = len(table.indexes) + 1 if table else 0
     average = {"avgObjSize": size // count} if count else {}
     sizes = {"size": size // scale, "count": count, **average, "nindexes": indexes}
     return {"ns": f"{db.name}.{name}", **sizes, "capped": False, "scaleFactor": scale}
@@ -120,6 +143,8 @@ _BY_LOWER_CASE: Final = {name.lower(): run for name, run in _COMMANDS.items()}
 
 
 def run_command(db: "Database", command: Spec) -> Doc:
+    if is_map_reduce(command):
+        return map_reduce_command(db, command)
     name, *others = command or [""]
     if (run := _BY_LOWER_CASE.get(name.lower())) is None:
         raise refusal(

@@ -13,11 +13,12 @@ from docstore.backends.frames import Frame, rows_of
 from docstore.backends.iterable import IterableSource
 from docstore.backends.mongodb.address import Address, is_uri
 from docstore.client.adapter import ServerDatabase
+from docstore.client.bases import ours
 from docstore.client.clients import MongoClient
-from docstore.client.collection import ReadableCollection, ours
-from docstore.client.embedded import Database
+from docstore.client.collection import ReadableCollection
+from docstore.client.embedded_database import Database
 from docstore.client.options import checked
-from docstore.execution.arguments import Spec, checked_timeout, refuse_others
+from docstore.execution.arguments import Spec, checked_timeout, refuse_unknown
 from docstore.execution.catalogs import Neighbours
 from docstore.language.values import Doc
 from docstore.store.store import Store
@@ -54,13 +55,10 @@ def connect(
     1
     """
     checked_timeout(timeout)
-    is_temporary = where is None or where == ":memory:"
-    if is_temporary or (_is_path(where) and not (isinstance(where, str) and is_uri(where))):
-        store = Store(
-            Path(where).expanduser() if _is_path(where) and not is_temporary else None, timeout
-        )
-        client = MongoClient._of(OneFile(store), javascript)
-        return Database(client, store.path.stem, owns_client=True)
+    if where is None or where == ":memory:":
+        return _database_in(Store(None, timeout), javascript)
+    if _is_path(where) and not (isinstance(where, str) and is_uri(where)):
+        return _database_in(Store(Path(where).expanduser(), timeout), javascript)
     if timeout is not None:
         raise refusal("timeout is for opening a file; for a server, put timeoutMS in its URI")
     if isinstance(where, str):
@@ -72,6 +70,10 @@ def connect(
         "connect() takes a path, a URI, or a database such as client.shop, "
         f"not a {type(where).__name__}"
     )
+
+
+def _database_in(store: Store, javascript: bool) -> Database:
+    return Database(MongoClient._of(OneFile(store), javascript), store.path.stem, owns_client=True)
 
 
 @checked
@@ -92,14 +94,12 @@ def scan(
     >>> docstore.scan({"n": n} for n in range(10)).count_documents({"n": {"$gt": 6}})
     3
     """
-    if hints := options.keys() - FileOptions.__annotations__.keys():  # `checked` lets these pass.
-        raise refusal(f"scan has no option {min(hints)!r}; leave it out")
     names: Any = sources  # Nothing about them has been checked yet.
     if len(names) == 1 and not _is_path(names[0]):
         [only] = names
         only = rows_of(only) if isinstance(only, Frame) else only
         if not (isinstance(only, list | tuple) and only and all(map(_is_path, only))):
-            refuse_others("scan of an iterable", options)
+            refuse_unknown("scan of an iterable", options)
             return ReadableCollection(IterableSource(only), javascript=javascript)
         names = tuple(only)
     if not names or not all(map(_is_path, names)):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from docstore.backends.seams import Selection
-from docstore.client.collection import BaseCollection, ours
+from docstore.client.bases import BaseCollection, ours
 from docstore.execution.arguments import Spec
 from docstore.execution.columns import record_batches
 from mapreduce.data.partitions import documents_of

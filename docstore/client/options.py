@@ -14,7 +14,7 @@ from typing import Any, Literal, Never, ParamSpec, TypedDict, TypeVar, get_args
 from pymongo.collation import Collation
 
 from docstore.client.sessions import ClientSession
-from docstore.execution.arguments import SortSpec, Spec, refuse_others
+from docstore.execution.arguments import SortSpec, Spec, refuse_others, refuse_unknown
 from docstore.execution.time_limits import TimeLimit
 from mapreduce.errors import refusal
 from mapreduce.job.engine import Reduce
@@ -142,6 +142,8 @@ def checked(function: Callable[P, R]) -> Callable[P, R]:
     )
     optional = {each.name for each in parameters if each.default is not each.empty}
     known = (optional | set(group.__annotations__)) - set(Hints.__annotations__)
+    # Only a call that takes PyMongo's `comment` lets the rest of a server's hints through.
+    refuse = refuse_others if "comment" in {*named, *group.__annotations__} else refuse_unknown
     is_a_method = "self" in named
     surrounding = [x for x in _SURROUNDING if is_a_method and x in group.__annotations__]
 
@@ -150,7 +152,7 @@ def checked(function: Callable[P, R]) -> Callable[P, R]:
         if kwargs and not named.issuperset(kwargs):
             others = {name: kwargs.pop(name) for name in list(kwargs) if name not in named}
             around = {name: others.pop(name, None) for name in surrounding}
-            refuse_others(function.__name__, others, known)
+            refuse(function.__name__, others, known)
             kwargs.update((name, value) for name, value in others.items() if value is not None)
             if any(value is not None for value in around.values()):
                 with _surroundings(args[0], around):

@@ -1,6 +1,6 @@
 """What PyMongo's clients, databases and collections each inherit from the one above."""
 
-from typing import Any, NoReturn
+from typing import Any
 
 from bson import CodecOptions
 from pymongo import ReadPreference, WriteConcern
@@ -61,9 +61,8 @@ class Unsupported(OperationFailure, AttributeError):
 def refuse_pymongos(theirs: type, name: str) -> None:
     """Raise if `name` is a member of PyMongo's class, so that it is not taken for a collection."""
     if hasattr(theirs, name) and not name.startswith("_"):
-        lacking(f"{theirs.__name__}.{name}")
-
-
-def lacking(member: str) -> NoReturn:
-    message = f"the embedded store does not support PyMongo's {member}; it needs a MongoDB server"
-    raise Unsupported(message, codes.COMMAND_NOT_SUPPORTED)
+        raise Unsupported(
+            f"the embedded store does not support PyMongo's {theirs.__name__}.{name}; "
+            "it needs a MongoDB server",
+            codes.COMMAND_NOT_SUPPORTED,
+        )

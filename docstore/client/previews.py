@@ -18,8 +18,9 @@ def html_table(documents: Iterable[Doc]) -> str:
     rows = [dict(flattened(each)) for each in islice(documents, ROWS_READ)]
     shown = rows[: ROWS_READ - 1]
     names = list(dict.fromkeys(name for row in shown for name in row))
-    notes = [f"The first {len(shown)} documents."] * (len(rows) > len(shown))
-    notes += [f"The first {_COLUMNS} of {len(names):,} fields."] * (len(names) > _COLUMNS)
+    notes = [f"The first {len(shown)} documents."] if len(rows) > len(shown) else []
+    if len(names) > _COLUMNS:
+        notes.append(f"The first {_COLUMNS} of {len(names):,} fields.")
     head = _row("th", names[:_COLUMNS])
     body = "".join(_row("td", (row.get(name, "") for name in names[:_COLUMNS])) for row in shown)
     # Jupyter would take what stands between two dollar signs for mathematics.

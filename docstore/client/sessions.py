@@ -159,10 +159,12 @@ class ClientSession:
             raise
 
     def _finish(self, failure: _Aborted | None) -> None:
-        if begun := self._begun:
+        """Leave the file's transaction, if it has begun. With no `failure`, that commits it."""
+        if self._begun:
+            _, block, level = self._begun
             self._begun = None
-            with begun[2].transaction.taken_up(), suppress(_Aborted):
-                begun[1].__exit__(_Aborted if failure else None, failure, None)
+            with level.transaction.taken_up(), suppress(_Aborted):
+                block.__exit__(_Aborted if failure else None, failure, None)
 
     def _leave_transaction(self, failure: _Aborted | None) -> None:
         self._check_open()

@@ -35,14 +35,20 @@ _ANY_VALUE: bson.CodecOptions[Doc] = bson.CodecOptions(
 )
 
 
+def refuse_unknown(call: str, names: Collection[str], known: Collection[str] = ()) -> None:
+    for name in names:
+        if name not in known:
+            mend = suggestion(name, known) if known else "leave it out"
+            raise refusal(f"{call} has no option {name!r}; {mend}")
+
+
 def refuse_others(call: str, options: Spec, known: Collection[str] = ()) -> None:
     """Refuse each option that is neither `known`, nor a hint, nor unsupported but set to None."""
     for name, value in options.items():
         if name in known or name in _HINTS or name in _BYPASS:
             continue
         if name not in _UNSUPPORTED:
-            mend = suggestion(name, known) if known else "leave it out"
-            raise refusal(f"{call} has no option {name!r}; {mend}")
+            refuse_unknown(call, [name], known)
         if value is not None:
             raise refusal(f"{call} cannot take {name} here; leave it out")
 
