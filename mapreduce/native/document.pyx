@@ -48,7 +48,8 @@ cdef class Document(dict):
             return <object>value
         if not caller_reads(name):
             return PyObject_GenericGetAttr(self, name)
-        return None if value == NULL else <object>value
+        # `caller_reads` may run Python code, during which another thread can free the value.
+        return None if value == NULL else (<dict>self).get(name)
 
     def __setattr__(self, name, value):
         PyDict_SetItem(self, name, value)

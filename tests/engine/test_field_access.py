@@ -6,6 +6,7 @@ Each generated function runs as a job, and again with its attribute reads spelt 
 import ast
 import os
 import random
+import sys
 import textwrap
 from contextlib import nullcontext
 
@@ -13,6 +14,7 @@ import pytest
 
 import docstore
 from docstore import emit
+from mapreduce.native import Document
 
 ROUNDS = int(os.environ.get("ROUNDS", "1"))
 
@@ -147,3 +149,17 @@ def test_a_field_is_read_and_a_method_is_called(form):
         source = "def map(this):\n" + textwrap.indent(statement(draw, form, 1), "    ")
         for document in DOCUMENTS:
             assert actual(source, document) == expected(source, document), source
+
+
+def test_a_field_that_is_replaced_during_its_first_read_is_not_read_from_freed_memory():
+    """The profiler stands for another thread, which may run while the reading code is analysed."""
+    document, new, profiler = Document(items=["old"]), ["new"], sys.getprofile()
+
+    def replace(_frame, event, _argument):
+        if event == "call":
+            document["items"] = new
+
+    sys.setprofile(replace)
+    items = document.items
+    sys.setprofile(profiler)
+    assert items is new
