@@ -7,6 +7,7 @@ from .sorting cimport Entry, RunBuilder, padded
 @cython.final
 cdef class Collector:
     cdef Buffer log
+    # The log's whole entries take `size` bytes. Once they pass `next_look`, `make_room` runs.
     cdef Py_ssize_t size, next_look, capacity, emitted_at_entry
     cdef RunBuilder builder
     cdef object store, pickler, store_failure

@@ -173,6 +173,7 @@ cdef class Collector:
         return 0
 
     cdef undo(self):
+        """Drop all that was emitted since the last document was kept."""
         self.keys.size = 0
         self.size, self.emitted = self.kept_size, self.kept_emitted
         del self.runs[len(self.runs) - self.undoable_runs:]

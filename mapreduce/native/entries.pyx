@@ -158,7 +158,7 @@ def keys_in(bytes value not None):
 
 
 def merged(bytes old not None, bytes new not None, bytes end):
-    """Put among `old` the entries of `new` with tags before `end`. Return those, and the rest."""
+    """Return `old` merged with the entries of `new` whose tags precede `end`, and the others."""
     cdef Buffer out = Buffer(NULL, 0, 0)
     cdef Cursor olds = over(old), news = over(new), ahead = olds, left = news
     cdef Entry earlier, entry

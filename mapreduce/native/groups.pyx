@@ -78,6 +78,7 @@ cdef inline bint precedes(Head left, Head right) noexcept nogil:
 
 
 cdef bint precedes_wholly(void* left, void* right) noexcept nogil:
+    """For keys whose first sixteen bytes agree. Of equal keys, the older run's comes first."""
     cdef Cursor a = (<RunReader>left).key, b = (<RunReader>right).key
     cdef int order = 0 if a.end - a.at == b.end - b.at <= 16 else compare(a, b)
     return order < 0 if order else (<RunReader>left).age < (<RunReader>right).age

@@ -76,7 +76,7 @@ cdef class RunBuilder:
                 first = <Entry*>(record + 1)
                 if same(key_of(first), key):
                     if record.repeats * first.value_size + record.size >= BLOCK_BYTES:
-                        break
+                        break  # This record is full, so a new one takes its slot.
                     self.unfolded_size += entry.value_size
                     if not record.count and same(value_of(first), value):
                         record.repeats += 1

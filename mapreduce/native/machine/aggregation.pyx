@@ -208,6 +208,7 @@ cdef inline int add_number(Sum* sum, Value value) except -1 nogil:
 
 
 cdef int add_saved(Sum* sum, Value* state) except -1 nogil:
+    """`state` has the five fields that `save` writes."""
     cdef uint32_t index
     require(state[3].kind == LIST and state[4].kind == NONE)
     for index in range(state[3].items.count):

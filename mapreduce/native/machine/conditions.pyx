@@ -7,7 +7,7 @@ from .containers cimport find, look_up, order
 from .model cimport *
 
 cdef enum:
-    ONLY_EQUAL = 2
+    ONLY_EQUAL = 2  # Of the bits for less, equal and greater, the second alone.
 
 
 cdef int some_value(Node* node, Frame* frame, Value* out) except -1 nogil:

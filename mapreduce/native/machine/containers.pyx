@@ -231,7 +231,7 @@ cdef Items* entries_of(Frame* frame, Value mapping) except NULL nogil:
         load(frame, element.kind, element.value, 0, &value)
         insert(frame, entries, name, value)
         count += 2
-    require(entries.count == count)  # Of two fields with one name, `look_up` finds the other.
+    require(entries.count == count)  # A repeated name is left to the interpreter.
     return entries
 
 

@@ -55,7 +55,7 @@ cdef struct Frame:
     size_t used, size, total, limit
     int64_t work
     void* check  # A Python function, which is called now and then and may raise.
-    bint is_paused  # Whether it is in that call. What that raises is not giving up.
+    bint is_paused  # Whether `check` is running. An error from it never counts as giving up.
     void* pairs  # The Collector.
     Items* counted  # Names and numbers, for the user's counters.
 
@@ -168,8 +168,11 @@ cdef inline bint is_mapping(Value value) noexcept nogil:
     return value.kind == DICT or value.kind == ENCODED
 
 
-cdef inline int64_t whole_of(Value value) except? -999999999 nogil:  # Checking takes the GIL.
-    """An integer so small that two of them can be added."""
+cdef inline int64_t whole_of(Value value) except? -999999999 nogil:
+    """An integer so small that two of them can be added.
+
+    The mark of failure is a rare number, since Cython takes the GIL to check each one.
+    """
     require(is_whole(value) and -(1LL << 62) < value.integer < 1LL << 62)
     return value.integer
 

@@ -55,7 +55,7 @@ cdef int add_block(Frame* frame, size_t needed) except -1 nogil:
     cdef uint8_t* block = <uint8_t*>malloc(size)
     require(block != NULL)
     (<uint8_t**>block)[0] = frame.block
-    frame.block, frame.used, frame.size = block, 8, size
+    frame.block, frame.used, frame.size = block, 8, size  # The link takes eight bytes.
     frame.total += size
     return 0
 

@@ -151,24 +151,26 @@ cdef class Machine:
         cdef Cursor rest = over(data), document
         cdef Value result
         cdef Py_ssize_t unsure = 0
+        cdef bint is_worth_trying = True
         self.output.size = 0
         while rest.at < rest.end:
             try:
                 with nogil:
                     while rest.at < rest.end:
-                        document.end = NULL
+                        document.end = NULL  # It stays so if the length is wrong.
                         next_document(&rest, &document)
-                        if unsure > MOST_UNSURE + self.output.size // 16 or unsure < 0:
-                            unsure = -1  # Giving up costs more than not trying.
-                            put_byte(&self.output, UNSURE)
-                        else:
+                        if is_worth_trying:
                             self.run_on(document, &result)
                             put_byte(&self.output, PASSES if is_true(result) else FAILS)
+                        else:
+                            put_byte(&self.output, UNSURE)
             except GIVING_UP as error:
                 if document.end == NULL:
                     raise InvalidBSON(f"damaged BSON: {error}") from None
                 unsure += 1
                 put_byte(&self.output, UNSURE)
+                # Giving up on many documents costs more than not trying them.
+                is_worth_trying = unsure <= MOST_UNSURE + self.output.size // 16
         return drain(&self.output)
 
     def reduce(self, Groups groups not None, Form form, Py_ssize_t size):
@@ -203,6 +205,7 @@ cdef class Machine:
         }
 
     cdef inline void start(self, size_t size) noexcept nogil:
+        """Empty the frame for an input of `size` bytes. A single small block is used again."""
         if self.frame.total != self.frame.size or self.frame.size > 1 << 20:
             free_blocks(&self.frame, True)
         self.frame.used, self.frame.counted = 8, NULL

@@ -127,7 +127,7 @@ cdef int enumerated(Value* given, int _, Frame* frame, Value* out) except -1 nog
 
 
 cdef int zipped(Value* given, int _, Frame* frame, Value* out) except -1 nogil:
-    """The operand is a tuple of one or more things to go through."""
+    """The operand is a new tuple of the things to go through, which this overwrites."""
     cdef Items* sources = given[0].items
     cdef uint32_t source, index, count = <uint32_t>-1
     for source in range(sources.count):

@@ -145,7 +145,7 @@ cdef int refill(Value* given, int _, Frame* frame, Value* out) except -1 nogil:
 cdef int frozen(Value* given, int _, Frame* frame, Value* out) except -1 nogil:
     """A loop over `enumerate(x)` or the like runs on a copy, so `x` must not change under it."""
     out[0] = given[0]
-    if LIST <= out.kind <= DICT and not out.items.is_frozen:
+    if LIST <= out.kind <= DICT and not out.items.is_frozen:  # Threads share the constants.
         out.items.is_frozen = True
     return 0
 
