@@ -129,7 +129,8 @@ def id_fault(value: object) -> str | None:
     if isinstance(value, (Regex, re.Pattern)):
         return "an _id cannot be a regular expression; use its pattern"
     if name := _dollar_name(value):
-        return f"an _id cannot hold a field named {name!r}; leave out the '$'"
+        mend = "read Extended JSON with docstore.scan" if name == "$oid" else "leave out the '$'"
+        return f"an _id cannot hold a field named {name!r}; {mend}"
     return None
 
 

@@ -20,7 +20,7 @@ _CAUSES = {
     sqlite3.SQLITE_FULL: "the disk is full, and this write was undone; make room and try again",
     sqlite3.SQLITE_IOERR: "the disk failed or is full, and any write was undone; check it",
     sqlite3.SQLITE_CORRUPT: "the file is damaged; restore it from a backup",
-    sqlite3.SQLITE_NOTADB: "it is not a docstore database; check the path",
+    sqlite3.SQLITE_NOTADB: "it is not a docstore database; check the path, or scan() a data file",
     sqlite3.SQLITE_READONLY: "the file or its folder is read-only; allow writing to both",
     sqlite3.SQLITE_CANTOPEN: "it cannot be opened; check that its folder exists and may be used",
     sqlite3.SQLITE_BUSY: "another program's SQLite connection holds it; try again",

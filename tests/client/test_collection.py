@@ -65,7 +65,7 @@ def newer_format(path):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda path: path.write_text("name,price\n" * 99), "not a docstore database"),
+        (lambda path: path.write_text("name,price\n" * 99), "not a docstore database.*scan"),
         (lambda path: path.write_text("x"), "not a docstore database"),
         (lambda path: run_sql(path, "CREATE TABLE t (a)"), "not a docstore database"),
         (newer_format, "upgrade docstore"),
@@ -78,6 +78,11 @@ def test_a_foreign_file_is_refused_and_untouched(tmp_path, make, message):
     with pytest.raises(OperationFailure, match=message):
         docstore.connect(path)
     assert (path.read_bytes(), list(tmp_path.iterdir())) == (before, [path])
+
+
+def test_an_export_that_was_parsed_as_plain_json_is_pointed_to_scan(db):
+    with pytest.raises(WriteError, match=r"Extended JSON with docstore\.scan"):
+        db.c.insert_one({"_id": {"$oid": "50b59cd75bed76f46522c34e"}})
 
 
 def test_damaged_bson_is_an_error(tmp_path, how):

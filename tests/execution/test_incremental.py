@@ -485,7 +485,7 @@ def test_the_end_of_a_target_frees_its_state_and_ends_the_log(tmp_path, is_one_f
         ({"query": {"$expr": {"$lt": ["$at", "$$NOW"]}}}, "NOW"),
         ({"out": {"merge": "out"}}, "cannot merge"),
         ({"out": {"reduce": "out"}}, "cannot reduce"),
-        ({"out": None}, "into a collection"),
+        ({"out": None}, "into a collection.*as out"),
         ({"out": {"folder": "parts"}}, "not a folder"),
         ({"out": "c"}, "its own source"),
         ({"incremental": "state.db"}, "incremental=True"),

@@ -80,7 +80,10 @@ def checked_job(
     half: Literal["map", "reduce"] | None = None,
 ) -> MapReduce:
     if options.get("incremental") and not half:
-        raise refusal("only map_reduce, of one source into a collection, can be incremental")
+        raise refusal(
+            "only map_reduce, of one source into a collection, can be incremental; "
+            "pass the collection to keep up to date as out, or leave incremental out"
+        )
     if reduce is None and out is not None and out.mode == "reduce":
         raise refusal("a job with no reduce cannot reduce into its output; use merge")
     return MapReduce(
