@@ -47,8 +47,9 @@ def test_command_examples_run(page, clone):
     assert done.returncode == 0, done.stderr
 
 
-def test_the_tutorials_commands_print_what_it_says(clone):
-    sessions = "".join(blocks(ROOT / "docs" / "tutorial.md", "console"))
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
+def test_commands_print_what_the_page_says(page, clone):
+    sessions = "".join(blocks(ROOT / page, "console"))
     commands = re.findall(r"^\$ docstore ((?:.*\\\n)*.*)\n((?:[^$].*\n)*)", sessions, re.MULTILINE)
     assert len(commands) == sessions.count("$ docstore") > 0
     for arguments, printed in commands:
@@ -64,7 +65,12 @@ def test_links_lead_somewhere(page):
         assert target.exists()
         if anchor:
             headings = re.findall("^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in [each.lower().replace(" ", "-") for each in headings]
+            assert anchor in [re.sub(r"[^\w -]", "", x.lower()).replace(" ", "-") for x in headings]
+
+
+def test_the_readme_leads_to_every_page():
+    readme, *manual = PAGES
+    assert [page.name for page in manual if f"(docs/{page.name})" not in readme.read_text()] == []
 
 
 def test_every_command_and_flag_is_documented():
@@ -75,5 +81,7 @@ def test_every_command_and_flag_is_documented():
             assert all(flag in manual for flag in parameter.opts if flag.startswith("--"))
 
 
-def test_the_list_of_operators_is_that_of_the_tables():
-    assert (ROOT / "docs" / "operators.md").read_text() == run("scripts/operators.py", cwd=ROOT)
+@pytest.mark.parametrize("name", ["operators", "reference"])
+def test_a_generated_page_is_current(name):
+    script, page = f"scripts/{name}.py", f"docs/{name}.md"
+    assert (ROOT / page).read_text() == run(script, cwd=ROOT), f"run python {script} > {page}"
