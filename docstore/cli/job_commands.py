@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,12 +11,22 @@ from typing import Any
 from docstore.backends.files.databases import checked
 from docstore.backends.mongodb.failures import explained
 from docstore.cli.display import showing
-from docstore.cli.inputs import Flags, Opened, existing_database, flag_of, given, parsed, source_of
+from docstore.cli.inputs import (
+    Flags,
+    Opened,
+    existing_database,
+    flag_of,
+    given,
+    parsed,
+    refuse_overwriting,
+    source_of,
+)
 from docstore.cli.messages import counted, say, say_counters
 from docstore.cli.one_liners import PARAMETERS, function_of
 from docstore.cli.shell import executed, shell_names
 from docstore.client import ReadableCollection, connect
 from docstore.execution.catalogs import Neighbours
+from docstore.language.stages import OUTPUT_STAGES
 from docstore.language.values import Doc
 from docstore.syntax import loose_json
 from mapreduce.errors import refusal
@@ -37,13 +46,13 @@ def map_reduce(flags: Flags) -> None:
         options["incremental"] = flags.state or True
     job = _take_job_file(flags)
     flags.javascript = flags.javascript or (job or "").endswith(".js")
-    with ExitStack() as closing:
-        source, database = source_of(flags, closing)
-        out = None if flags.explain else _out(flags, database, closing)
-        show = _show_plan if flags.explain else closing.enter_context(showing(flags, flags.plot))
+    with ExitStack() as opened:
+        source, database = source_of(flags, opened)
+        out = None if flags.explain else _out(flags, database, opened)
+        show = _show_plan if flags.explain else opened.enter_context(showing(flags, flags.plot))
         with _prints_kept_apart():
             if database is None:
-                database = closing.enter_context(connect())
+                database = opened.enter_context(connect())
             scope = options.get("scope", {})
             names = _definitions(job, scope, database) if job else _one_liners(flags, database)
             options |= {name: names[name] for name in _FUNCTIONS if name in names}
@@ -97,7 +106,7 @@ def _definitions(job: str, scope: Doc, database: Opened) -> Doc:
     return names
 
 
-def _out(flags: Flags, database: Opened | None, closing: ExitStack) -> Doc | None:
+def _out(flags: Flags, database: Opened | None, opened: ExitStack) -> Doc | None:
     if flags.out_folder:
         if flags.out or flags.mode or flags.out_db or flags.output or flags.plot:
             raise refusal("--out-folder takes the results; leave out the other flags for output")
@@ -111,7 +120,7 @@ def _out(flags: Flags, database: Opened | None, closing: ExitStack) -> Doc | Non
     if flags.output or flags.plot:
         raise refusal("--out stores the results; to see them as well, use docstore export")
     if flags.out_db:
-        database = closing.enter_context(connect(flags.out_db))
+        database = opened.enter_context(connect(flags.out_db))
     if database is None:
         raise refusal("--out names a collection, so it needs --db; for a file, use -o FILE")
     return {flags.mode or "replace": database[flags.out]}
@@ -147,17 +156,15 @@ def _details(response: Doc) -> str:
 
 
 def aggregate(flags: Flags) -> None:
-    is_text = flags.pipeline.lstrip().startswith(("[", "{"))
-    text = flags.pipeline if is_text else checked(Path(flags.pipeline)).read_text("utf-8-sig")
-    stages = loose_json.loads(text, "the pipeline")
-    options: Doc = given(flags, "on_error", *SETTINGS) | (
-        {"explain": True} if flags.explain else {}
-    )
-    options |= {} if flags.compile else {"compile": False}
-    with ExitStack() as closing, explained():
-        if flags.db and not re.search(r"\$out|\$merge\b", text):
+    pipeline, options = _pipeline(flags), given(flags, "on_error", *SETTINGS)
+    if flags.explain:
+        options["explain"] = True
+    if not flags.compile:
+        options["compile"] = False
+    with ExitStack() as opened, explained():
+        if flags.db and not _has_output_stage(pipeline):  # Only such a stage may make a database.
             existing_database(flags.db).close()
-        source, database = source_of(flags, closing)
+        source, database = source_of(flags, opened)
         if isinstance(source, ReadableCollection):
             beside = source._neighbours.folder if source._neighbours else Path.cwd()
             files = Neighbours(beside, is_confined=False, output=flags.output)
@@ -166,7 +173,22 @@ def aggregate(flags: Flags) -> None:
             raise refusal(
                 f"a server runs its own pipelines; leave out {flag_of(next(iter(options)))}"
             )
-        show = _show_plan if flags.explain else closing.enter_context(showing(flags, flags.plot))
-        pipeline = stages if isinstance(stages, list) else [stages]
+        show = _show_plan if flags.explain else opened.enter_context(showing(flags, flags.plot))
         results: Any = source.aggregate(pipeline, **parsed(flags, "let"), **options)
         show([results] if flags.explain else results)
+
+
+def _pipeline(flags: Flags) -> list[Any]:
+    text = flags.pipeline
+    if not text.lstrip().startswith(("[", "{")):
+        file = checked(Path(flags.pipeline))
+        text = file.read_text("utf-8-sig")
+        refuse_overwriting(flags.output, [file])
+    stages = loose_json.loads(text, "the pipeline")
+    return stages if isinstance(stages, list) else [stages]
+
+
+def _has_output_stage(pipeline: list[Any]) -> bool:
+    return any(
+        name in OUTPUT_STAGES for each in pipeline if isinstance(each, dict) for name in each
+    )

@@ -190,11 +190,18 @@ def test_a_failing_job_shows_the_users_line_and_leaves_no_file():
         ("shell --eval db.c.insertOnce({})", "no method insertOnce"),
         ("shell --eval (", "SyntaxError"),
         ("mapreduce job.py sales.jsonl -o sales.jsonl", "would overwrite"),
+        ('aggregate {$group:{_id:"$outcome"}} sales.jsonl --db typo.db', "there is no database"),
     ],
 )
 def test_a_mistake_is_one_message(arguments, message):
     assert message in error(*arguments.split())
     assert sorted(os.listdir()) == ["job.py", "sales.jsonl"]
+
+
+def test_results_do_not_overwrite_their_pipeline():
+    Path("first.json").write_text('[{"$limit": 1}]')
+    assert "would overwrite" in error("aggregate", "first.json", "sales.jsonl", "-o", "first.json")
+    assert Path("first.json").read_text() == '[{"$limit": 1}]'
 
 
 def test_help_and_a_bad_option_show_the_usage():
