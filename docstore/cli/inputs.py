@@ -96,13 +96,17 @@ def existing_database(where: str, javascript: bool = False) -> Opened:
     return connect(where, javascript=javascript)
 
 
+def without_ours(names: list[str]) -> list[str]:
+    """Leave out the collections in which jobs keep their own records on a server."""
+    return sorted(each for each in names if not each.startswith("docstore."))
+
+
 def existing_collection(database: Opened, name: str | None) -> Collection | ServerCollection:
     with explained():
         names = database.list_collection_names()
     if name is None or name not in names:
-        users = (each for each in names if not each.startswith("docstore."))
         cause = "name a collection with -c" if name is None else f"there is no collection {name!r}"
-        raise refusal(f"{cause}; {database.name} has {listing(users)}")
+        raise refusal(f"{cause}; {database.name} has {listing(without_ours(names))}")
     return database[name]
 
 

@@ -20,6 +20,7 @@ from docstore.cli.inputs import (
     read_options,
     selected,
     source_of,
+    without_ours,
 )
 from docstore.cli.messages import counted, harmless
 from docstore.execution.imports.contents import Listed, contents_of_files
@@ -74,7 +75,7 @@ def _collections(flags: Flags, opened: ExitStack) -> list[Doc] | None:
         return None
     if not flags.files:
         opened.enter_context(database := existing_database(flags.db))
-        names = sorted(x for x in database.list_collection_names() if not x.startswith("docstore."))
+        names = without_ours(database.list_collection_names())
         return [
             {"collection": x, "documents": database[x].estimated_document_count()} for x in names
         ]

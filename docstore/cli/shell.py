@@ -62,10 +62,10 @@ def executed(name: str, database: Opened, module: str) -> Doc:
     if path.suffix != ".py":
         shown = Url(name).name if is_url(name) else name
         raise refusal(f"{shown} is no .py file; the script comes first, then any data")
-    code = compile(checked(path).read_bytes(), path, "exec")
+    compiled = compile(checked(path).read_bytes(), path, "exec")
     sys.path.insert(0, str(path.parent))
     names = shell_names(database, module) | {"__file__": str(path)}
-    exec(code, names)
+    exec(compiled, names)
     return names
 
 
@@ -131,20 +131,21 @@ def _evaluate(source: str, names: Doc, every: bool) -> None:
 
 
 def _page(value: object, names: Doc) -> None:
-    if not isinstance(value, SpeltCursor):
+    if isinstance(value, SpeltCursor):
+        for number, document in enumerate(islice(value, _PAGE), 1):
+            _print(document)
+            if number == _PAGE:
+                names["it"] = value
+                print('Type "it" for more')
+    else:
         _print(value)
-    elif sum(map(_print, islice(value, _PAGE))) == _PAGE:
-        names["it"] = value
-        print('Type "it" for more')
     if value is not None:
         vars(builtins)["_"] = value
 
 
-def _print(value: object) -> bool:
-    if value is None:
-        return False
-    print(_shown(value))
-    return True
+def _print(value: object) -> None:
+    if value is not None:
+        print(_shown(value))
 
 
 class _Console(code.InteractiveConsole):

@@ -109,7 +109,7 @@ class Spelt:
     def __repr__(self) -> str:
         return repr(self.__wrapped__)
 
-    __iter__: Any = None
+    __iter__: Any = None  # Otherwise Python would iterate by `__getitem__`.
 
 
 @ours.register
@@ -150,8 +150,8 @@ def _with_options_last(method: Callable[..., object]) -> Callable[..., object]:
     def call(*args: object, **kwargs: object) -> object:
         if not args and required == ["filter"] and "filter" not in kwargs:
             args = ({},)
-        meets = positional[len(args) - 1].name if 0 < len(args) <= len(positional) else None
-        is_extra = len(args) > len(required) and meets not in _DOCUMENT_PARAMETERS
+        last = positional[len(args) - 1].name if 0 < len(args) <= len(positional) else None
+        is_extra = len(args) > len(required) and last not in _DOCUMENT_PARAMETERS
         if "args" in parameters:  # PyMongo's find_one takes its projection in *args.
             is_extra = len(args) > 2
         if is_extra and isinstance(options := args[-1], dict):

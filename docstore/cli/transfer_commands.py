@@ -18,6 +18,7 @@ from docstore.cli.inputs import (
     refuse_overwriting,
     refuse_read_options,
     selected,
+    without_ours,
 )
 from docstore.cli.messages import counted, say
 from docstore.cli.output_files import writing
@@ -75,8 +76,8 @@ def _contents(flags: Flags, opened: ExitStack) -> Contents:
 
 def _collections_of(database: Opened) -> list[Listed]:
     listed = []
-    for name in sorted(database.list_collection_names()):
-        if not name.startswith(("docstore.", "system.views", "system.buckets.")):
+    for name in without_ours(database.list_collection_names()):
+        if not name.startswith(("system.views", "system.buckets.")):
             options: Doc = {} if isinstance(database, Database) else {**database[name].options()}
             for packing in "timeseries", "expireAfterSeconds":  # A server unpacks what it reads.
                 options.pop(packing, None)

@@ -24,6 +24,7 @@ from docstore.execution import queries
 from docstore.execution.arguments import ProjectionSpec, SortSpec, Spec, collection_name
 from docstore.execution.writes import bulk, changes
 from docstore.execution.writes.changes import Change
+from docstore.execution.writes.indexes import create_indexes, drop_indexes
 from docstore.language.values import Doc
 from docstore.store.stored_collection import Stored
 
@@ -351,7 +352,7 @@ class Collection(Preferences, ReadableCollection):
         >>> db.orders.create_indexes([IndexModel("status"), IndexModel("items.sku", name="skus")])
         ['status_1', 'skus']
         """
-        return changes.create_indexes(self._stored, indexes)
+        return create_indexes(self._stored, indexes)
 
     @checked
     def drop_index(self, index_or_name: SortSpec, **hints: Unpack[Hints]) -> None:
@@ -361,7 +362,7 @@ class Collection(Preferences, ReadableCollection):
         >>> list(db.orders.index_information())
         ['_id_']
         """
-        changes.drop_indexes(self._stored, index_or_name)
+        drop_indexes(self._stored, index_or_name)
 
     @checked
     def drop_indexes(self, **hints: Unpack[Hints]) -> None:

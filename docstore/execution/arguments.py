@@ -103,7 +103,7 @@ def granted(permit: Permit | None) -> Doc:
     return {PERMIT: permit} if permit else {}
 
 
-def outermost_scope(let: object, permit: Permit | None = None) -> Scope:
+def outermost_scope(let: object, permit: Permit | None) -> Scope:
     """Return the variables that a whole call can use: `$$NOW`, and those of its `let`."""
     variables = {"NOW": now(), **granted(permit)}
     for name, spec in specification("let", let).items():

@@ -70,15 +70,21 @@ class _Column:
         self.types |= types - {_NULL}
         if int in types:
             self.largest = max(self.largest, *(abs(x) for x in values if type(x) is int))
-        for number in (x for x in values if type(x) is Decimal) if Decimal in types else ():
-            is_plain = number.is_finite() and number.adjusted() < _MOST_DIGITS
-            self.largest = max(self.largest, abs(int(number)) if is_plain else 10**_MOST_DIGITS)
-            self.places = max(self.places, -int(number.as_tuple().exponent) if is_plain else 0)
+        if Decimal in types:
+            self._add_decimals(each for each in values if type(each) is Decimal)
         if list in types:
             self.elements = self.elements or _Column()
             self.elements.add([item for each in values if type(each) is list for item in each])
         if dict in types:
             self._add_fields([each for each in values if type(each) is dict])
+
+    def _add_decimals(self, numbers: Iterable[Decimal]) -> None:
+        for number in numbers:
+            if number.is_finite() and number.adjusted() < _MOST_DIGITS:
+                self.largest = max(self.largest, abs(int(number)))
+                self.places = max(self.places, -int(number.as_tuple().exponent))
+            else:  # No column of decimals can hold this one.
+                self.largest = max(self.largest, 10**_MOST_DIGITS)
 
     def _add_fields(self, documents: list[Doc]) -> None:
         names = dict.fromkeys(chain.from_iterable(documents))

@@ -6,7 +6,7 @@ from typing import Final
 
 from pymongo.errors import OperationFailure
 
-from docstore.execution.surveys import batches_of
+from docstore.execution.surveys import readable_batches
 from docstore.language.query import Query
 from docstore.language.stages.blame import blame
 from mapreduce.data.partitions import (
@@ -107,7 +107,7 @@ def limited(partitions: Iterable[Partition], limit: int) -> Iterator[Partition]:
     """Yield the partitions that hold the first `limit` documents, the last one cut short."""
     for partition in partitions:
         count = 0
-        for documents in batches_of([partition], {}):
+        for documents in readable_batches([partition], {}):
             count += len(documents)
             if count >= limit:
                 yield Head(partition, limit)

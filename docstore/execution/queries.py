@@ -93,7 +93,7 @@ def hinted_order(documents: object, hint: Any) -> Doc:
     if not isinstance(wanted, str) and not unless_natural(wanted):
         return {}
     specs = list(index_definitions(documents)) if isinstance(documents, Stored) else []
-    if isinstance(documents, Stored) and not specs:
+    if isinstance(documents, Stored) and not specs:  # A missing collection takes any hint.
         return {}
     for spec in specs:
         if order_of(wanted) in map(order_of, (spec["name"], spec["key"])):

@@ -10,7 +10,7 @@ from docstore.backends.seams import EXAMPLES, Access, Batches, Place, Scannable,
 from docstore.execution.arguments import specification
 from docstore.execution.matching import limited, matching
 from docstore.execution.pipelines.legs import Leg
-from docstore.execution.surveys import batches_of
+from docstore.execution.surveys import readable_batches
 from docstore.execution.time_limits import timed
 from docstore.language.expressions import new_scope
 from docstore.language.query import Query
@@ -56,7 +56,7 @@ class LocalSource:
         return self._batches if self.documents.is_repeatable else None
 
     def _batches(self, fields: Fields) -> Iterator[list[Document]]:
-        yield from batches_of(self.documents.glimpse(), fields)
+        yield from readable_batches(self.documents.glimpse(), fields)
 
     def exists(self) -> bool:
         return self.documents.exists()

@@ -1,5 +1,6 @@
 """Read the functions and values that a database keeps for its JavaScript."""
 
+from itertools import chain
 from typing import Final
 
 from docstore.backends.mongodb.failures import explained, ignoring, retried
@@ -14,9 +15,7 @@ def stored_in(source: Source) -> Doc:
     """A user who may read only the job's own collection can still run a job that needs no more."""
 
     def read() -> Doc:
-        documents = (
-            (each for batch in source.batches(None) for each in batch) if source.batches else ()
-        )
+        documents = chain.from_iterable(source.batches(None) if source.batches else ())
         return {x["_id"]: x["value"] for x in documents if type(x["_id"]) is str and "value" in x}
 
     with explained(), ignoring(codes.UNAUTHORIZED):

@@ -21,7 +21,7 @@ from docstore.language.values import Array
 from mapreduce.data.partitions import Partition
 from mapreduce.errors import brief, refusal
 from mapreduce.errors.tracebacks import warn_caller
-from mapreduce.job.misspellings import MissingFieldWarning, nearest_name
+from mapreduce.job.misspellings import MissingFieldWarning, nearest_name, unnested
 from mapreduce.native import Document
 from mapreduce.native.fields import Fields, union
 from mapreduce.shuffle.tally import Tally, skipping
@@ -56,6 +56,7 @@ class Survey:
 
     @cached_property
     def _doubts(self) -> list[Mention]:
+        """The mentions that no document has yet borne out."""
         return list(dict.fromkeys(self._mentions))
 
     @property
@@ -65,7 +66,7 @@ class Survey:
     def peeking(self, partitions: Iterable[Partition]) -> Iterator[Partition]:
         """Look at the first batch as the job reads it, so that a second read is seldom needed."""
         for partition in islice(rest := iter(partitions), 1):
-            self._read(islice(batches_of([partition], self._fields), 1))
+            self._read(islice(readable_batches([partition], self._fields), 1))
             yield partition
         yield from rest
 
@@ -75,7 +76,7 @@ class Survey:
         """Look at every document as the job reads it, for a source that can be read only once."""
 
         def until_a_match(partition: Partition) -> Iterator[list[Document]]:
-            for documents in batches_of([partition], None):
+            for documents in readable_batches([partition], None):
                 if self.is_of_query and any(map(matches, documents)):
                     self._doubts.clear()
                 yield documents
@@ -141,8 +142,9 @@ class Survey:
                 if len(names := self._names[path[:depth]]) < _MOST_NAMES:
                     names.update(*parents)
                 found = [each[name] for each in parents if name in each]
-                found += values if depth and name.isdigit() else ()  # A number may index an array.
-                values = list(_flattened(found))
+                if depth and name.isdigit():  # A number may index an array.
+                    found += values
+                values = list(unnested(found))
                 self._types[path[: depth + 1]].update(map(type, found), map(type, values))
         self._doubts[:] = [
             each
@@ -156,7 +158,7 @@ class Survey:
         return next((each for each in starts if not self._types[each]), ())
 
 
-def batches_of(partitions: Iterable[Partition], fields: Fields) -> Iterator[list[Document]]:
+def readable_batches(partitions: Iterable[Partition], fields: Fields) -> Iterator[list[Document]]:
     """Passes over a record that cannot be read, which is for the real read to report."""
     for partition in partitions:
         batches = iter(partition.batches(fields))
@@ -166,14 +168,6 @@ def batches_of(partitions: Iterable[Partition], fields: Fields) -> Iterator[list
             if batch is None:
                 break
             yield batch.documents
-
-
-def _flattened(values: Array) -> Iterator[object]:
-    for each in values:
-        if type(each) is list:
-            yield from _flattened(each)
-        else:
-            yield each
 
 
 def _meant(text: str, types: set[type]) -> str | None:

@@ -35,15 +35,21 @@ def is_present(path: Path, documents: Iterable[Mapping[str, object]]) -> bool:
     return any(not isinstance(each, dict) or path[-1] in each for each in _at(path[:-1], documents))
 
 
-def _at(path: Path, values: Iterable[object]) -> Iterator[object]:
+def unnested(values: Iterable[object]) -> Iterator[object]:
+    """The values, with each array replaced by its elements, at any depth."""
     for value in values:
         if isinstance(value, list):
-            yield from _at(path, value)
-        elif not path:
-            yield from () if value is None else (value,)
-        elif isinstance(value, dict) and path[0] in value:
-            yield from _at(path[1:], [value[path[0]]])
-        elif value is not None and not isinstance(value, dict):
+            yield from unnested(value)
+        else:
+            yield value
+
+
+def _at(path: Path, values: Iterable[object]) -> Iterator[object]:
+    for value in unnested(values):
+        if path and isinstance(value, dict):
+            if path[0] in value:
+                yield from _at(path[1:], [value[path[0]]])
+        elif value is not None:
             yield value
 
 

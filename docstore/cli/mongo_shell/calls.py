@@ -51,7 +51,7 @@ class Calls:
         self._clients, self._cleanup = [client], cleanup
         self._cursors: dict[int, Any] = {}
         self._numbers = count(1)
-        cleanup.callback(lambda: list(map(self.close, list(self._cursors))))
+        cleanup.callback(self._close_cursors)
 
     def connect(self, uri: str) -> Doc:
         """A script that was given a folder or a file reaches no server."""
@@ -103,6 +103,10 @@ class Calls:
 
     def close(self, number: int) -> None:
         self._cursors.pop(number).close()
+
+    def _close_cursors(self) -> None:
+        for cursor in self._cursors.values():
+            cursor.close()
 
     def _opened(self, cursor: object) -> Doc:
         self._cursors[number := next(self._numbers)] = cursor

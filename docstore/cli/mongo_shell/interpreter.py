@@ -30,7 +30,7 @@ NOTHING, LAST, EVERY = slice(0), slice(-1, None), slice(None)
 """Which statements have their values printed."""
 
 _STACK_BYTES = 2 * 1024**2
-_OUR_LINES = 2000
+_OUR_LINES = 2000  # More than any of our own files has, so that their frames can be told apart.
 _SHOWN_FRAMES = 10
 _SECONDS_TO_STOP = 1
 _FRAME = re.compile(r"^ +at .*?(?:<input>:(\d+):\d+\)?)?$\n?", re.MULTILINE)

@@ -24,9 +24,10 @@ def rewritten(text: str, shown: slice) -> str:
     root = _parsed(source)
     statements = [each for each in root.named_children if each.type != "comment"]
     printed = set(statements[shown])
-    wrapped = [(_value(each), b"$thrown((%b))") for each in _sound("throw_statement", root)] + [
+    wrapped = [(_value(each), b"$thrown((%b))") for each in _statements("throw_statement", root)]
+    wrapped += [
         (_value(each), b"$statement((%%b), %d)" % (each in printed))
-        for each in _sound("expression_statement", root)
+        for each in _statements("expression_statement", root)
         if (each.parent == root or _value(each).type == "call_expression")
         and not _USE_STRICT.match(source, each.start_byte)
     ]
@@ -41,7 +42,7 @@ def _value(statement: Node) -> Node:
     return next(each for each in statement.named_children if each.type != "comment")
 
 
-def _sound(kind: str, root: Node) -> Iterator[Node]:
+def _statements(kind: str, root: Node) -> Iterator[Node]:
     """The statements of one kind that are in no function, and have no syntax error."""
     pending = [root]
     while pending:

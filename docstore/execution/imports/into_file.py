@@ -11,10 +11,12 @@ from bson import DatetimeMS
 from bson.errors import BSONError
 from pymongo.errors import DuplicateKeyError, OperationFailure, WriteError
 
+from docstore.backends.mongodb.failures import cause_of
 from docstore.execution.imports.plans import Import, indexes_of
 from docstore.execution.queries import count_documents
 from docstore.execution.scans import LocalSource
-from docstore.execution.writes.changes import build_indexes, insert, new_document
+from docstore.execution.writes.changes import insert, new_document
+from docstore.execution.writes.indexes import build_indexes
 from docstore.language.query import Query
 from docstore.language.values import Doc, is_number
 from docstore.store.id_keys import id_keys
@@ -47,14 +49,14 @@ def into_file(collection_named: Callable[[str], Stored], job: Import) -> None:
             job.notes.append(f"{listed.name} lost its options: {', '.join(listed.options)}")
         for index in indexes_of(listed):
             try:
-                build_indexes(targets[name], [_harmless(targets[name], index, job)])
+                build_indexes(targets[name], [_without_due_expiry(targets[name], index, job)])
             except OperationFailure as error:
                 if error.code == codes.INTERNAL_ERROR:  # The file is at fault, and not the index.
                     raise
                 job.note_unbuilt(listed, index, error)
 
 
-def _harmless(stored: Stored, index: Doc, job: Import) -> Doc:
+def _without_due_expiry(stored: Stored, index: Doc, job: Import) -> Doc:
     """A TTL index would empty an old dump as soon as it was read, so it then loses its expiry."""
     if not is_number(seconds := index.get("expireAfterSeconds")):
         return index
@@ -74,7 +76,7 @@ def _insert_all(stored: Stored, partitions: Iterable[Partition], skipped: Tally 
     with stored.changing() as writer, ThreadPoolExecutor(_PARTITIONS_AHEAD, "docstore") as threads:
         before = writer.table.count
         for partition, reading in _read_ahead(threads, map(encoded, partitions)):
-            pieces = _read_well(reading, bool(skipped)) or _checked(partition)
+            pieces = _if_sound(reading, bool(skipped)) or _checked(partition)
             with partition.locating_damage(), skipping(skipped):
                 for piece, data in pieces:
                     if data is None or not _try_whole(writer, data):
@@ -83,7 +85,7 @@ def _insert_all(stored: Stored, partitions: Iterable[Partition], skipped: Tally 
         return writer.table.count - before
 
 
-def _read_well(reading: Future[list[Checked]] | None, skips: bool) -> list[Checked] | None:
+def _if_sound(reading: Future[list[Checked]] | None, skips: bool) -> list[Checked] | None:
     """None if it must be read again, to skip a fault or to find an earlier document at fault."""
     if reading is None or reading.exception():
         return None
@@ -133,7 +135,7 @@ def _insert_each(writer: Writer, piece: Piece | Batch, skipped: Tally | None) ->
 
 
 def _cause(error: Exception) -> str:
-    return str(error).partition(", full error")[0]
+    return cause_of(error) if isinstance(error, WriteError) else str(error)
 
 
 def _refused(batch: Batch, index: int, error: Exception) -> BadInput:

@@ -1,4 +1,4 @@
-"""Import into a server. All is read before the first write, since it could not undo so much."""
+"""Import into a server. All is read before the first write, since the writes cannot be undone."""
 
 import pickle
 from collections import Counter
@@ -29,8 +29,9 @@ def into_server(database: Database[Doc], job: Import) -> None:
             if batch.documents
         )
     with explained():
-        for name in set(job.targets.values()) if job.drops else ():
-            database.drop_collection(name)
+        if job.drops:
+            for name in set(job.targets.values()):
+                database.drop_collection(name)
         for listed, name in job.targets.items():
             with suppress(CollectionInvalid):  # It is there already.
                 database.create_collection(name, **listed.options)

@@ -5,8 +5,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
+from pymongo.errors import OperationFailure
+
 from docstore.backends.files.dump_archives import SERVERS_OWN
 from docstore.backends.files.names import listing
+from docstore.backends.mongodb.failures import cause_of
 from docstore.execution.imports.contents import Contents, Listed, Stretches
 from docstore.language.values import Doc
 from mapreduce.errors import refusal
@@ -28,8 +31,8 @@ class Import:
     def read(self) -> Stretches:
         return self.contents.read(self.targets)
 
-    def note_unbuilt(self, listed: Listed, index: Doc, error: Exception) -> None:
-        cause = str(error).partition(", full error")[0]
+    def note_unbuilt(self, listed: Listed, index: Doc, error: OperationFailure) -> None:
+        cause = cause_of(error)
         self.notes.append(f"index {index.get('name')} of {listed.name} was not built: {cause}")
 
 

@@ -63,9 +63,11 @@ def _varying_in(value: object, is_expression: bool = False) -> Iterator[str]:
     if isinstance(value, list):
         yield from (found for each in value for found in _varying_in(each, is_expression))
     elif isinstance(value, dict):
-        for name in value.keys() - {"$literal"}:
-            yield from [name] * (name in _VARYING)
-            yield from _varying_in(value[name], is_expression or name == "$expr")
+        for name, inner in value.items():
+            if name in _VARYING:
+                yield name
+            elif name != "$literal":
+                yield from _varying_in(inner, is_expression or name == "$expr")
     elif is_expression and isinstance(value, str) and value.partition(".")[0] in _VARYING:
         yield value
 
@@ -88,9 +90,9 @@ def follower_of(feed: Feed, fields: Fields, home: Stored) -> Follower:
 
 def fingerprint_of(job: MapReduce, feed: Feed, options: Spec) -> dict[str, str]:
     query = _encoded_query(feed), options.get("on_error") == "skip"
-    context = decimal.getcontext()
+    rounding = decimal.getcontext().rounding  # A job sets its own precision.
     zone = time.tzname, time.timezone, time.altzone
-    surroundings = sys.version_info[:2], sys.byteorder, __version__, zone, context.rounding
+    surroundings = sys.version_info[:2], sys.byteorder, __version__, zone, rounding
     others = {"query": query, "surroundings": surroundings}
     return job.fingerprint | {
         x: hashlib.sha256(repr(others[x]).encode()).hexdigest() for x in others

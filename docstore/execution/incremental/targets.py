@@ -50,14 +50,15 @@ class _Mirror(Home):
 
     def note(self, old: bytes, new: bytes) -> None:
         ids = [read_bson(each)[0]["_id"] for each in (old, new) if each]
-        is_respelt = not new or repr(ids[0]) != repr(ids[-1])  # An `_id` cannot be updated.
-        entry = result_document(ids[-1], is_respelt)
+        # An `_id` cannot be updated, not even from 1 to 1.0, so the server's result must then go.
+        must_delete = not new or repr(ids[0]) != repr(ids[-1])
+        entry = result_document(ids[-1], must_delete)
         level = self.stored.store.level()
         assert level
         with writer_for(level, self._unsent.name) as writer:
             if not (row := writer.table.get(key_bytes(ids[-1]))):
                 writer.insert([key_bytes(ids[-1])], [entry])
-            elif is_respelt:
+            elif must_delete:
                 writer.replace(*row, entry)
 
     def send(self) -> None:

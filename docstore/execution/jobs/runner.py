@@ -110,11 +110,11 @@ def run_step(feed: Feed, reduce: Reduce | None, options: Spec) -> tuple[StepResu
 
 def _run(job: MapReduce, feeds: Sequence[Feed], finished: ExitStack) -> Output:
     with Moment() as moment, ExitStack() as reading:
-        inputs = [
-            reading.enter_context(feed.source.read(selection, own.fields, job.settings))
-            for feed, own in zip(feeds, job.steps.mappers, strict=True)
-            for selection in [replace(feed.selection, moment=moment, skipped=job.skipped)]
-        ]
+        inputs = []
+        for feed, mapper in zip(feeds, job.steps.mappers, strict=True):
+            selection = replace(feed.selection, moment=moment, skipped=job.skipped)
+            read = feed.source.read(selection, mapper.fields, job.settings)
+            inputs.append(reading.enter_context(read))
         sizes = list(map(total_size, inputs))
         marked = (FromInput(each, number) for number, own in enumerate(inputs) for each in own)
         partitions = Stream(marked, None if None in sizes else sum(filter(None, sizes)))

@@ -1,6 +1,5 @@
 """Run one aggregation, here or on a server, and report its likely mistakes."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -18,25 +17,17 @@ from docstore.execution.arguments import (
     settings_in,
     specification,
 )
+from docstore.execution.pipelines.blocks import documents_in
+from docstore.execution.pipelines.diagnosis import Diagnosis
 from docstore.execution.pipelines.flow import Flow, leading_selection
-from docstore.execution.pipelines.legs import documents_in
 from docstore.execution.pipelines.outputs import Output, compile_output, stored_blocks
 from docstore.execution.pipelines.programs import Programs, programs_for
-from docstore.execution.surveys import (
-    LEADING_MATCH,
-    Mistake,
-    Survey,
-    report,
-    survey_for,
-    why_nothing_matched,
-)
+from docstore.execution.surveys import LEADING_MATCH, report, survey_for, why_nothing_matched
 from docstore.language.expressions.javascript import Permit
 from docstore.language.expressions.scope import Scope
-from docstore.language.mentions import Mention
 from docstore.language.stages import OUTPUT_STAGES, compile_pipeline
 from docstore.language.stages.blame import Blaming
 from docstore.language.stages.kinds import InOrder, Keyed, Pipeline
-from docstore.language.stages.lineage import Lacking, Lineage, Read, Stored
 from docstore.language.values import Array, Doc
 from mapreduce.data.spool import Spool
 from mapreduce.errors import brief, codes, refusal
@@ -52,13 +43,13 @@ def aggregate(
     database: Catalog | None,
     let: object,
     options: Mapping[str, Any],
-    permit: Permit | None = None,
+    permit: Permit | None,
 ) -> Iterator[Doc]:
     settings, skipped = settings_in(options), tally_of_skips(options.get("on_error"))
     compiles = not reason_not_to_compile(options.get("compile", True), settings.workers)
     pipeline, output = _checked(stages, database, let, permit)
     spec = pipeline.spec
-    diagnosis, tally = _Diagnosis(spec, source, database), Tally()
+    diagnosis, tally = Diagnosis(spec, source, database), Tally()
     replaced = output.target if output and output.commit.mode == "replace" else None
     try:
         with Moment() as moment, skipping(skipped):
@@ -87,7 +78,7 @@ def explain(
     database: Catalog | None,
     let: object,
     options: Mapping[str, Any],
-    permit: Permit | None = None,
+    permit: Permit | None,
 ) -> Doc:
     """Say which stages would be compiled, and how the source would be read."""
     pipeline, _ = _checked(stages, database, let, permit)
@@ -138,54 +129,6 @@ def _needed(database: Catalog | None) -> Catalog:
     if database is None:
         raise refusal("a scan has no other collections; pass db=, or --db on the command line")
     return database
-
-
-class _Diagnosis:
-    """What a user should hear about a pipeline that ran to its end."""
-
-    def __init__(self, spec: Array, source: Source, database: Catalog | None) -> None:
-        self._lineage, self._source, self._database = Lineage(spec), source, database
-        mentions = defaultdict[str | None, list[Mention]](list, {None: []})
-        for read in self._lineage.reads:
-            if isinstance(read.origin, Stored):
-                mentions[read.origin.collection].append(
-                    Mention(read.origin.path, read.mention.text)
-                )
-        self._surveys = {name: Survey(each) for name, each in mentions.items()}
-        self._of_query = survey_for(spec[0].get("$match", {}) if spec else {})
-        self.surveys = (self._of_query, self._surveys[None])
-        """The source shows its documents to these surveys while the pipeline reads it."""
-
-    def report(self, has_input: bool, has_results: bool, replaced: Target | None) -> None:
-        if not has_input:
-            report(why_nothing_matched(LEADING_MATCH, self._of_query, self._source), replaced)
-        report(list(self._of_collections()), None if has_results or not has_input else replaced)
-        if has_input:
-            for name, survey in self._surveys.items():
-                if name is None:
-                    survey.complete(self._source.batches, is_thorough=not has_results)
-                elif self._database is not None:
-                    survey.complete(self._database.source(name).batches, not has_results)
-            found: dict[Stored | Lacking, Mistake] = {}
-            for read in self._lineage.reads:
-                if read.origin not in found and (mistake := self._of_read(read)):
-                    found[read.origin] = mistake
-            report(list(found.values()), None if has_results else replaced)
-
-    def _of_collections(self) -> Iterator[Mistake]:
-        for name, stage in self._lineage.collections.items():
-            if self._database is not None and not self._database.source(name).exists():
-                fault = f"{stage} reads the collection {name!r}, which is not there"
-                yield Mistake.of_name(fault, name, self._database.collection_names())
-
-    def _of_read(self, read: Read) -> Mistake | None:
-        subject, origin = f"{read.stage} reads", read.origin
-        if isinstance(origin, Lacking):
-            fault = f"{subject} {'.'.join(read.mention.path)!r}, which earlier stages leave out"
-            return Mistake.of_name(fault, origin.name, origin.known)
-        where = f" of {origin.collection!r}" if origin.collection else ""
-        mention = Mention(origin.path, read.mention.text)
-        return self._surveys[origin.collection].mistake(mention, subject, where, read.made)
 
 
 def aggregate_on_server(

@@ -1,14 +1,14 @@
 """Carry documents through a pipeline: through a shuffle where that helps, and otherwise here."""
 
-import heapq
-import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from docstore.backends.seams import Moment, Selection, Source
-from docstore.execution.pipelines.legs import Leg, Reader, blocks_of, documents_in, partition_blocks
+from docstore.execution.pipelines.blocks import blocks_of, documents_in, partition_blocks
+from docstore.execution.pipelines.join_index import JoinIndex
+from docstore.execution.pipelines.legs import Leg, Reader
 from docstore.execution.pipelines.programs import programs_for
 from docstore.execution.surveys import LEADING_MATCH, Survey
 from docstore.language.expressions import new_scope
@@ -17,55 +17,11 @@ from docstore.language.stages import compile_pipeline
 from docstore.language.stages.kinds import Documents, InOrder, Keyed, Match, Pipeline, Probe
 from docstore.language.values import Array, Doc
 from mapreduce.data.partitions import Partition, documents_of
-from mapreduce.data.pickling import PLAIN_PICKLER
 from mapreduce.data.spool import Spool
 from mapreduce.executors.executor import shuffle
 from mapreduce.executors.settings import Settings
-from mapreduce.native import key_bytes, read_values
 from mapreduce.shuffle.tally import Tally
 from mapreduce.shuffle.tasks import Parcel
-
-_FIRST_PAGE, _LONGEST_PAGE = 4, 1024
-
-
-class JoinIndex:
-    """A join's foreign documents, filed by value in a temporary database that spills to disk."""
-
-    def __init__(self, filed: Iterable[tuple[Doc, Array]]) -> None:
-        self._connection = sqlite3.connect("", isolation_level=None)
-        self.close = self._connection.close
-        run = self._connection.execute
-        run("PRAGMA cache_size = -16000")
-        run("BEGIN")
-        run("CREATE TABLE documents (body)")
-        run("CREATE TABLE entries (key, position)")
-        for document, values in filed:
-            position = run("INSERT INTO documents VALUES (?)", [*blocks_of([document])]).lastrowid
-            for key in set(map(key_bytes, values)):
-                run("INSERT INTO entries VALUES (?, ?)", [key, position])
-        run("CREATE INDEX by_key ON entries (key, position)")
-
-    def find(self, values: Iterable[object]) -> Iterator[Doc]:
-        filed = [self._under(key) for key in set(map(key_bytes, values))]
-        last = 0
-        for position, body in filed[0] if len(filed) == 1 else heapq.merge(*filed):
-            if position != last:
-                yield from read_values(body, PLAIN_PICKLER)
-            last = position
-
-    def _under(self, key: bytes) -> Iterator[tuple[int, bytes]]:
-        """Pages grow, so that a reader who stops early has paid for little more than it took."""
-        after, size = 0, _FIRST_PAGE
-        while True:
-            page = self._connection.execute(
-                "SELECT position, body FROM entries JOIN documents ON documents.rowid = position"
-                " WHERE key = ? AND position > ? ORDER BY position LIMIT ?",
-                [key, after, size],
-            ).fetchall()
-            yield from page
-            if len(page) < size:
-                return
-            after, size = page[-1][0], min(4 * size, _LONGEST_PAGE)
 
 
 @dataclass
@@ -76,8 +32,8 @@ class Flow:
     settings: Settings
     moment: Moment
     """All reads share it, and closing it closes the indexes too."""
-    compiles: bool = True
-    skipped: Tally | None = None
+    compiles: bool
+    skipped: Tally | None
     _indexes: dict[object, JoinIndex] = field(default_factory=dict)
 
     def blocks(
@@ -107,7 +63,7 @@ class Flow:
                     reader = Reader(partitions, pipeline.fields_at(start), tally)
                     blocks = blocks_of(pipeline.applied(start, stop, reader, self, reader.whence))
                 else:
-                    leg = Leg(compile, start, middle, end, skips=bool(self.skipped))
+                    leg = Leg(compile, start, middle, stop=end, skips=bool(self.skipped))
                     parcel = self._packed(leg, pipeline)
                     blocks, done = shuffles.enter_context(
                         shuffle(parcel, partitions, self.settings)

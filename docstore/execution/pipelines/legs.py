@@ -7,19 +7,20 @@ from functools import cached_property
 from itertools import chain, filterfalse, islice
 from operator import length_hint
 from threading import get_ident
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 from pymongo.errors import OperationFailure
 
+from docstore.execution.pipelines.blocks import blocks_of, documents_in
 from docstore.execution.pipelines.programs import Programs
 from docstore.language.stages.blame import Blaming, blame
 from docstore.language.stages.kinds import Documents, Group, Keyed, PerDocument, Pipeline, Step
 from docstore.language.values import Doc
-from mapreduce.data.partitions import BATCH_BYTES, Batch, Partition, Wrapper, encoded, gathered
+from mapreduce.data.partitions import Batch, Partition, Wrapper, encoded
 from mapreduce.data.pickling import PLAIN_PICKLER
 from mapreduce.errors import Origin
 from mapreduce.functions.compiled.programs import Compiled, Reduced
-from mapreduce.native import Collector, Groups, read_values, write_values
+from mapreduce.native import Collector, Groups, read_values
 from mapreduce.native.fields import Fields
 from mapreduce.native.machine import Form
 from mapreduce.shuffle.runs import Part, Run
@@ -28,37 +29,10 @@ from mapreduce.shuffle.tasks import Task, in_input_order
 
 T = TypeVar("T")
 
-_PARTITION_BYTES = 2 * 1024 * 1024
 _GLIMPSED_KEYS = 64
 _ROWS_WORTH_A_FOLD = 16
 _ROWS_WORTH_A_COMPILED_FOLD = 1024
 _MOST_FOLDED_AT_ONCE = 8 * 1024 * 1024
-
-
-def blocks_of(documents: Iterable[Doc]) -> Iterator[bytes]:
-    return write_values(documents, PLAIN_PICKLER, BATCH_BYTES)
-
-
-def documents_in(blocks: Iterable[bytes], plain: bool = False) -> Iterator[Doc]:
-    return chain.from_iterable(read_values(block, PLAIN_PICKLER, plain) for block in blocks)
-
-
-@dataclass(frozen=True)
-class Blocks:
-    """A partition of the documents between two legs, in the engine's own encoding."""
-
-    blocks: list[bytes]
-    size: int
-
-    def batches(self, fields: Fields) -> Iterator[Batch]:
-        return (Batch.of(read_values(block, PLAIN_PICKLER)) for block in self.blocks)
-
-    def portable(self) -> Self:
-        return self
-
-
-def partition_blocks(blocks: Iterable[bytes]) -> Iterator[Blocks]:
-    return (Blocks(each, sum(map(len, each))) for each in gathered(blocks, _PARTITION_BYTES))
 
 
 class Reader:
@@ -150,13 +124,10 @@ class Leg:
 
     def _map(self, partition: Partition, task: Task) -> list[Run]:
         pipeline, keyed = self._compiled
-        fields, pairs, compiled = (
-            pipeline.fields_at(self.start),
-            task.collector(),
-            self.programs.map,
-        )
-        left = _HandedBack(partition, compiled, pairs, task) if compiled else partition
-        reader = Reader([left], fields, task.tally)
+        fields, pairs = pipeline.fields_at(self.start), task.collector()
+        compiled = self.programs.map
+        interpreted = _HandedBack(partition, compiled, pairs, task) if compiled else partition
+        reader = Reader([interpreted], fields, task.tally)
         steps = pipeline.steps[self.start : self.middle]
         try:
             if keyed is None:

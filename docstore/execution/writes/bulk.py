@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, suppress
 from itertools import count, groupby
 from typing import IO, Any
 
+from pymongo import DeleteMany, DeleteOne, InsertOne, ReplaceOne, UpdateMany, UpdateOne
 from pymongo.errors import BulkWriteError, InvalidOperation, WriteError
 from pymongo.results import BulkWriteResult, InsertManyResult
 
@@ -26,6 +27,7 @@ from mapreduce.native import plain, read_bson
 
 _BATCH_BYTES = 128 * 1024
 _BYTES_IN_MEMORY = 32 * 1024 * 1024
+_OPERATIONS = (InsertOne, UpdateOne, UpdateMany, ReplaceOne, DeleteOne, DeleteMany)
 
 Request = Change | NewDocument
 
@@ -39,9 +41,9 @@ class Requests(list[Request]):
         self._let, self._codec, self._permit = let, codec, permit
         self.hints: list[object] = []
         for operation in operations:
-            if not hasattr(type(operation), "_add_to_bulk"):
+            if not isinstance(operation, _OPERATIONS):
                 raise TypeError(f"{brief(operation)} is no request, such as InsertOne or UpdateOne")
-            operation._add_to_bulk(self)
+            operation._add_to_bulk(self)  # type: ignore[arg-type]
 
     def add_insert(self, document: Spec) -> None:
         self.append(new_document(document, self._codec))
@@ -157,7 +159,7 @@ def insert_many(
     bulk = Bulk(stored, ordered)
     held = _HeldBack(stored, bulk)
     with held.committing():
-        with stored.store.before_each_use(stored.name, held.show):
+        with stored.store.before_each_use(stored.name, held.write_early):
             for document in documents:
                 held.add(new_document(document, codec))
         held.write()
@@ -197,7 +199,7 @@ class _HeldBack:
         self._ids_in_file.append([each.id for each in self._held])
         self._held, self._size = [], 0
 
-    def show(self) -> None:
+    def write_early(self) -> None:
         """Write the held documents now, since the iterable is about to use the collection."""
         if self._held and self._transaction is None and self._store.level() is self._callers_level:
             transaction = self._store.writing(is_joinable=True)
@@ -222,7 +224,7 @@ class _HeldBack:
 
     @contextmanager
     def committing(self) -> Iterator[None]:
-        """End the transaction that `show` began. With an ExitStack, Ctrl-C could skip that."""
+        """End the transaction of `write_early`. With an ExitStack, Ctrl-C could skip that."""
         try:
             yield
             if any(level.is_undone for level in self._written_in):

@@ -1,4 +1,4 @@
-"""One request to change a collection's documents or its indexes, by a server's rules."""
+"""One request to change a collection's documents, by a server's rules."""
 
 from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Self
 from bson import ObjectId
 from bson.errors import InvalidDocument
 from bson.raw_bson import RawBSONDocument
-from pymongo import IndexModel
 from pymongo.errors import ExecutionTimeout, OperationFailure, WriteError
 from pymongo.results import DeleteResult, InsertOneResult, UpdateResult
 
@@ -20,7 +19,6 @@ from docstore.execution.arguments import (
     projection_specification,
     query_specification,
     sort_specification,
-    specification,
 )
 from docstore.execution.codecs import USUAL_CODEC, Codec
 from docstore.execution.scans import LocalSource
@@ -29,7 +27,6 @@ from docstore.language.projections import compile_projection
 from docstore.language.query import Query
 from docstore.language.updates import Update, compile_replacement, compile_update
 from docstore.language.values import MISSING, Doc, id_fault
-from docstore.store.index_upkeep import checked_definition, create_index, drop_index
 from docstore.store.indexes import write_error
 from docstore.store.stored_collection import Stored
 from docstore.store.transactions import Level
@@ -166,7 +163,8 @@ class Change:
             outcome.modified += new != old or omits_id
             outcome.before, outcome.after = old, new
         if update and self.upsert and not outcome.matched:
-            insert(writer, inserted := new_document(document := plain(update.upserted(query))))
+            document = plain(update.upserted(query))
+            insert(writer, inserted := new_document(document))
             outcome.upserted_id = inserted.id
             outcome.after = _body(document)
 
@@ -232,28 +230,3 @@ def find_and_modify(
             raise error
         found = read_bson(change.outcome.after if is_after else change.outcome.before)
         return codec.received(plain(projection.apply(found[0]))) if found else None
-
-
-def create_indexes(stored: Stored, indexes: Sequence[IndexModel]) -> list[str]:
-    is_list = isinstance(indexes, list | tuple)
-    if not is_list or not all(isinstance(each, IndexModel) for each in indexes):
-        raise TypeError("indexes must be a list of pymongo.IndexModel")
-    return build_indexes(stored, [each.document for each in indexes])
-
-
-def build_indexes(stored: Stored, definitions: Sequence[Spec]) -> list[str]:
-    specs = [checked_definition(specification("index", each)) for each in definitions]
-    with stored.changing() as writer:
-        for spec in specs:
-            create_index(writer.table, spec)
-    stored.store.without_expiry.pop(stored.name, None)
-    return [spec["name"] for spec in specs]
-
-
-def drop_indexes(stored: Stored, named: SortSpec) -> None:
-    """`named` is an index's name or its keys, or "*" for all."""
-    name_or_keys = named if isinstance(named, str) else sort_specification(named)
-    with stored.writing() as level:
-        if stored.exists():
-            with writer_for(level, stored.name) as writer:
-                drop_index(writer.table, name_or_keys)
