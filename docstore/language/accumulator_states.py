@@ -165,7 +165,8 @@ class Deviation(Covariance):
     """The square root of the covariance of some numbers with themselves."""
 
     def add(self, values: Array) -> None:
-        numbers = [float(value) for value in values if is_number(value)]
+        # `float` raises on a decimal's signalling NaN.
+        numbers = [math.nan if is_nan(x) else float(x) for x in values if is_number(x)]
         self.are_finite &= all(map(math.isfinite, numbers))
         # Fractions are slow to add, so the numerators of each denominator are added first.
         linear: Counter[int] = Counter()

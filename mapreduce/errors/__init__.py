@@ -55,10 +55,9 @@ def library(name: str, extra: str | None = None) -> Any:
     try:
         return importlib.import_module(name)
     except ImportError as error:
-        mend = (
-            f"the {extra} extra: pip install '.[{extra}]'" if extra else f"it: pip install {name}"
-        )
-        raise refusal(f"this needs {name}; install {mend} ({error})") from None
+        what, package = (f"the {extra} extra", f"'docstore[{extra}]'") if extra else ("it", name)
+        mend = f"install {what}: pip install {package}"
+        raise refusal(f"this needs {name}; {mend} ({error})") from None
 
 
 def suggestion(name: object, known: Iterable[str]) -> str:

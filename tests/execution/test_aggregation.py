@@ -6,7 +6,7 @@ import statistics
 from datetime import UTC, datetime
 
 import pytest
-from bson import Int64
+from bson import Decimal128, Int64
 from pymongo.errors import DuplicateKeyError, OperationFailure
 
 import docstore
@@ -180,3 +180,18 @@ def test_a_span_between_dates_must_fit_a_long(collection):
     span = {"$subtract": [{"$toDate": "$last"}, {"$toDate": "$first"}]}
     with pytest.raises(OperationFailure, match="overflows a long"):
         list(collection.aggregate([{"$project": {"span": span}}]))
+
+
+def test_a_signalling_nan_is_a_nan(collection):
+    collection.insert_many([{"x": Decimal128("sNaN")}, {"x": 1}])
+    [found] = collection.aggregate([{"$group": {"_id": 0, "spread": {"$stdDevPop": "$x"}}}])
+    assert math.isnan(found["spread"])
+    with pytest.raises(OperationFailure, match="a start from 0"):
+        list(collection.aggregate([{"$project": {"part": {"$substrBytes": ["abc", "$x", 1]}}}]))
+
+
+def test_a_long_if_null(collection):
+    collection.insert_many([{"a": None}, {"a": 0}])
+    key = {"$ifNull": [*["$a"] * 1500, "neither"]}
+    found = collection.aggregate([{"$group": {"_id": key}}, {"$sort": {"_id": 1}}])
+    assert list(found) == [{"_id": 0}, {"_id": "neither"}]

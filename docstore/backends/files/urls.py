@@ -68,8 +68,8 @@ class Url:
             return action(files, path)
         except ImportError as error:
             failure = refusal(
-                f"{self.name} needs the remote extra, pip install '.[remote]', and for a store "
-                f"other than S3 or the web, fsspec's package for it ({error})"
+                f"{self.name} needs the remote extra, pip install 'docstore[remote]', and for a "
+                f"store other than S3 or the web, fsspec's package for it ({error})"
             )
         except BadInput as error:
             failure = error

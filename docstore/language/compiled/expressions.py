@@ -142,9 +142,11 @@ def _cond(terms: Terms, operand: Any) -> Node:
 
 
 def _if_null(terms: Terms, operand: list[object]) -> Node:
-    first, *others = operand
-    otherwise = _if_null(terms, others) if others[1:] else terms.translated(others[0])
-    return terms.held([first], lambda held: node("if", is_kind(held, *_NULLS), otherwise, held))
+    def unless_null(held: Node) -> Node:
+        return node("if", is_kind(held, *_NULLS), NONE, node("return", held))
+
+    tries = [terms.held([each], unless_null) for each in operand[:-1]]
+    return node("body", *tries, node("return", terms.translated(operand[-1])))
 
 
 def _switch(terms: Terms, operand: Doc) -> Node:

@@ -17,6 +17,7 @@ from docstore.language.operands import mismatch
 from docstore.language.regexes import compile_regex, matches_in, with_options
 from docstore.language.values import INT32, Array, Doc, Number, is_null, is_number, truncated
 from mapreduce.errors import codes, refusal
+from mapreduce.native.scalars import DECIMAL128
 
 _SPACES = "\0\t\n\v\f\r \xa0\u1680" + "".join(map(chr, range(0x2000, 0x200B)))
 
@@ -61,7 +62,7 @@ def _code_points(text: object, start: int, count: int) -> str:
 def _bytes(text: object, start: Number, count: Number) -> str:
     # A server cuts off a double's fraction, but rounds a decimal.
     first, length = (
-        truncated(each.to_integral_value() if isinstance(each, Decimal) else each)
+        truncated(DECIMAL128.to_integral_value(each) if isinstance(each, Decimal) else each)
         for each in (start, count)
     )
     if first is None or first < 0:
