@@ -22,6 +22,7 @@ from docstore.syntax import extended_json, loose_json
 from mapreduce.native import plain
 from tests import strategies
 from tests.backends.test_files import TYPED
+from tests.forked import command as run
 
 COMMAND = [sys.executable, "-m", "docstore"]
 JOB = (
@@ -36,12 +37,6 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     Path("job.py").write_text(JOB)
     Path("sales.jsonl").write_text('{"k": "a", "v": 1}\n{"k": "b", "v": 2}\n{"k": "a", "v": 4}\n')
-
-
-def run(*arguments):
-    return subprocess.run(
-        [*COMMAND, *arguments], capture_output=True, text=True, stdin=subprocess.DEVNULL
-    )
 
 
 def output(*arguments):

@@ -12,6 +12,7 @@ from click.testing import CliRunner
 
 from docstore.backends.files import splits
 from docstore.cli.commands import app
+from tests import forked
 from tests.clusters import USES_THE_CLUSTER
 
 ROOT = Path(__file__).parents[2]
@@ -28,8 +29,7 @@ def files_in(folder):
 
 
 def streaming(folder, *arguments):
-    command = [sys.executable, "-m", "docstore", "streaming", "-input", STORY, "-output", folder]
-    return subprocess.run([*command, *arguments], capture_output=True, text=True)
+    return forked.command("streaming", "-input", STORY, "-output", folder, *arguments)
 
 
 @pytest.mark.parametrize(
