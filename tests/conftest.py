@@ -1,7 +1,11 @@
 import compileall
+import gc
+import os
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import textwrap
 
 import pytest
@@ -27,6 +31,22 @@ WAYS_TO_RUN = {
     "workers and spills": {"workers": 2, "memory": 1},
 }
 
+MEMORY_DISK = "/dev/shm"
+
+
+def has_a_memory_disk():
+    """A container's is often too small for the tests, or refuses to run their programs."""
+    return (
+        os.path.isdir(MEMORY_DISK)
+        and shutil.disk_usage(MEMORY_DISK).free > 4 * 2**30
+        and not os.statvfs(MEMORY_DISK).f_flag & os.ST_NOEXEC
+    )
+
+
+# No test cuts the power, so none need wait for a real disk.
+if "TMPDIR" not in os.environ and has_a_memory_disk():
+    os.environ["TMPDIR"] = tempfile.tempdir = MEMORY_DISK
+
 
 def pytest_configure():
     # A shell's background job ignores Ctrl-C, and so would the scripts that tests interrupt.
@@ -34,6 +54,10 @@ def pytest_configure():
     # Under PYTHONDONTWRITEBYTECODE, each process that a test starts would compile the source again.
     for package in docstore, mapreduce:
         compileall.compile_dir(package.__path__[0], quiet=1)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # The tests and their imports stay for good, so no collection need look at them.
 
 
 @pytest.fixture

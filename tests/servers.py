@@ -64,20 +64,17 @@ def initiate(uri):
         client.admin.command("setDefaultRWConcern", defaultWriteConcern=concern)
 
 
-@contextmanager
-def replica_set():
+@pytest.fixture(scope="session")
+def own_server_uri():
+    """A replica set that no other process uses, so that a test may disturb it."""
     with started("--replSet", "rs0", "--setParameter", "enableTestCommands=1") as uri:
         initiate(uri)
         yield uri
 
 
 @pytest.fixture(scope="session")
-def server_uri():
-    if uri := os.environ.get("MONGODB_URI"):
-        yield uri
-    else:
-        with replica_set() as uri:
-            yield uri
+def server_uri(request):
+    return os.environ.get("MONGODB_URI") or request.getfixturevalue("own_server_uri")
 
 
 @pytest.fixture(scope="session")

@@ -30,6 +30,11 @@ def numbers(count, keys=3):
     return [{"_id": n, "k": n % keys, "v": n} for n in range(count)]
 
 
+def roomier(options):
+    """With `memory=1` each emit makes a file. A large input spills many times over without that."""
+    return options | {"memory": 5000} if "memory" in options else options
+
+
 def exactly(value):
     """A form in which values are equal only if their types, their bits and their order are."""
     if isinstance(value, dict):

@@ -7,7 +7,7 @@ from bson import Decimal128
 
 import docstore
 from docstore import BadInput, emit
-from tests.support import as_dict, total
+from tests.support import as_dict, roomier, total
 
 CLEAN = 'day,zip,note,price\n2009-01-31,00501,"a, ""b""\nc",1.5\n2009-02-01,12345,,2\n'
 EXPECTED = [
@@ -151,7 +151,9 @@ def test_a_column_has_one_type_across_partitions_and_files(tmp_path, how):
     rows = "".join(f'{n % 2},"x\n1,y\n",5" {n}\n' for n in range(20_000))
     (tmp_path / "a.csv").write_text(f"zip,note,size\n{rows}")
     (tmp_path / "b.tsv").write_text("note\tzip\nx\t01\n")
-    results = docstore.scan(tmp_path).map_reduce(lambda this: emit(this.zip, 1), total, **how)
+    results = docstore.scan(tmp_path).map_reduce(
+        lambda this: emit(this.zip, 1), total, **roomier(how)
+    )
     assert as_dict(results) == {"0": 10_000, "01": 1, "1": 10_000}
 
 

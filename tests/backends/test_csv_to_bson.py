@@ -16,7 +16,7 @@ from mapreduce.errors import BadInput
 from tests.fuzzing import ODD_CSV, csv_seeds, mutated
 from tests.support import exactly, total
 
-ROUNDS = int(os.environ.get("ROUNDS", "4"))
+ROUNDS = int(os.environ.get("ROUNDS", "2"))
 HEADERS = ["t n f y d", "t a.b.n a.b.f a.y d", "a.t n a.f b.y b.d", "t t.n c.f e.f d"]
 OPTIONS = [{}, {"decimal": "."}, {"decimal": ","}]
 

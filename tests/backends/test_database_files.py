@@ -11,6 +11,7 @@ from pymongo.errors import OperationFailure
 
 import docstore
 from docstore import BadInput
+from tests import forked
 from tests.support import by_key, total
 
 FILES = ["shop.json", "shop.json-wal", "shop.json-shm"]
@@ -90,8 +91,7 @@ def test_a_command_refuses_a_database_for_a_file(command):
         database.c.insert_one({"_id": 1})
     for name in "link.py", "link.js":
         Path(name).symlink_to("shop.json")
-    arguments = [sys.executable, "-m", "docstore", *command.split()]
-    done = subprocess.run(arguments, capture_output=True, text=True)
+    done = forked.command(*command.split())
     # A database is a fair source for an import, though not for one into itself.
     cause = "imported into itself" if command.startswith("import") else "is a SQLite database"
     assert (done.returncode, cause in done.stderr) == (1, True)

@@ -15,7 +15,7 @@ from docstore.syntax.extended_json import revive
 from mapreduce.errors import BadInput
 from mapreduce.native import read_bson
 from tests.fuzzing import ODD_JSON, json_seeds, mutated
-from tests.support import exactly, total
+from tests.support import exactly, roomier, total
 
 ROUNDS = int(os.environ.get("ROUNDS", "4"))
 
@@ -89,9 +89,9 @@ def test_a_bad_line_among_many_is_named_or_skipped(tmp_path, copied):
     (path := tmp_path / "c.jsonl").write_text("\n".join(lines))
     job = lambda this: emit(this.k, 1), total
     with pytest.raises(BadInput, match="line 40001"):
-        docstore.scan(path).map_reduce(*job, **copied)
+        docstore.scan(path).map_reduce(*job, **roomier(copied))
     with pytest.warns(docstore.SkippedWarning):
-        results = docstore.scan(path).map_reduce(*job, on_error="skip", **copied)
+        results = docstore.scan(path).map_reduce(*job, on_error="skip", **roomier(copied))
     assert results == [{"_id": 1, "value": 59_999}]
 
 

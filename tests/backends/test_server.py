@@ -6,6 +6,7 @@ import itertools
 import logging
 import os
 import signal
+import textwrap
 import traceback
 from datetime import datetime, timedelta
 from uuid import UUID
@@ -20,6 +21,7 @@ from pymongo.server_api import ServerApi
 
 import docstore
 from docstore import emit
+from tests import forked
 from tests.commands import paused, watched
 from tests.servers import free_port, started
 from tests.support import as_dict, by_key, numbers, total
@@ -367,7 +369,8 @@ def test_out_may_name_another_database(server, client):
 
 
 KILLED_JOB = """
-    import os, sys
+    import docstore, os, sys
+    from docstore import emit
     from pymongo import monitoring
     uri, mode, job_id, step = sys.argv[1:]
 
@@ -397,14 +400,15 @@ KILLED_JOB = """
     ],
 )
 def test_a_job_killed_at_any_step_is_finished_by_the_next_run(
-    server, database_uri, script, mode, job_id, expected
+    server, database_uri, tmp_path, mode, job_id, expected
 ):
+    (program := tmp_path / "job.py").write_text(textwrap.dedent(KILLED_JOB))
     server.c.insert_many([{"k": None, "v": 5}, {"k": 1, "v": 7}])
     for step in itertools.count(1):
         server.out.delete_many({})
         server.out.insert_many(OLD)
         named = job_id and f"{job_id}{step}"
-        status = script(KILLED_JOB, database_uri, mode, named, step).wait()
+        status = forked.run(program, database_uri, mode, named, step).returncode
         if status:
             assert status == -signal.SIGKILL
             with pytest.raises(OperationFailure):  # A rerun that fails must not forget the crash.

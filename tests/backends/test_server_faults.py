@@ -1,6 +1,6 @@
 """Jobs on a server that breaks connections, holds commands up and loses its primary.
 
-Fail points and elections disturb a whole server, so these tests take turns on one of their own.
+Fail points and elections disturb a whole server, so these tests never use MONGODB_URI.
 """
 
 import itertools
@@ -15,16 +15,16 @@ from pymongo.helpers_shared import _RETRYABLE_ERROR_CODES
 import docstore
 from docstore import emit
 from tests.commands import paused, watched
-from tests.servers import await_primary, empty_database, replica_set
+from tests.servers import await_primary, empty_database
 from tests.support import as_dict, by_key, listed, numbers, total
 
 pytestmark = pytest.mark.xdist_group("disturbed server")
 
 
 @pytest.fixture(scope="module")
-def own_server():
-    with replica_set() as uri, MongoClient(uri) as client:
-        yield uri, client
+def own_server(own_server_uri):
+    with MongoClient(own_server_uri) as client:
+        yield own_server_uri, client
 
 
 @pytest.fixture

@@ -95,7 +95,8 @@ def test_a_file_that_a_worker_cannot_see_is_refused(cluster, file, monkeypatch):
         )
 
 
-def test_a_scheduler_that_does_not_answer_is_refused():
+def test_a_scheduler_that_does_not_answer_is_refused(monkeypatch):
+    monkeypatch.setattr("mapreduce.executors.cluster_client._PATIENCE_SECONDS", 0.2)
     with pytest.raises(OperationFailure, match=r"no Dask scheduler answers.*dask scheduler"):
         docstore.scan([{}]).map_reduce(by_key, total, executor=f"tcp://127.0.0.1:{free_port()}")
 

@@ -17,7 +17,7 @@ from pymongo.errors import OperationFailure
 
 import docstore
 from docstore import JobError, MissingFieldWarning, counter, emit
-from tests.support import as_dict, by_key, numbers, output_of, total
+from tests.support import as_dict, by_key, numbers, output_of, roomier, total
 
 RATES = {"a": 2, "b": 0.5}
 LOADED = {}
@@ -248,7 +248,7 @@ def test_what_is_handed_back_keeps_its_turn_and_is_counted(collection, copied):
     for each in documents[::1000]:
         each["v"] = Decimal128("0.5")
     collection.insert_many(documents)
-    response = run(collection, with_a_counter, lambda key, values: [*values], **copied)
+    response = run(collection, with_a_counter, lambda key, values: [*values], **roomier(copied))
     assert (response["handedBack"], response["counters"]) == (9, {"seen": 9000})
     assert run(collection, with_a_counter)["keysHandedBack"] == 1
     assert list(response["timing"]) == ["map", "reduce", "output"]
@@ -278,7 +278,7 @@ def test_a_query_that_fails_past_the_limit_does_not_matter(collection):
 def test_repeated_values_come_back_whole_and_in_order(how):
     values = [1] * 20_000 + [1.0, True, 1] + [{"n": 1}] * 5000
     scan = docstore.scan([{"k": 0, "v": each} for each in values])
-    results = scan.map_reduce(by_key, lambda key, values: [repr(x) for x in values], **how)
+    results = scan.map_reduce(by_key, lambda key, values: [repr(x) for x in values], **roomier(how))
     assert results[0]["value"] == list(map(repr, values))
 
 

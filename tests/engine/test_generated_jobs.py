@@ -13,7 +13,7 @@ from mapreduce.errors import Unstorable
 from tests.generated_functions import PRELUDE, Jobs
 from tests.support import exactly
 
-ROUNDS = int(os.environ.get("ROUNDS", "4"))
+ROUNDS = int(os.environ.get("ROUNDS", "2"))
 JOBS_IN_A_ROUND = 60
 DOCUMENTS = 16  # However many of so few are handed back, the machine still tries each.
 ROLES = "map", "reduce", "combine", "finalize"

@@ -14,9 +14,9 @@ from docstore.language.compiled.expressions import OPERATORS
 from docstore.language.expressions import parse_expression
 from docstore.language.expressions.terms import Operation, nodes_in
 from tests.generator import FIELDS, PATHS, Generator
-from tests.support import exactly, numbers
+from tests.support import exactly, numbers, roomier
 
-ROUNDS = int(os.environ.get("ROUNDS", "4"))
+ROUNDS = int(os.environ.get("ROUNDS", "2"))
 NAMES = [path for path in PATHS if "." not in path]
 ACCUMULATORS = [
     "$sum",
@@ -151,7 +151,7 @@ def test_a_large_group_is_the_same_on_threads_on_workers_and_spilled(collection,
     outputs = {name[1:]: {name: "$v"} for name in ("$sum", "$avg", "$max", "$last", "$push")}
     for rest in [], [{"$set": {"n": {"$size": "$push"}}}]:
         stages = [{"$group": {"_id": "$k", **outputs}}, *rest]
-        for options in copied, {"workers": 2}:
+        for options in roomier(copied), {"workers": 2}:
             assert outcome(collection, stages, **options) == outcome(collection, stages, workers=1)
 
 

@@ -98,7 +98,7 @@ def write_at_random(collection, rng):
     return {chosen}
 
 
-@pytest.mark.parametrize("seed", range(ROUNDS * 3))
+@pytest.mark.parametrize("seed", range(ROUNDS * len(JOBS) // 4))
 def test_an_embedded_source_through_any_history(tmp_path, seed):
     rng, job = random.Random(seed), JOBS[seed % len(JOBS)]
     paths = tmp_path / "a.db", tmp_path / ("a.db" if seed % 5 < 3 else "b.db")

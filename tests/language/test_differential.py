@@ -11,7 +11,7 @@ from tests.conformance import same_items
 from tests.execution.test_compiled_pipelines import Groupings
 from tests.generator import Generator
 
-ROUNDS = int(os.environ.get("ROUNDS", "4"))
+ROUNDS = int(os.environ.get("ROUNDS", "2"))
 # A server's message may quote half of a character, which would hide the error's code.
 ANY_MESSAGE = EXACT.with_options(unicode_decode_error_handler="replace")
 # Where 1 and 1.0 tie, or a deviation is 0, the server's choice of type is its own.

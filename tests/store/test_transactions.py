@@ -251,8 +251,12 @@ def test_a_timeout_is_a_number_of_seconds(timeout):
 
 def test_a_long_wait_says_who_holds_the_file_and_goes_on(db, script):
     with db.transaction():
-        waiter = script("docstore.connect('a.db').c.insert_one({})")
-        assert "script_0.py:3: LongWaitWarning: still waiting" in waiter.stderr.readline()
+        waiter = script("""
+            from docstore.store import sqlite_file
+            sqlite_file._LONG_SECONDS /= 20
+            docstore.connect("a.db").c.insert_one({})
+        """)
+        assert "script_0.py:6: LongWaitWarning: still waiting" in waiter.stderr.readline()
     assert (waiter.wait(), db.c.count_documents({})) == (0, 1)
 
 

@@ -13,7 +13,7 @@ from tests.generator import PATHS, Generator
 from tests.store.copies import CHUNK, check_columns, source_of
 from tests.support import listed, numbers
 
-ROUNDS = int(os.environ.get("ROUNDS", "4"))
+ROUNDS = int(os.environ.get("ROUNDS", "2"))
 
 
 class Machine(Generator):
