@@ -3,7 +3,6 @@
 import os
 import random
 import sqlite3
-import subprocess
 import sys
 import uuid
 from contextlib import closing
@@ -17,6 +16,7 @@ from docstore.language.values import id_fault
 from docstore.store.storable import storable, with_ids_first
 from mapreduce.data.encoding import STRICT, encode, encode_as_is
 from mapreduce.native import plain, read_bson
+from tests import forked
 from tests.fuzzing import ODD_BYTES, bson_seeds, mutated
 
 ROUNDS = int(os.environ.get("ROUNDS", "4"))
@@ -34,12 +34,12 @@ def nested(levels):
 def imported(path):
     """The exit status, and the rows that the file then has."""
     db = path.with_name("shop.db")
-    command = [sys.executable, "-m", "docstore", "import", path, "--db", db]
-    status = subprocess.run(command, check=False).returncode
+    done = forked.command("import", path, "--db", db)
+    print(done.stderr, file=sys.stderr)  # For a test, and for the report of its failure.
     with closing(sqlite3.connect(db)) as file:
         tables = file.execute("SELECT id FROM collections").fetchall()
         queries = [f"SELECT body FROM documents_{each} ORDER BY position" for (each,) in tables]
-        return status, [body for query in queries for (body,) in file.execute(query)]
+        return done.returncode, [body for query in queries for (body,) in file.execute(query)]
 
 
 def test_bson_that_is_stored_undecoded_is_what_encoding_would_give():

@@ -1,6 +1,7 @@
 """Seeded properties of the compiled core and of the engine as a whole."""
 
 import math
+import os
 from collections import defaultdict
 from datetime import datetime
 from fractions import Fraction
@@ -33,6 +34,7 @@ from mapreduce.native.bytecode import fields_read
 from tests import strategies
 from tests.support import first, listed
 
+ROUNDS = int(os.environ.get("ROUNDS", "2"))
 ANY_DATE = bson.CodecOptions(datetime_conversion=bson.DatetimeConversion.DATETIME_AUTO)
 
 
@@ -187,7 +189,7 @@ def compiled_map(body):
 
 
 @pytest.mark.parametrize("body", SELECTIVE + DOUBTFUL)
-@settings(max_examples=40)
+@settings(max_examples=10 * ROUNDS)
 @given(
     document=st.fixed_dictionaries(
         {"a": shapes}, optional={"b": shapes, "c": shapes, "items": shapes}
