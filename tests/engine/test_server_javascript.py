@@ -83,6 +83,7 @@ def test_hex_md5():
         ("Math.max.apply(null, this.v)", 70_002),
         ("Math.min(9, ...this.v.map((n) => Math.max(...[n])))", 3),
         ("(all => [all.push(...this.v), all[69999]])([])", [70_000, 70_002]),
+        ("new (class extends Array { add(v) { return super.push(...v); } })().add(this.v)", 70_000),
         ("(all => [all.unshift.apply(all, this.v), all[0]])([])", [70_000, 3]),
         ("[].concat.apply([0], this.v).length", 70_001),
         ("String.fromCharCode.apply(null, this.v).length", 70_000),

@@ -29,9 +29,10 @@ def with_spreads_applied(text: str) -> str:
             function, given = node.children
             call = _CALL.fullmatch(function.text or b"")
             if call and any(each.type == "spread_element" for each in given.children):
+                owner = b"this" if call["owner"] == b"super" else call["owner"]
                 insertions += [
                     (given.start_byte, b".apply"),
-                    (given.start_byte + 1, call["owner"] + b", ["),
+                    (given.start_byte + 1, owner + b", ["),
                     (given.end_byte - 1, b"]"),
                 ]
     for at, inserted in sorted(insertions, reverse=True):
