@@ -1,5 +1,6 @@
 // Batches of values cross to and from Python as JSON. What JSON cannot hold is an array that starts
 // with `mark`, a random text that no document can know.
+// A function whose name starts with $ is left out of the stacks that users see.
 (function (mark) {
   const { parse, stringify } = JSON, { isArray } = Array, { create, keys, getPrototypeOf } = Object;
   const { ObjectId, NumberLong, NumberInt, NumberDecimal, BinData, Timestamp, DBRef, Date } = globalThis;

@@ -6,6 +6,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from importlib.resources import files
 from itertools import islice
@@ -26,12 +27,14 @@ _EMIT_BYTES: Final = 400 * 1024**2
 _STACK_BYTES: Final = 2 * 1024**2
 _GATHERED_AT_A_TIME: Final = 256
 _SHOWN_FRAMES: Final = 10
-_HIDDEN: Final = "a variable of its JavaScript"
+_HIDDEN_STATE: Final = "a variable of its JavaScript"
 _GLOBAL_NAMES: Final = (
     "[globalThis, Object.prototype].flatMap(Object.getOwnPropertyNames).join(' ')"
 )
-_WORD: Final = re.compile(r"[\w$]+")
+WORD: Final = re.compile(r"[\w$]+")
 _LAST_MATCH: Final = re.compile(r"RegExp\.(\$|lastMatch)")
+# QuickJS may lack the memory for this error's message too, or even for the error.
+_OUT_OF_MEMORY: Final = re.compile(r"InternalError(: out of memory|$)|(threw )?null\b", re.M)
 _FUNCTION: Final = re.compile(r"(?:\s|//.*|/\*(?s:.*?)\*/)*+(?:function\b|(?:\([^()]*\)|\w+)\s*=>)")
 
 
@@ -42,7 +45,9 @@ class Source(NamedTuple):
     file: str = ""
 
 
-class Progress(NamedTuple):
+class Reply(NamedTuple):
+    """How far the bridge has got through some inputs."""
+
     results: list[object]
     position: int
     """The first input not yet done: where to go on, or the one that failed."""
@@ -59,7 +64,9 @@ class Runtime:
     scope: Mapping[str, object]
     memory: int
     remembers_matches: bool
-    measures_sizes: bool = False
+    """Whether the code reads `RegExp.$1` or the like."""
+    measures_sizes: bool
+    """Whether the code calls `Object.bsonsize`, which must know how a number was stored."""
 
     def __reduce__(self) -> tuple[object, ...]:
         return Runtime, tuple(getattr(self, each.name) for each in fields(self))
@@ -79,7 +86,7 @@ class Runtime:
             remember_matches()
         self._tool = self._context.eval((files(__package__) / "bridge.js").read_text())(wire.MARK)
         has_other_code = any(source.file for _, source in sources) or any(code_in(scope))
-        self._hidden_state = _HIDDEN if has_other_code else ""
+        self._hidden_state = _HIDDEN_STATE if has_other_code else ""
         """Set if code has run that may have made a `const` or a closure, which cannot be listed."""
         self.built_ins = frozenset(self._context.eval(_GLOBAL_NAMES).split())
         self.evaluated: dict[str, str] = {}
@@ -108,7 +115,7 @@ class Runtime:
 
     def calls(
         self, number: int, inputs: Sequence[object], marks_ends: bool = False
-    ) -> Iterator[Progress]:
+    ) -> Iterator[Reply]:
         """Call a function on each input, and go on past any that fails.
 
         With `marks_ends`, a pair with the key `wire.MARK` follows each document's own.
@@ -119,7 +126,7 @@ class Runtime:
         while position < len(inputs):
             yield (done := _interruptibly(self._run, function, is_map, text, position, marks_ends))
             while is_map and not done.failure and (packed := self._tool("unpack")()):
-                yield Progress(wire.loads(packed), done.position, None)
+                yield Reply(wire.loads(packed), done.position, None)
             # With no text, the bridge goes on with the inputs that it has.
             text, position = "", done.position + bool(done.failure)
 
@@ -156,20 +163,20 @@ class Runtime:
 
     def _run(
         self, function: object, is_map: bool, inputs: str, start: int, marks_ends: bool = False
-    ) -> Progress:
+    ) -> Reply:
         try:
             reply = self._tool("run")(function, is_map, inputs, start, marks_ends)
         except self._exception as error:  # It has hit a limit, which JavaScript cannot catch.
-            return Progress([], self._tool("position")(), self._explained(str(error)), True)
+            return Reply([], self._tool("position")(), self._explained(str(error)), True)
         results, position, failure, printed = wire.loads(reply)
         for line in printed:
             print(line)
-        return Progress(results, position, failure and self._explained(failure))
+        return Reply(results, position, failure and self._explained(failure))
 
     def _explained(self, failure: str) -> JavaScriptError:
         if failure.startswith("InternalError: interrupted"):
             failure = f"a call ran for over {SECONDS} seconds; does a loop never end?\n{failure}"
-        elif re.match(r"InternalError: out of memory|(threw )?null\b", failure):
+        elif _OUT_OF_MEMORY.match(failure):
             mend = "keep less" if self._is_operator else "pass combine=True"
             failure = f"out of its {self.memory >> 20} MB; raise memory=, or {mend}\n{failure}"
         return JavaScriptError(_without_our_frames(failure))
@@ -208,21 +215,22 @@ class Runtime:
         """As on a server, the text is a function, an expression, or a function's body."""
         if not (bare := text.rstrip("; \t\r\n")):
             raise refusal(f"the JavaScript of {role} is empty; leave it out")
-        first = f"({bare}\n)" if _FUNCTION.match(text) else f"(function () {{ return ({bare}\n) }})"
-        forms = [first, f"(function () {{ {text}\n}})"]
-        # The text defines a function, and is not the body of one.
+        expression = f"({bare}\n)"
+        if not _FUNCTION.match(text):
+            expression = f"(function () {{ return {expression} }})"
+        with suppress(self._exception, ValueError):
+            self.evaluated[str(text)] = expression
+            return self._context.eval(with_spreads_applied(expression))
         if re.search(rf"\A\s*function\s*\(|^function {role}\b", text, re.MULTILINE):
-            forms[1] = f"0, {text}"
-        elif self._is_operator and "return" not in _WORD.findall(text):
+            # The text defines a function among other statements, and is not the body of one.
+            statements, self._hidden_state = f"0, {text}", _HIDDEN_STATE
+        elif self._is_operator and "return" not in WORD.findall(text):
             # Such a body gives the value of its last statement.
-            forms[1] = f"(function () {{ return eval({json.dumps(text)}); {text}\n}})"
-        try:
-            self.evaluated[str(text)] = forms[0]
-            return self._context.eval(with_spreads_applied(forms[0]))
-        except (self._exception, ValueError):
-            self.evaluated[str(text)] = forms[1]
-            self._hidden_state = _HIDDEN if forms[1].startswith("0,") else self._hidden_state
-            return self._evaluate(role, forms[1])
+            statements = f"(function () {{ return eval({json.dumps(text)}); {text}\n}})"
+        else:
+            statements = f"(function () {{ {text}\n}})"
+        self.evaluated[str(text)] = statements
+        return self._evaluate(role, statements)
 
     def _evaluate(self, what: str, text: str) -> object:
         try:
@@ -240,7 +248,7 @@ def runtime_for(
     texts: Sequence[tuple[str, str | Source]],
     scope: Mapping[str, object],
     memory: int,
-    stored: Mapping[str, object] | None = None,
+    stored: Mapping[str, object],
 ) -> Runtime:
     """One runtime for all of a job's JavaScript. A `bson.Code` may bring a scope of its own.
 
@@ -251,17 +259,17 @@ def runtime_for(
             scope = {**(text.scope or {}), **scope}
     sources = [(role, x if isinstance(x, Source) else Source(str(x))) for role, x in texts]
     code = "\n".join([*(each for _, source in sources for each in source), *code_in(dict(scope))])
-    # Only the scope entries that the code names are sent, as others may not fit JavaScript.
-    words, stored, reached = set(_WORD.findall(code)), stored or {}, dict[str, object]()
+    words, reached = set(WORD.findall(code)), dict[str, object]()
+    # A stored function that the code names may name others in its turn.
     while more := {x: stored[x] for x in sorted(words & stored.keys() - {"emit", *reached})}:
         reached |= more
         code = "\n".join([code, *code_in(more)])
-        words = set(_WORD.findall(code))
+        words = set(WORD.findall(code))
+    # Only the scope entries that the code names are sent, as others may not fit JavaScript.
     named = {name: scope[name] for name in scope if name in words} | reached
     limit = min(max(memory, _LEAST_MEMORY), _MOST_MEMORY)
-    return Runtime(
-        sources, named, limit, bool(_LAST_MATCH.search(code)), "bsonsize" in words
-    ).start()
+    remembers_matches = bool(_LAST_MATCH.search(code))
+    return Runtime(sources, named, limit, remembers_matches, "bsonsize" in words).start()
 
 
 def code_in(value: object) -> Iterator[Code]:

@@ -89,7 +89,7 @@ def _batches(pairs: Iterable[Pair]) -> Iterator[list[Pair]]:
 
 def functions_in(file: str, scope: Mapping[str, object]) -> dict[str, Source]:
     """The job's functions that a file's text defines."""
-    runtime = runtime_for([("file", Source("0", file))], scope, 0)
+    runtime = runtime_for([("file", Source("0", file))], scope, memory=0, stored={})
     roles = filter(runtime.defines, ("map", "reduce", "combine", "finalize"))
     return {role: Source(role, file) for role in roles}
 

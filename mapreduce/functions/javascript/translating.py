@@ -1,6 +1,5 @@
 """Translate a runtime's function, if nothing else in the runtime can change what it means."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from bson import Code
@@ -9,7 +8,7 @@ from mapreduce.functions.compiled.building import Builder, Uncompilable
 from mapreduce.functions.compiled.javascript.names import Closure, Globals, function_in
 from mapreduce.functions.compiled.javascript.statements import Translation
 from mapreduce.functions.javascript import wire
-from mapreduce.functions.javascript.runtime import Runtime, code_in
+from mapreduce.functions.javascript.runtime import WORD, Runtime, code_in
 from mapreduce.native.machine.tree import KEY, VALUES, Node
 
 
@@ -23,12 +22,13 @@ def translated(runtime: Runtime, number: int, builder: Builder, arguments: Seque
         raise Uncompilable(f"assigns to {min(translation.undeclared)}, which is not declared")
     if builder.may_read_outside and not translation.undeclared:
         return tree
+    # A function of the job that cannot be translated may alter a built-in, or read our globals.
     for (role, _), function in zip(runtime.sources, functions, strict=True):
         try:
             Translation(Builder(role == "map"), outside).of(function, [KEY, VALUES])
         except Uncompilable:
             builder.rely_on("JavaScript's built-ins")
-            words = re.findall(r"[\w$]+", "\n".join([function.syntax.text, *outside.texts]))
+            words = WORD.findall("\n".join([function.syntax.text, *outside.texts]))
             if shared := translation.undeclared.keys() & words:
                 raise Uncompilable(f"sets {min(shared)}, a global that {role} may read") from None
     return tree
