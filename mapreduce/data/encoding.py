@@ -52,7 +52,8 @@ def _too_deep() -> InvalidDocument:
 
 def encode_as_is(document: Mapping[str, object]) -> bytes:
     """Encode with no limits, and with `_id` where it stands: at the top PyMongo would move it."""
-    return bson.encode({"": plain(document)}, codec_options=LENIENT)[6:-1]
+    wrapped = bson.encode({"": plain(document)}, codec_options=LENIENT)
+    return wrapped[6:-1]  # Without the wrapper's size, the field's type and name, and the last NUL.
 
 
 def as_document(mapping: Mapping[str, object]) -> Document:

@@ -24,7 +24,7 @@ _STREAMED_BYTES = 2 * 1024 * 1024
 FEWEST_PARTITIONS = 32
 BATCH_BYTES = 64 * 1024  # Decoded, a batch still fits a core's cache.
 PIECE_BYTES = 256 * 1024
-_SMALLEST_DOCUMENT = 5
+SMALLEST_DOCUMENT = 5
 
 
 class Batch(NamedTuple):
@@ -123,7 +123,7 @@ class Piece(NamedTuple):
 
     def part(self, data: bytes, skipped: int) -> "Piece":
         """`data` is a stretch of this piece, which begins after `skipped` documents."""
-        tags = self.tags and self.tags[skipped : skipped + len(data) // _SMALLEST_DOCUMENT + 1]
+        tags = self.tags and self.tags[skipped : skipped + len(data) // SMALLEST_DOCUMENT + 1]
         return Piece(data, lambda index: self.origin(skipped + index), self.is_from_text, tags)
 
     def where(self, wanted: bytes) -> "Piece":
@@ -135,7 +135,8 @@ class Piece(NamedTuple):
         skipped = 0
         for data in split_bson(self.data, BATCH_BYTES):
             documents = read_bson(data, fields, self.is_from_text)
-            part, skipped = self.part(data, skipped), skipped + len(documents)
+            part = self.part(data, skipped)
+            skipped += len(documents)
             yield Batch(documents, part.origin, part.tags)
 
 

@@ -9,6 +9,7 @@ from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
 
+OUR_PACKAGES = ("mapreduce", "docstore")
 _INSTALLED = Path(__file__).parents[2]
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
 _CONTEXTLIB = contextlib.__file__
@@ -39,7 +40,7 @@ def is_users_file(location: str) -> bool:
 
 
 def _is_ours(file: str) -> bool:
-    packages = (_INSTALLED / name for name in ("mapreduce", "docstore"))
+    packages = (_INSTALLED / name for name in OUR_PACKAGES)
     return file.endswith((".pyx", ".pxd")) or any(map(Path(file).is_relative_to, packages))
 
 

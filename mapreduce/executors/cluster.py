@@ -19,7 +19,7 @@ from mapreduce.executors import cluster_tasks as tasks
 from mapreduce.executors.cluster_client import await_a_worker, common_hashing, connected
 from mapreduce.executors.progress import Progress, shown
 from mapreduce.executors.settings import Settings
-from mapreduce.shuffle.runs import Cuts, even_cuts
+from mapreduce.shuffle.runs import Cuts, even_cuts, key_ranges
 from mapreduce.shuffle.tally import Tally
 from mapreduce.shuffle.tasks import Done, Output, Parcel
 
@@ -53,7 +53,7 @@ def run_on_cluster(
                     cuts = even_cuts((mark for each in summaries for mark in each.marks), count)
                 with job.tally.timing("reduce"):
                     parts = job.reduce(maps, cuts, progress)
-            runs = chain.from_iterable(_result(part, "reduce")[0] for part in parts)
+            runs = chain.from_iterable(_result(part, "reduce").runs for part in parts)
             yield Output(chain.from_iterable(runs), job.tally)
         finally:
             for future in job.futures:
@@ -100,7 +100,7 @@ class _Shuffle:
     ) -> list["Future[Done]"]:
         progress.begin("reduce", len(cuts) + 1)
         parts = []
-        for number, bounds in enumerate(zip([b"", *cuts], [*cuts, None], strict=True)):
+        for number, bounds in enumerate(key_ranges(cuts)):
             shares = [self._submit(tasks.share, each, *bounds) for each in maps]
             parts.append(self._submit(tasks.reduced, self._order, number, *bounds, *shares))
         for future in [self._submit(tasks.summary, part) for part in parts]:

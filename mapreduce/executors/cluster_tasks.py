@@ -67,7 +67,7 @@ def summary(done: Done) -> Summary:
 
 
 def share(done: Done, low: bytes, high: bytes | None) -> list[Run]:
-    return [each.held() for run in done[0] if (each := run.between(low, high)).size]
+    return [each.held() for run in done.runs if (each := run.between(low, high)).size]
 
 
 def reduced(order: Order, number: int, low: bytes, high: bytes | None, *shares: list[Run]) -> Done:
@@ -122,10 +122,10 @@ def _run(order: Order, scratch: Scratch, task: Callable[..., Done], inputs: _Num
         for written, counted in [*done, parcel.end_phase()]:
             runs += [run.held() for run in written]
             tally.add(counted)
-        return runs, tally
+        return Done(runs, tally)
     except Exception as error:
         failure = _failed(error)
-    raise failure
+    raise failure  # Raised out here, it has no context that Dask would have to pickle.
 
 
 def _failed(error: Exception) -> Failed:

@@ -3,7 +3,6 @@
 import multiprocessing
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -76,13 +75,14 @@ class _Shuffle:
         if self.parcel.compiled is None or threading.current_thread().daemon:
             return None
         count, memory = self.settings.processes, self.scratch.memory
-        whole = memory * count if self.settings.memory is None else memory  # It is one process's.
+        # The user's `memory` is for each process, so the threads must share it.
+        whole = memory * count if self.settings.memory is None else memory
         scratch = SharedScratch(self.scratch.folder, whole // count, min(whole // 4, _MOST_HELD))
         return Threads(self.parcel.compiled, count, scratch)
 
     def _workers(self, held: ExitStack) -> tuple[Pool, Path]:
         pool = held.enter_context(borrowed_pool(self.settings.processes))
-        return pool, worker.leave_job(self.parcel, self.scratch)
+        return pool, worker.save_job(self.parcel, self.scratch)
 
     def _phases(
         self,
@@ -101,19 +101,22 @@ class _Shuffle:
                     yield from written
 
         runs = list(phase("map", map_task, partitions))
-        if (cuts := self.cuts) is None:
-            marks = (mark for run in runs for mark in run.marks)
-            whole = Part(runs)
-            is_trifling = whole.size < _TRIFLING_BYTES and self._is_compiled([whole])
-            cuts = even_cuts(
-                marks, 1 if is_trifling else self.settings.processes * _PARTS_PER_WORKER
-            )
+        cuts = self._even_cuts(runs) if self.cuts is None else self.cuts
         results: list[Run] = []
+        receive = receive or results.append
         with closing(phase("reduce", reduce_task, list(cut_parts(runs, cuts)))) as reduced:
-            deque(map(receive or results.append, reduced), 0)
+            for run in reduced:
+                receive(run)
         for run in runs:
             run.delete()
         return Output(chain.from_iterable(results), tally)
+
+    def _even_cuts(self, runs: list[Run]) -> list[bytes]:
+        whole = Part(runs)
+        if whole.size < _TRIFLING_BYTES and self._is_compiled([whole]):
+            return []
+        marks = (mark for run in runs for mark in run.marks)
+        return even_cuts(marks, self.settings.processes * _PARTS_PER_WORKER)
 
     def _here(
         self, started: float | None, phase: str, task: Callable[..., Done], inputs: _Inputs
@@ -177,6 +180,6 @@ def _in_parallel(
     pool, job_file = workers()
     unchecked: set[int] = set()
     for each, done in pool.run(phase, job_file, task, chain([first], left)):
-        unchecked |= done[1].unchecked
+        unchecked |= done.tally.unchecked
         yield each.size, done
     yield from ((0, done) for done in pool.finish_checks(job_file, unchecked))

@@ -108,7 +108,8 @@ class Pool:
         """loky cannot call a chosen worker, so repeat the call until each live one has had it."""
         while unchecked := unchecked & {each.pid for each in active_children()}:
             submit = partial(self._processes.submit, worker.check, job_file, unchecked)
-            for process, done in [each.result() for each in [submit() for _ in range(self.size)]]:
+            calls = [submit() for _ in range(self.size)]
+            for process, done in [call.result() for call in calls]:
                 unchecked = unchecked - {process}
                 if done:
                     yield done

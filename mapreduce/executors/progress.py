@@ -3,8 +3,7 @@
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing
 from typing import Any
 
 from mapreduce.errors import library
@@ -20,12 +19,14 @@ class Progress:
 
     def advance(self, size: int) -> None: ...
 
+    def close(self) -> None: ...
 
-class _Bar(Progress):
-    def __init__(self) -> None:
+
+class _TerminalBar(Progress):
+    def __init__(self, patience: float) -> None:
         from rich import console, progress  # Slow to import, and most jobs have no terminal.
 
-        self.display = progress.Progress(
+        self._display = progress.Progress(
             "{task.description}",
             progress.BarColumn(),
             progress.TaskProgressColumn(),
@@ -34,12 +35,22 @@ class _Bar(Progress):
             transient=sys.stderr.isatty(),
             redirect_stdout=False,
         )
+        if not patience:  # A quick job could end before the timer's thread has run.
+            self._display.start()
+        self._timer = threading.Timer(patience, self._display.start)
+        self._timer.start()
 
     def begin(self, phase: str, total: int | None) -> None:
-        self._phase = self.display.add_task(phase, total=total)
+        self._phase = self._display.add_task(phase, total=total)
 
     def advance(self, size: int) -> None:
-        self.display.advance(self._phase, size)
+        self._display.advance(self._phase, size)
+
+    def close(self) -> None:
+        self._timer.cancel()
+        self._timer.join()
+        if self._display.live.is_started:
+            self._display.stop()
 
 
 class _NotebookBar(Progress):
@@ -74,25 +85,12 @@ def _is_in_a_notebook() -> bool:
     return hasattr(ipython and ipython.get_ipython(), "kernel")
 
 
-@contextmanager
-def shown(wanted: bool | None) -> Iterator[Progress]:
+def shown(wanted: bool | None) -> AbstractContextManager[Progress]:
     """By default the bar appears on a terminal or in a notebook, after a second."""
-    if wanted is not False and _is_in_a_notebook():
-        with closing(_NotebookBar(0 if wanted else _PATIENCE_SECONDS)) as in_notebook:
-            yield in_notebook
-        return
-    if wanted is False or not (wanted or (sys.stderr and sys.stderr.isatty())):
-        yield Progress()
-        return
-    bar = _Bar()
-    timer = threading.Timer(_PATIENCE_SECONDS, bar.display.start)
-    if wanted:
-        bar.display.start()
-    timer.start()
-    try:
-        yield bar
-    finally:
-        timer.cancel()
-        timer.join()
-        if bar.display.live.is_started:
-            bar.display.stop()
+    if wanted is False:
+        return closing(Progress())
+    patience = 0 if wanted else _PATIENCE_SECONDS
+    if _is_in_a_notebook():
+        return closing(_NotebookBar(patience))
+    has_terminal = sys.stderr and sys.stderr.isatty()
+    return closing(_TerminalBar(patience) if wanted or has_terminal else Progress())

@@ -15,7 +15,7 @@ _LOCK: Final = "in-use.lock"
 _MARK: Final = "temporary"
 _SWEEP_SECONDS: Final = 1
 
-_swept: dict[str, float] = {}
+_next_sweep: dict[str, float] = {}
 
 
 class TemporaryFolder:
@@ -41,9 +41,9 @@ class TemporaryFolder:
 
 
 def _clear_abandoned(parent: str) -> None:
-    if time.monotonic() < _swept.get(parent, -_SWEEP_SECONDS) + _SWEEP_SECONDS:
+    if time.monotonic() < _next_sweep.get(parent, 0):
         return
-    _swept[parent] = time.monotonic()
+    _next_sweep[parent] = time.monotonic() + _SWEEP_SECONDS
     for folder in Path(parent).glob(f"{_PREFIX}*"):
         with suppress(OSError):  # The folder is in use, or is another user's.
             if not folder.is_symlink() and (folder / _MARK).exists():

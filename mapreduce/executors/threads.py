@@ -20,7 +20,10 @@ _PATIENCE_SECONDS: Final = 0.15
 
 
 class Threads(Parcel):
-    """No function of the user's runs here, since a thread cannot be stopped in one."""
+    """Runs tasks on threads, and is their parcel too, so that its `check` can stop them.
+
+    No function of the user's runs here, since a thread cannot be stopped in one.
+    """
 
     def __init__(self, steps: CompiledSteps, count: int, scratch: Scratch) -> None:
         super().__init__(steps)
@@ -48,14 +51,16 @@ class Threads(Parcel):
             try:
                 while not self._is_held_up():
                     for some in bundles:
-                        waiting.append((some, self._submit(threads, task, some)))
-                        if not waiting[-1][1] or len(waiting) >= 2 * self._count:
+                        future = self._submit(threads, task, some)
+                        waiting.append((some, future))
+                        if not future or len(waiting) >= 2 * self._count:
                             break
                     if not waiting or not (future := waiting[0][1]):
                         break
                     if isinstance(future.exception(), NeedsInterpreter | Unreachable):
                         break
-                    yield sum(each.size for _, each in waiting.popleft()[0]), future.result()
+                    finished, _ = waiting.popleft()
+                    yield sum(each.size for _, each in finished), future.result()
             finally:
                 self._is_stopping = True
         return chain(*(some for some, _ in waiting), inputs)
@@ -63,11 +68,13 @@ class Threads(Parcel):
     def _submit(
         self, threads: ThreadPoolExecutor, task: Callable[..., Done], some: list[Numbered]
     ) -> Future[Done] | None:
+        """Start one task for all of these inputs, unless any of them needs a worker."""
         steps = self._compiled
         own = tuple(steps.for_a_thread(x) if steps.is_compiled(x) else None for _, x in some)
         if None in own:
             return None
-        return threads.submit(self._timed, task, some[0][0], Bundle(own) if own[1:] else own[0])
+        number, _ = some[0]
+        return threads.submit(self._timed, task, number, Bundle(own) if len(own) > 1 else own[0])
 
     def _timed(self, task: Callable[..., Done], number: int, each: object) -> Done:
         self.check()

@@ -51,7 +51,7 @@ def _leave_with_parent(parent: int) -> None:
     os._exit(1)
 
 
-def leave_job(parcel: Parcel, scratch: Scratch) -> Path:
+def save_job(parcel: Parcel, scratch: Scratch) -> Path:
     """In the parent: save the job for the workers, with the folder, paths and locale it needs."""
     settings = locale.setlocale(locale.LC_ALL), sys.getrecursionlimit()
     surroundings = os.getcwd(), sys.path, dict(os.environ), settings
@@ -75,8 +75,9 @@ def _take_up(job_file: Path) -> tuple[Parcel, Scratch]:
     locale.setlocale(locale.LC_ALL, language)
     sys.setrecursionlimit(recursion_limit)
     forget_users_modules()
+    # Let go of the last job. Its functions and globals hold each other, and perhaps a large table.
     _take_up.cache_clear()
-    gc.collect()  # The last job's functions and globals hold each other, and perhaps a large table.
+    gc.collect()
     return parcel, scratch
 
 

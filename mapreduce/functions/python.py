@@ -38,7 +38,8 @@ class PythonFunction:
                 pairs.map_each(self._function, waiting)
             except FAILURES as error:
                 pairs.check()
-                yield Failure(len(documents) - length_hint(waiting) - 1, error, True)
+                position = len(documents) - length_hint(waiting) - 1
+                yield Failure(position, error, may_be_skipped=True)
 
     def apply(self, pairs: Iterable[Pair]) -> Iterator[Pair]:
         function = self._function

@@ -18,9 +18,11 @@ from mapreduce.shuffle.tally import Tally, counting
 
 _KEYS_TRIED: Final = 8
 _KEYS_SEEN: Final = 1000
-_VALUES: Final = 8
-_BYTES: Final = 16 * 1024
+_SAMPLED_VALUES: Final = 8
+_SAMPLED_BYTES: Final = 16 * 1024
 _REPEATS: Final = 12
+# Two answers may differ by these shares: of a double, of a 32-bit float, and of the largest value
+# in a sum whose terms cancel out.
 _ROUNDING: Final = 1e-9
 _SINGLE_ROUNDING: Final = 1e-4
 _CANCELLATION: Final = 1e-13
@@ -63,9 +65,9 @@ class Rereduction:
             )
 
     def _wrong_outcome(self, key: object, values: list[object]) -> str | None:
-        spread = values[:: max(1, len(values) // _VALUES)][:_VALUES]
-        block = next(iter(write_values(spread, self.pickler, _BYTES)))
-        if len(block) > 4 * _BYTES:
+        spread = values[:: max(1, len(values) // _SAMPLED_VALUES)][:_SAMPLED_VALUES]
+        block = next(iter(write_values(spread, self.pickler, _SAMPLED_BYTES)))
+        if len(block) > 4 * _SAMPLED_BYTES:
             return None
         sample = read_values(block, self.pickler)
         sample = sample if len(sample) > 2 else (sample * 3)[:3]  # Fewer would hide a mean.
@@ -101,7 +103,7 @@ class Rereduction:
 
     def _reduced(self, key: object, values: list[object]) -> object:
         """reduce gets copies, since it may change them."""
-        copies = b"".join(write_values(values, self.pickler, _BYTES))
+        copies = b"".join(write_values(values, self.pickler, _SAMPLED_BYTES))
         return self.reduce(key, read_values(copies, self.pickler))
 
 

@@ -59,7 +59,8 @@ class MapReduce:
         if reduce is None and combine:
             raise refusal("a job with no reduce has nothing to combine; leave combine out")
         rereduces = combine is True
-        combine = reduce if combine is True else None if combine is False else combine
+        if isinstance(combine, bool):
+            combine = reduce if combine else None
         optional = {"reduce": reduce, "finalize": finalize, "combine": combine}
         given: list[tuple[str, object]] = [("map", each) for each in maps]
         given += [(role, each) for role, each in optional.items() if each is not None]
@@ -79,7 +80,8 @@ class MapReduce:
         )
         pack = Originals if self.settings.workers == 1 else Copies
         self.parcel = pack(self.steps, to_ship, entries)
-        self.parcel.compiled = self.steps if any([*plan.maps, plan.reduce]) else None
+        if any(plan.maps) or plan.reduce:
+            self.parcel.compiled = self.steps
         if half:
             self._make_repeatable(identity_of([role for role, _ in given], to_ship, entries))
         self._inline: list[dict[str, Any]] = []
@@ -129,7 +131,7 @@ class MapReduce:
 def _read_into(
     results: list[dict[str, Any]], pickler: ValuePickler, blocks: Iterable[bytes]
 ) -> None:
-    with _collector_paused():
+    with _garbage_collection_paused():
         for block in blocks:
             results += read_results(block, pickler)
 
@@ -166,7 +168,7 @@ def _checked_scope(scope: object) -> dict[str, object]:
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def _garbage_collection_paused() -> Iterator[None]:
     """Results hold no garbage, and a million of them would set off one full pass after another."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -199,12 +201,6 @@ def map_reduce(
     >>> map_reduce(orders, lambda this: emit(this.sku, this.qty), lambda sku, qtys: sum(qtys))
     [{'_id': 'tea', 'value': 7}]
     """
-    where: dict[str, Any] = {
-        "workers": workers,
-        "memory": memory,
-        "executor": executor,
-        "progress": progress,
-    }
     job = MapReduce(
         [map],
         reduce,
@@ -213,9 +209,10 @@ def map_reduce(
         scope=scope,
         on_error=on_error,
         compile=compile,
-        results=InlineResults,
-        stored=dict,
-        **where,
+        workers=workers,
+        memory=memory,
+        executor=executor,
+        progress=progress,
     )
     with job.run(partition_documents(documents)) as output:
         return job.inline(output)

@@ -108,9 +108,9 @@ class _Digest(pickle.Pickler):
             return type(value), value.__func__
         if name := copying.own_generator(value):
             return name
-        return (
-            self._definition(value) if isinstance(value, FunctionType | type | ModuleType) else None
-        )
+        if isinstance(value, FunctionType | type | ModuleType):
+            return self._definition(value)
+        return None
 
     def _apart(self, value: object) -> str:
         """A digest that does not depend on what came before the value."""

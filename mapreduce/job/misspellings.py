@@ -16,10 +16,11 @@ class MissingFieldWarning(UserWarning):
 
 def paths_in(fields: Fields, above: Path = ()) -> Iterator[Path]:
     for name, inner in (fields or {}).items():
-        path = above if name == EACH else (*above, name)
-        if name != EACH:
-            yield path
-        yield from paths_in(inner, path)
+        if name == EACH:
+            yield from paths_in(inner, above)
+        else:
+            yield (path := (*above, name))
+            yield from paths_in(inner, path)
 
 
 def is_in(piece: Piece | Batch, path: Path) -> bool:
@@ -45,6 +46,7 @@ def unnested(values: Iterable[object]) -> Iterator[object]:
 
 
 def _at(path: Path, values: Iterable[object]) -> Iterator[object]:
+    """The values on a path, but for nulls. A value that is no document ends the path early."""
     for value in unnested(values):
         if path and isinstance(value, dict):
             if path[0] in value:
@@ -55,10 +57,8 @@ def _at(path: Path, values: Iterable[object]) -> Iterator[object]:
 
 def absent(fields: Fields, present: set[Path]) -> list[Path]:
     """The paths not present, without those that lie below another such."""
-    paths = dict.fromkeys(paths_in(fields))
-    return [
-        each for each in paths if each not in present and (each[:-1] in present or not each[1:])
-    ]
+    missing = (each for each in dict.fromkeys(paths_in(fields)) if each not in present)
+    return [each for each in missing if len(each) == 1 or each[:-1] in present]
 
 
 def nearest(path: Path, examples: Iterable[object]) -> str | None:

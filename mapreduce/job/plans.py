@@ -39,7 +39,9 @@ def reason_not_to_compile(is_wanted: object, workers: int | None) -> str | None:
 
 @dataclass
 class Planner:
-    """A program holds the globals that it reads as constants, and an interpreted function may set
+    """Compiles as many of a job's functions as it safely can.
+
+    A program holds the globals that it reads as constants, and an interpreted function may set
     those. So a function that runs after or beside an interpreted one may read none.
     """
 
@@ -56,7 +58,7 @@ class Planner:
     ) -> Plan:
         plan = self._map_side(maps, combine, may_read_outside=True)
         is_pure = not plan.why
-        if not is_pure and (maps[1:] or combine):
+        if not is_pure and (len(maps) > 1 or combine):
             plan = self._map_side(maps, combine, may_read_outside=False)
         plan.reduce = self._compiled(plan, "reduce", is_pure, reduce) if reduce else None
         plan.is_finalized = finalize is None

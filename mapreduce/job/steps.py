@@ -17,7 +17,7 @@ from mapreduce.data.partitions import (
 )
 from mapreduce.data.pickling import PLAIN_PICKLER, ValuePickler
 from mapreduce.data.tags import Replay
-from mapreduce.errors import JobError, Unstorable
+from mapreduce.errors import JobError, Origin, Unstorable
 from mapreduce.functions.compiled.programs import Compiled, Reduced
 from mapreduce.functions.kinds import FAILURES, Mapper, Pair, Reducer
 from mapreduce.job.associativity import Rereduction
@@ -152,16 +152,12 @@ class Job:
         tally.counts["input"] += len(batch.documents)
         pairs.tag_with(batch.tags)
         for index, error, may_skip in mapper.map(batch.documents, pairs):
-            is_skipped, failure = self.skips and may_skip, None
-            if tally.wants_faults or not is_skipped:
-                origin = batch.origin(index)
-                failure = JobError.of(
-                    error, "map", origin, hints=hints(mapper.fields, origin.document)
-                )
-                if not is_skipped:
-                    raise failure
+            if not (self.skips and may_skip):
+                raise _map_failure(error, mapper, batch.origin(index))
             tally.counts["failed"] += 1
-            tally.skip(failure)
+            # Finding a document's origin takes time, so it is done only for those that are shown.
+            is_shown = tally.wants_faults
+            tally.skip(_map_failure(error, mapper, batch.origin(index)) if is_shown else None)
 
     def reduce(self, groups: Groups, task: Task) -> Iterator[bytes]:
         if self.keeps_entries:
@@ -169,17 +165,17 @@ class Job:
             return
         results, plan, count = self.results(task.pickler), self.plan, 0
         form = results.form if plan.is_finalized else None
-        for stretch in self._stretches(plan.reduce, groups, form or Form.VALUES, task, True):
+        stretches = self._stretches(plan.reduce, groups, form or Form.VALUES, task, is_tried=True)
+        for stretch in stretches:
             if isinstance(stretch, Reduced) and form is not None:
                 count += stretch.keys
                 yield stretch.block
                 continue
             task.check(will_interpret=True)
             pairs = _pairs_of(stretch, self.reducer, task)
-            is_final = isinstance(stretch, Reduced) and plan.is_finalized
-            count += yield from self._encoded(
-                pairs if is_final else self._finalized(pairs), results
-            )
+            if not (isinstance(stretch, Reduced) and plan.is_finalized):
+                pairs = self._finalized(pairs)
+            count += yield from self._encoded(pairs, results)
         task.tally.counts.update(reduce=count if self.reducer else 0, output=count)
 
     def _encoded(self, pairs: Iterable[Pair], results: Results) -> Generator[bytes, None, int]:
@@ -210,6 +206,10 @@ class Job:
         return self.finalizer.apply((key, with_attributes(value)) for key, value in pairs)
 
 
+def _map_failure(error: BaseException, mapper: Mapper, origin: Origin) -> JobError:
+    return JobError.of(error, "map", origin, hints=hints(mapper.fields, origin.document))
+
+
 def _noting_paths(
     pieces: Iterable[Piece | Batch], number: int, fields: Fields, task: Task
 ) -> Iterator[Piece | Batch]:
@@ -223,11 +223,9 @@ def _noting_paths(
 
 def _unmarked(partition: Partition) -> tuple[int, Partition]:
     """The number of the input that a partition is from, and the partition without that mark."""
-    return (
-        (partition.number, partition.partition)
-        if isinstance(partition, FromInput)
-        else (0, partition)
-    )
+    if isinstance(partition, FromInput):
+        return partition.number, partition.partition
+    return 0, partition
 
 
 def _only_value(pairs: Iterable[Pair]) -> object:

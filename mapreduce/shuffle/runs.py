@@ -3,18 +3,17 @@
 import os
 import tempfile
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import accumulate, chain, pairwise
 from pathlib import Path
 
 from mapreduce.data.partitions import joined
 
 _WRITTEN_AT_ONCE = 256 * 1024
-MARK_BYTES = 128
-SMALL_RUN_BYTES = 16 * 1024
+_MARK_BYTES = 128
+_SMALL_RUN_BYTES = 16 * 1024
 
 Cuts = Sequence[bytes] | None
 """The keys at which one reduce task ends and the next begins. None leaves them to the executor."""
@@ -89,17 +88,22 @@ class Part:
 def even_cuts(marks: Iterable[bytes], count: int) -> list[bytes]:
     """Where to cut the keys into up to `count` ranges of about one size."""
     ordered = sorted(marks)
-    return sorted({ordered[len(ordered) * n // count] for n in range(count) if ordered})[1:]
+    starts = {ordered[len(ordered) * n // count] for n in range(count) if ordered}
+    return sorted(starts)[1:]  # The first range has no lower bound.
+
+
+def key_ranges(cuts: Sequence[bytes]) -> Iterator[tuple[bytes, bytes | None]]:
+    return zip([b"", *cuts], [*cuts, None], strict=True)
 
 
 def cut_parts(runs: Sequence[Run], cuts: Sequence[bytes]) -> Iterator[Part]:
     """Share out the keys by range, so that the parts' results follow each other in key order."""
-    for low, high in zip([b"", *cuts], [*cuts, None], strict=True):
+    for low, high in key_ranges(cuts):
         slices = (run.between(low, high) for run in runs)
         yield Part([run for run in slices if run.size], low, high)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Scratch:
     """A job's temporary folder."""
 
@@ -107,9 +111,9 @@ class Scratch:
     memory: int
 
     def store_sorted(self, blocks: list[tuple[bytes, bytes]]) -> Run:
-        marks = [key[:MARK_BYTES] for key, _ in blocks]
+        marks = [key[:_MARK_BYTES] for key, _ in blocks]
         offsets = [0, *accumulate(len(block) for _, block in blocks)]
-        if offsets[-1] <= min(SMALL_RUN_BYTES, self.memory // 1024):
+        if offsets[-1] <= min(_SMALL_RUN_BYTES, self.memory // 1024):
             return Run(b"".join(block for _, block in blocks), offsets, marks)
         data = joined((block for _, block in blocks), _WRITTEN_AT_ONCE)
         return Run(self.store(data).source, offsets, marks)
@@ -141,18 +145,18 @@ class Scratch:
             ) from None
 
 
-@dataclass(frozen=True)
+@dataclass
 class SharedScratch(Scratch):
     """For tasks in one process, whose runs stay in memory until they fill `room`."""
 
     room: int
-    _held: Counter[str] = field(default_factory=Counter)
+    _held: int = 0
 
     def store(self, blocks: Iterable[bytes]) -> Run:
         rest, own = iter(blocks), []
         for block in rest:
             own.append(block)
-            self._held["bytes"] += len(block)
-            if self._held["bytes"] > self.room:
+            self._held += len(block)
+            if self._held > self.room:
                 return super().store(chain(own, rest))
         return Run(b"".join(own), [0, *accumulate(map(len, own))])

@@ -2,7 +2,7 @@
 
 import decimal
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, Protocol
@@ -101,7 +101,11 @@ class Output(NamedTuple):
     tally: Tally
 
 
-Done = tuple[list[Run], Tally]
+class Done(NamedTuple):
+    """What a task has written and counted."""
+
+    runs: list[Run]
+    tally: Tally
 
 
 class Parcel:
@@ -114,7 +118,7 @@ class Parcel:
     compiled: CompiledSteps | None = None
     """The steps as they stand in this process, if threads may run some of their tasks."""
     receive: Callable[[Run], None] | None = None
-    """An executor may give this the first of the output as it comes, and then leaves that out."""
+    """An executor may pass each run of output to this as it comes, in place of keeping it."""
 
     def __init__(self, steps: Steps) -> None:
         self._steps, self._decimals = steps, decimal.getcontext().copy()
@@ -124,8 +128,12 @@ class Parcel:
     @contextmanager
     def open(self) -> Iterator[tuple[Steps, ValuePickler]]:
         """The steps, ready to run, and the pickler for their values."""
-        with decimal.localcontext(self._decimals, prec=DECIMAL128.prec):
+        with self._decimal_context():
             yield self._steps, self.pickler
+
+    def _decimal_context(self) -> AbstractContextManager[object]:
+        """The caller's rounding and traps, with the precision of BSON's decimals."""
+        return decimal.localcontext(self._decimals, prec=DECIMAL128.prec)
 
     def check(self, will_interpret: bool = False) -> None:
         """Nothing stops a task here, but any call lets the interpreter act on Ctrl-C."""
@@ -138,7 +146,7 @@ class Parcel:
 
     def end_phase(self) -> Done:
         """Each process that has run a phase's tasks calls this, for the checks that it put off."""
-        return [], Tally()
+        return Done([], Tally())
 
     def refuse_alterations(self) -> None:
         """For a reduce that has run outside any task: the checks that need no input."""
@@ -158,7 +166,7 @@ def map_task(parcel: Parcel, scratch: Scratch, number: int, partition: Partition
                 cause = interruption.__cause__ or interruption
             else:
                 parcel.after_task(task, partition)
-                return runs, task.tally
+                return Done(runs, task.tally)
     cause.add_note(f"Reading broke off {TRIES} times, and the job wrote nothing.")
     raise cause
 
@@ -169,4 +177,4 @@ def reduce_task(parcel: Parcel, scratch: Scratch, number: int, part: Part) -> Do
         with counting(task.tally):
             run = scratch.store(steps.reduce(task.groups(part), task))
         parcel.after_task(task, part)
-    return [run], task.tally
+    return Done([run], task.tally)

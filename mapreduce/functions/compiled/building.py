@@ -74,11 +74,9 @@ class Builder:
         """A constant for a value that the function finds outside itself."""
         self.rely_on(name)
         self._outsiders.append((name, value, self._line))
-        return (
-            constant(value)
-            if isinstance(value, dict | list | set)
-            else checked_constant(name, value)
-        )
+        if isinstance(value, dict | list | set):
+            return constant(value)
+        return checked_constant(name, value)
 
     def program(self, tree: Node) -> Program:
         """Copy the constants as they stand now. To save time, tables are checked only here."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, Final, NamedTuple
 
-from mapreduce.data.partitions import PIECE_BYTES, Batch, Piece
+from mapreduce.data.partitions import PIECE_BYTES, SMALLEST_DOCUMENT, Batch, Piece
 from mapreduce.native import Collector, Groups
 from mapreduce.native.fields import Fields
 from mapreduce.native.machine import Form, Machine, Program
@@ -51,7 +51,8 @@ class Compiled:
                 count, offset = machine.map(piece.data, offset, pairs)
                 mapped, index = mapped + count, index + count
                 if offset < len(piece.data):
-                    size = max(5, int.from_bytes(piece.data[offset : offset + 4], "little"))
+                    declared = int.from_bytes(piece.data[offset : offset + 4], "little")
+                    size = max(declared, SMALLEST_DOCUMENT)  # A damaged document may declare less.
                     yield piece.part(piece.data[offset : offset + size], index)
                     handed_back, index, offset = handed_back + 1, index + 1, offset + size
             if offset < len(piece.data):

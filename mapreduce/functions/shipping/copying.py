@@ -21,6 +21,7 @@ from mapreduce.functions.shipping.modules import Blank, Imports, function_in, is
 from mapreduce.native.bytecode import imports_in, names_in
 
 CACHED_FUNCTION = type(functools.cache(len))
+# Code that mentions one of these names may reach a module, a global or an attribute by a string.
 _MODULES_BY_TEXT = {"modules", "import_module"}
 _GLOBALS_BY_TEXT = {"globals", "eval", "exec"}
 _LOOKUPS_BY_TEXT = {"getattr", "vars", "__dict__"}
@@ -53,10 +54,11 @@ def dumps(value: object, also_by_value: Collection[str]) -> tuple[bytes, Copied]
 def loads(data: bytes) -> tuple[Any, Copied]:
     unpickler = pickle.Unpickler(io.BytesIO(data))
     value = unpickler.load()
-    while isinstance(entries := unpickler.load(), list):
-        for owner, name, entry in entries[0]:
+    while isinstance(more := unpickler.load(), list):
+        entries, _subclasses_loaded = more
+        for owner, name, entry in entries:
             _namespace(owner).setdefault(name, entry)
-    imported_late, copied, modules = entries
+    imported_late, copied, modules = more
     for name, module in imported_late.items():
         copied.imports.add(name, module)
     # An inner function takes its builtins from the globals when it is made.
@@ -78,7 +80,8 @@ class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         self._named_modules: list[ModuleType] = []
         self._also_by_value = also_by_value
         self._mentioned: set[str] = set()
-        self._seen: set[tuple[int, str]] = set()
+        self._seen_entries: set[tuple[int, str]] = set()
+        self._seen_subclasses: set[int] = set()
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, CodeType):
@@ -146,8 +149,8 @@ class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
     def unsent_subclasses(self) -> list[type]:
         bases = self.copied.classes if "__subclasses__" in self._mentioned else []
         found = [each for base in bases for each in _subclasses(base)]
-        unsent = [each for each in found if (id(each), "") not in self._seen]
-        self._seen.update((id(each), "") for each in unsent)
+        unsent = [each for each in found if id(each) not in self._seen_subclasses]
+        self._seen_subclasses.update(map(id, unsent))
         return unsent
 
     def unsent_entries(self) -> list[tuple[ModuleType | FunctionType, str, object]]:
@@ -168,8 +171,8 @@ class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
             any_name = by_text or isinstance(owner, FunctionType)
             for name, entry in list(_namespace(owner).items()):
                 is_named = name in self._mentioned
-                if (id(owner), name) not in self._seen and (is_named or any_name):
-                    self._seen.add((id(owner), name))
+                if (id(owner), name) not in self._seen_entries and (is_named or any_name):
+                    self._seen_entries.add((id(owner), name))
                     if is_named or (not name.startswith("__") and _pickles(entry)):
                         entries.append((owner, name, entry))
         return entries

@@ -10,9 +10,7 @@ from importlib.util import resolve_name
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
-from mapreduce.errors.tracebacks import is_users_file
-
-_OURS = ("mapreduce", "docstore")
+from mapreduce.errors.tracebacks import OUR_PACKAGES, is_users_file
 
 _IDENTITY = ("__name__", "__package__", "__path__", "__file__")
 
@@ -23,14 +21,17 @@ def is_users(module: ModuleType | None) -> bool:
     contents = object.__getattribute__(module, "__dict__")  # Does not wake a lazy module.
     package = str(contents.get("__name__")).partition(".")[0]
     location = contents.get("__file__") or next(iter(contents.get("__path__") or ()), None)
-    if package in _OURS or not isinstance(location, str):
+    if package in OUR_PACKAGES or not isinstance(location, str):
         return package == "__main__"
     return is_users_file(location) and not _has_compiled_part(package, len(sys.modules))
 
 
 @lru_cache(maxsize=256)
 def _has_compiled_part(package: str, modules_loaded: int) -> bool:
-    """Whether a package has an extension module, so cannot be copied or imported twice."""
+    """Whether a package has an extension module, so cannot be copied or imported twice.
+
+    `modules_loaded` is only for the cache, whose answer is stale once more has been imported.
+    """
     files = (
         getattr(module, "__file__", None) or ""
         for name, module in list(sys.modules.items())
@@ -96,8 +97,9 @@ class Imports:
             return copy if fromlist else self.copies[whole.partition(".")[0]]
         imported = builtins.__import__(name, globals, None, fromlist or (), level)
         for each in whole, *(f"{whole}.{inner}" for inner in fromlist or ()):
-            if (module := sys.modules.get(each)) not in self.originals and is_users(module):
-                self.originals += [] if each in self.copies else [sys.modules[each]]
+            module = sys.modules.get(each)
+            if each not in self.copies and module not in self.originals and is_users(module):
+                self.originals.append(sys.modules[each])
         return copy or imported
 
 

@@ -1,6 +1,5 @@
 """A job's steps with the user's functions in them: the very functions, or copies for workers."""
 
-import decimal
 import linecache
 import os
 import threading
@@ -17,7 +16,6 @@ from mapreduce.functions.javascript.runtime import Runtime
 from mapreduce.functions.shipping import copying
 from mapreduce.functions.shipping.shared_state import SharedState
 from mapreduce.functions.shipping.trials import Copy, Trial
-from mapreduce.native.scalars import DECIMAL128
 from mapreduce.shuffle.runs import Part
 from mapreduce.shuffle.tally import Tally
 from mapreduce.shuffle.tasks import Done, Parcel, Steps, Task
@@ -69,6 +67,7 @@ class Copies(Parcel):
         self._held_locks, self._home = HELD_LOCKS.get(), os.getpid()
         self.pickler = ValuePickler(copied.classes)
         # A notebook's cell is in no file, from which a worker could quote it in a traceback.
+        # The mark of a cell in linecache is that its entry's second item, the file's time, is None.
         files = {each.__code__.co_filename for each in python_functions(functions)}
         cached = ((name, linecache.cache.get(name)) for name in files)
         self._cells = {name: entry for name, entry in cached if entry and entry[1:2] == (None,)}
@@ -99,7 +98,7 @@ class Copies(Parcel):
         pickler = ValuePickler(copy.copied.classes)
         held = HELD_LOCKS.set(HELD_LOCKS.get() | self._held_locks)
         try:
-            with decimal.localcontext(self._decimals, prec=DECIMAL128.prec):
+            with self._decimal_context():
                 yield copy.steps, pickler
         except JobError as error:
             with suppress(Exception):  # The cause's text is in the message either way.
@@ -119,7 +118,7 @@ class Copies(Parcel):
     def end_phase(self) -> Done:
         with self.open():
             self._state.end_phase()
-        return [], Tally(filled=self._state.filled)
+        return Done([], Tally(filled=self._state.filled))
 
     def refuse_alterations(self) -> None:
         self._state.refuse_alterations("reduce", allows_filling=False)

@@ -64,7 +64,8 @@ class Contents(NamedTuple):
 
     def is_same_as(self, other: "Contents") -> bool:
         return (
-            self[2:] == other[2:]
+            self.position == other.position
+            and self.checksum == other.checksum
             and len(self.values) == len(other.values)
             and all(map(is_, self.values, other.values))
             and self.keys == other.keys
@@ -104,7 +105,7 @@ class Reach:
             if id(value) in self.records or (keeper := self._keeper(value, holder)) is None:
                 continue
             is_new = known is not None and id(value) not in known
-            contents = contents_of(value, keeper)
+            contents = _contents_of(value, keeper)
             if type(value) in (tuple, frozenset) and _FIXED.issuperset(map(type, contents.values)):
                 continue
             has_state = contents.position is not None or contents.checksum is not None
@@ -129,7 +130,7 @@ class Reach:
     def changed(self) -> list[tuple[Record, Contents]]:
         """Each record that is no longer true, with what its object holds now."""
         watched = (each for key, each in self.records.items() if key not in self._unopened)
-        pairs = ((each, contents_of(each.value, each.keeper)) for each in watched)
+        pairs = ((each, _contents_of(each.value, each.keeper)) for each in watched)
         return [(each, now) for each, now in pairs if not each.contents.is_same_as(now)]
 
     def changed_tables(self) -> Iterator[tuple[str, bool]]:
@@ -172,14 +173,14 @@ class Reach:
 
 
 def _named(record: Record) -> Iterable[tuple[str, object]]:
-    keys, values = record.contents[:2]
+    keys, values = record.contents.keys, record.contents.values
     if keys and record.has_variables and record.keeper is Keeper.USER:
         pairs = zip(keys, values, strict=True)
         return [(str(name), each) for name, each in pairs if type(each) not in _FIXED]
     return [(record.name, each) for each in values if type(each) not in _FIXED]
 
 
-def contents_of(value: Any, keeper: Keeper) -> Contents:
+def _contents_of(value: Any, keeper: Keeper) -> Contents:
     kind = type(value)
     if kind is dict or kind is Document:
         return Contents(tuple(dict.keys(value)), tuple(dict.values(value)))
@@ -221,8 +222,7 @@ def _variables(value: object) -> dict[str, object]:
     found: dict[str, object] = {}
     with suppress(AttributeError):
         own = vars(value) if isinstance(value, type) else object.__getattribute__(value, "__dict__")
-        # Names such as __doc__ and _value_ are Python's and Enum's own.
-        found = {k: v for k, v in list(own.items()) if not str(k)[:1] == "_" == str(k)[-1:]}
+        found = {name: each for name, each in list(own.items()) if not _is_reserved(str(name))}
     for slot in _slots(type(value)):
         with suppress(AttributeError):
             found[slot.__name__] = slot.__get__(value)
@@ -233,6 +233,11 @@ def _variables(value: object) -> dict[str, object]:
         found[f"a default argument of {value.__name__}"] = value.__defaults__
         found[f"a default keyword argument of {value.__name__}"] = value.__kwdefaults__
     return found
+
+
+def _is_reserved(name: str) -> bool:
+    """Names such as __doc__ and _value_ are Python's and Enum's own."""
+    return name.startswith("_") and name.endswith("_")
 
 
 def _slots(kind: type) -> list[MemberDescriptorType]:

@@ -62,6 +62,8 @@ class _Budget:
 
 
 class SharedState:
+    """Watches the copy of a job with which this process runs its tasks."""
+
     def __init__(self, copy: Copy) -> None:
         self.copy, self._copied = copy, copy.copied
         for each in copy.runtimes:
@@ -156,11 +158,8 @@ class SharedState:
                 self.filled = name
             if change is Change.CACHED and not self._reach.gained:
                 continue  # It hands out nothing that could be changed.
-            if (
-                change not in (Change.INTERNAL, Change.OPAQUE)
-                and was_slow
-                and self._reach.has_gained_much
-            ):
+            may_be_a_load = change not in (Change.INTERNAL, Change.OPAQUE)
+            if may_be_a_load and was_slow and self._reach.has_gained_much:
                 continue  # A fresh copy would load a model a second time.
             self._doubted.add(name)
             self._is_tried = False

@@ -41,6 +41,7 @@ class _Outcome(NamedTuple):
     counts: Counter[str]
     """The number of emits, and the user's counters."""
     numbers: set[str]
+    """JavaScript's globals that have been given a number, each with that number."""
 
 
 @dataclass
@@ -63,7 +64,9 @@ class Trial:
         Functions that draw random numbers or read the clock soon fail one half of that.
         """
         deadline, fresh = time.monotonic() + _ROUNDS_SECONDS, self.run(self.new_copy())
-        suspects = {"digest", "counts", "numbers", *["doubled"] * (self.phase == "map")}
+        suspects = {"digest", "counts", "numbers"}
+        if self.phase == "map":
+            suspects.add("doubled")
         for number in range(_ROUNDS):
             used = self.run(self.used)
             doubled = self.run(self.used, is_doubled=True) if "doubled" in suspects else used
@@ -75,9 +78,13 @@ class Trial:
             }
             if suspects := {each for each in suspects if not agrees[each]}:
                 other = self.run(self.new_copy())
-                suspects -= {"digest"} if other.digest != fresh.digest else set()
-                suspects -= {"counts", "doubled"} if other.counts != fresh.counts else set()
-                suspects -= {"numbers"} if other.numbers != fresh.numbers else set()
+                is_repeatable = {
+                    "digest": other.digest == fresh.digest,
+                    "counts": other.counts == fresh.counts,
+                    "numbers": other.numbers == fresh.numbers,
+                    "doubled": other.counts == fresh.counts,
+                }
+                suspects = {each for each in suspects if is_repeatable[each]}
             if not suspects or (number and time.monotonic() > deadline):
                 break
         return bool(suspects)

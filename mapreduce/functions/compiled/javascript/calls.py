@@ -16,7 +16,16 @@ from mapreduce.functions.compiled.javascript.expressions import (
 from mapreduce.functions.compiled.javascript.names import Closure
 from mapreduce.functions.compiled.javascript.syntax import FUNCTIONS, Syntax, bare, unsupported
 from mapreduce.native.machine import Kind, takes
-from mapreduce.native.machine.tree import NONE, UNSET, Node, assign, constant, is_kind, node
+from mapreduce.native.machine.tree import (
+    NONE,
+    UNSET,
+    Node,
+    assign,
+    constant,
+    is_kind,
+    node,
+    only_if,
+)
 
 _ZERO, _ONE = constant(0), constant(1)
 _SPACES: Final = constant(
@@ -178,7 +187,7 @@ class Calls(Expressions):
     def _date_of_parts(self, arguments: list[Syntax]) -> Node:
         year, month, *rest = (_whole(self.expression(each)) for each in arguments)
         year = self.builder.once(  # The years before 100 stand for those from 1900.
-            year, lambda held: node("if", node(">=", held, constant(100)), held, node("give_up"))
+            year, lambda held: only_if(node(">=", held, constant(100)), held)
         )
         return node("datetime", year, node("+", month, _ONE), *rest)
 
@@ -186,9 +195,8 @@ class Calls(Expressions):
         match name, arguments:
             case "push", [value]:
                 array = self.builder.variable()
-                pushing = node(
-                    ".append", assign(array, self.changed(owner)), self.expression(value)
-                )
+                holding = assign(array, self.changed(owner))
+                pushing = node(".append", holding, self.expression(value))
                 return node("block", pushing, node("len", array))
             case "hasOwnProperty", [key]:
                 searched = self.builder.searched(self.expression(owner))

@@ -53,6 +53,7 @@ class Expressions(ABC):
         """Globals that the function assigns before it reads them, which so carry no state."""
         self.surely_assigned: set[str] = set()
         self.tables: list[str] = []
+        """The globals that it reads and that hold an object or an array."""
         self.changes_objects = False
 
     @abstractmethod
@@ -140,7 +141,8 @@ class Expressions(ABC):
                 return value
         elif name in self.outside.values:
             if not isinstance(data := self.outside.values[name], Closure):
-                self.tables += [name] if isinstance(data, dict | list) else []
+                if isinstance(data, dict | list):
+                    self.tables.append(name)
                 return self.builder.outside(name, data)
         elif name in _NAMED_CONSTANTS:
             return _NAMED_CONSTANTS[name]

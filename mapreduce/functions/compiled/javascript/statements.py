@@ -178,9 +178,8 @@ class Translation(Calls):
 
     def counted(self, body: Node, test: Node = NONE) -> Node:
         """A loop's body, which gives up in the end, since only QuickJS has the limit on time."""
-        turn = node(
-            "js turn", self._work, value=_WORK_OF_A_NODE * (_size_of(body) + _size_of(test))
-        )
+        work = _WORK_OF_A_NODE * (_size_of(body) + _size_of(test))
+        turn = node("js turn", self._work, value=work)
         return node("block", turn, *(body.operands if body.operation == "block" else [body]))
 
     def _loop_while(self, loop: Syntax) -> Node:
@@ -221,17 +220,15 @@ class Translation(Calls):
         for case in cases.parts:
             label = case.fields.get("value")
             statements = [each for each in case.parts if each is not label]
-            if any(x.kind == "lexical_declaration" for x in statements) or not (
-                label or case is cases.parts[-1]
-            ):
+            is_an_early_default = not label and case is not cases.parts[-1]
+            if is_an_early_default or any(x.kind == "lexical_declaration" for x in statements):
                 raise unsupported(case)
             with self._scope(), self.perhaps():
                 with self.perhaps():
                     matches = node("js ===", held, self.expression(label)) if label else _TRUE
                 test = assign(has_matched, node("or", has_matched, matches))
-                steps.append(
-                    node("if", test, node("block", *map(self._statement, statements)), NONE)
-                )
+                body = node("block", *map(self._statement, statements))
+                steps.append(node("if", test, body, NONE))
         once = node("while", _TRUE, node("block", *steps, node("break")))
         return node("block", assign(held, value), assign(has_matched, _FALSE), once)
 

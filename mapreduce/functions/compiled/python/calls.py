@@ -17,7 +17,16 @@ from mapreduce.functions.compiled.python import formats
 from mapreduce.functions.compiled.python.names import Names
 from mapreduce.native import emit
 from mapreduce.native.machine import Kind, takes
-from mapreduce.native.machine.tree import NONE, UNSET, Node, assign, constant, is_kind, node
+from mapreduce.native.machine.tree import (
+    NONE,
+    UNSET,
+    Node,
+    assign,
+    constant,
+    is_kind,
+    node,
+    only_if,
+)
 from mapreduce.shuffle.tally import counter
 
 Rule = Callable[..., Node]
@@ -42,8 +51,8 @@ class Translator(Protocol):
     def each(self, syntax: ast.expr, action: Callable[[Node], Node]) -> Node:
         """A loop that goes lazily through an iterable, and runs what `action` makes of an item."""
 
-    def called(self, function: ast.expr, argument: Node) -> Node:
-        """A call of a `key` function."""
+    def mapped(self, function: ast.expr, items: Node) -> Node:
+        """A list of what a function, such as a `key`, gives for each item."""
 
     def note_effect(self, changed: ast.expr | None) -> None:
         """The call changes a container, or with None, it emits or counts."""
@@ -134,14 +143,8 @@ def _by_key(
 ) -> Node:
     if key is None:
         return node(operation, items, UNSET, last)
-    held, keys, item = (translator.builder.variable() for _ in range(3))
-    add_key = node(".append", keys, translator.called(key, item))
-    return node(
-        "block",
-        assign(held, node("list", items)),
-        assign(keys, node("[]")),
-        node("for", held, add_key, value=item.value),
-        node(operation, held, keys, last),
+    return translator.builder.once(
+        node("list", items), lambda held: node(operation, held, translator.mapped(key, held), last)
     )
 
 
@@ -320,9 +323,8 @@ def _replace(translator: Translator, owner: ast.expr, /, *texts: ast.expr, **new
     if not new:
         return _plain(".replace", translator, owner, *texts)
     is_whole = "microsecond" in new and ast.unparse(new["microsecond"]) == "0"
-    if texts or not new.keys() - ({"microsecond"} if is_whole else set()) <= {
-        *_PARTS_OF_A_DATETIME
-    }:
+    allowed = {*_PARTS_OF_A_DATETIME, "microsecond"} if is_whole else {*_PARTS_OF_A_DATETIME}
+    if texts or not new.keys() <= allowed:
         raise Uncompilable("calls replace with such arguments")
     held = translator.builder.variable()
     parts = [
@@ -333,7 +335,7 @@ def _replace(translator: Translator, owner: ast.expr, /, *texts: ast.expr, **new
     moment = node("+", node("datetime", *parts), node("duration", millis, constant(1)))
     is_a_day = new.keys() <= {*_PARTS_OF_A_DATETIME[:3]}
     day = node("date", *parts[:3]) if is_a_day else node("give_up")
-    otherwise = node("if", is_kind(held, Kind.DATE), day, node("give_up"))
+    otherwise = only_if(is_kind(held, Kind.DATE), day)
     replaced = node("if", is_kind(held, Kind.DATETIME), moment, otherwise)
     return node("block", assign(held, translator.expression(owner)), replaced)
 

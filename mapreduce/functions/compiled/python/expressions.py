@@ -194,7 +194,7 @@ class Expressions(ABC):
             return self.helper(function, call)
         raise Uncompilable(f"calls {ast.unparse(call.func)}")
 
-    def called(self, function: ast.expr, argument: Node) -> Node:
+    def _called(self, function: ast.expr, argument: Node) -> Node:
         match function:
             case ast.Lambda(ast.arguments([], [parameter], None, [], _, None, []), result):
                 name = parameter.arg
@@ -231,7 +231,7 @@ class Expressions(ABC):
             case ast.Call(_, [ast.Starred(rows)], []) if function is zip and not is_looped_over:
                 return node("zip", node("tuple", self.iterable(rows)))
             case ast.Call(_, [mapping, items], []) if function is map and not is_looped_over:
-                return self._mapped(mapping, self.iterable(items))
+                return self.mapped(mapping, self.iterable(items))
             case ast.Call(_, [first, *others], []) if function is zip:
                 leading = source(first)
                 with self._lazily():  # What they changed would be missing from the first's copy.
@@ -245,9 +245,9 @@ class Expressions(ABC):
                 raise Uncompilable("loops over a set, whose order only the interpreter knows")
         return self.expression(syntax)
 
-    def _mapped(self, function: ast.expr, items: Node) -> Node:
+    def mapped(self, function: ast.expr, items: Node) -> Node:
         results, item = self.builder.variable(), self.builder.variable()
-        filling = node(".append", results, self.called(function, item))
+        filling = node(".append", results, self._called(function, item))
         loop = node("for", items, filling, value=item.value)
         return node("block", assign(results, node("[]")), loop, results)
 

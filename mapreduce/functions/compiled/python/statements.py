@@ -67,9 +67,8 @@ class _Function(Expressions):
                     self.names.variables[name] = DOCUMENT
                     continue
                 self.builder.note_field(None)
-            steps.append(
-                assign(self.names.variables.setdefault(name, self.builder.variable()), value)
-            )
+            parameter = self.names.variables.setdefault(name, self.builder.variable())
+            steps.append(assign(parameter, value))
         return steps
 
     def helper(self, function: FunctionType, call: ast.Call) -> Node:
