@@ -126,16 +126,18 @@ def test_members_are_chosen_by_name_folder_or_glob(tmp_path):
         found("a.zip/*.csv")
 
 
-def encrypted(archive):
-    flags = archive.index(b"PK\x01\x02") + 8
-    return archive[:flags] + b"\x01" + archive[flags + 1 :]
+def flipped(archive, offset, bit):
+    """Change one bit of the first entry in the archive's directory."""
+    damaged = bytearray(archive)
+    damaged[archive.index(b"PK\x01\x02") + offset] ^= bit
+    return bytes(damaged)
 
 
 STORED = zipped({"a.json": LINE}, zipfile.ZIP_STORED)
 BAD_ARCHIVES = {
     "a.zip: it is not a whole zip archive": STORED[:-30],
     "a.zip/a.json: it is not a whole member.*CRC": STORED.replace(b": 4}", b": 5}"),
-    "a.zip/a.json: it is encrypted": encrypted(STORED),
+    "a.zip/a.json: it is encrypted": flipped(STORED, 8, 1),
     "a.zip/b.zip: it is an archive within an archive": zipped({"b.zip": STORED}),
     "a.zip/a.json: .*other than Deflate": zipped({"a.json": LINE}, zipfile.ZIP_BZIP2),
     "a.zip/a.json, line 2: bad JSON": zipped({"a.json": LINE + b'{"kg": }\n'}),
@@ -148,6 +150,19 @@ BAD_ARCHIVES = {
 def test_a_bad_archive_is_refused(tmp_path, message):
     saved(tmp_path, {"a.zip": BAD_ARCHIVES[message]})
     with pytest.raises(OperationFailure, match=message):
+        found("a.zip")
+
+
+@pytest.mark.parametrize(
+    ("offset", "bit"),
+    [
+        pytest.param(33, 1, id="a comment's length takes in the next entry"),
+        pytest.param(46, 64, id="a name becomes that of a hidden file"),
+    ],
+)
+def test_a_damaged_directory_loses_no_member(tmp_path, offset, bit):
+    saved(tmp_path, {"a.zip": flipped(zipped({"n.json": LINE, "o.json": LINE}), offset, bit)})
+    with pytest.raises(BadInput, match=r"a\.zip: it is not a whole zip archive"):
         found("a.zip")
 
 

@@ -123,6 +123,14 @@ def test_a_workbook_that_is_too_large_damaged_or_encrypted_is_refused(book):
         read(path)
 
 
+def test_a_workbook_that_has_lost_its_styles_does_not_give_dates_as_numbers(book):
+    path = book(s=[["on"], [date(2020, 1, 2)]])
+    before, _, after = path.read_bytes().rpartition(b"xl/styles.xml")
+    path.write_bytes(before + b"xl/rtyles.xml" + after)
+    with pytest.raises(BadInput, match=r"a\.xlsx: it cannot be read.*styles"):
+        read(path)
+
+
 def test_a_stray_far_cell_is_refused_before_room_is_made_for_it(book):
     workbook = openpyxl.load_workbook(path := book(s=TABLE))
     workbook["s"]["XFD1048576"].number_format = "0%"

@@ -7,6 +7,7 @@ from docstore.backends.files.compressions import COMPRESSIONS
 from mapreduce.errors import BadInput
 
 SIGNATURE_BYTES = 512
+OLD_OFFICE = b"\xd0\xcf\x11\xe0"
 
 _UNPACK = "unpack it first"
 _NO_RECORDS = "it holds no records, so leave it out"
@@ -34,7 +35,7 @@ _KINDS = [
         "xlsx",
     ),
     (rb"PK(\x03\x04|\x05\x06)", "a zip archive", f"end its name with .zip, or {_UNPACK}", "xlsx"),
-    (rb"\xd0\xcf\x11\xe0", "an old Office file, such as .xls", _format("xlsx"), "xlsx"),
+    (OLD_OFFICE, "an old Office file, such as .xls", _format("xlsx"), "xlsx"),
     (rb"PAR1\x15", "a Parquet file", _format("parquet"), "parquet"),
     (rb"Obj\x01.*avro\.|Obj\x01[\x02-\x1f]", "an Avro file", _format("avro"), "avro"),
     (rb"\x6d\xe2\x99\x81", "a mongodump archive", _format("archive"), "archive"),

@@ -17,7 +17,9 @@ from docstore.backends.files.csv.layout import SAMPLE_ROWS, Layout, Row, named_b
 from docstore.backends.files.csv.survey import typed
 from docstore.backends.files.csv.table import Line, Table
 from docstore.backends.files.damage import blaming
+from docstore.backends.files.signatures import OLD_OFFICE
 from docstore.backends.files.stretches import Stretch
+from docstore.backends.files.zips import entries_in
 from mapreduce.errors import BadInput, library, suggestion
 from mapreduce.native.scalars import MILLISECOND
 
@@ -58,23 +60,31 @@ def workbook_partitions(files: Sequence[File]) -> Iterator[Table]:
     return typed(files, lambda file: tables(files.index(file)))
 
 
-def _contents(file: File) -> io.BytesIO:
-    most, size = _MOST_MIB << 20, file.snapshot.size
-    if size <= most:
-        with file.open() as stream:
-            contents = io.BytesIO(stream.read(most + 1))
-        size = len(contents.getvalue())
-        if zipfile.is_zipfile(contents):
-            size = max(size, sum(each.file_size for each in zipfile.ZipFile(contents).infolist()))
-    if size > most:
-        raise BadInput(file.name, f"a workbook may be {_MOST_MIB} MiB when unpacked; {_MEND}")
-    if zipfile.is_zipfile(contents):
-        archive = zipfile.ZipFile(contents)
-        for name in archive.namelist():
-            if name.startswith("xl/worksheets/"):
-                _refuse_far_cells(file, archive.read(name))
-    contents.seek(0)
+def _contents(file: File) -> bytes:
+    _refuse_too_large(file, file.snapshot.size)
+    with file.open() as stream:
+        contents = stream.read((_MOST_MIB << 20) + 1)
+    _refuse_too_large(file, len(contents))
+    # An .xls is no zip archive, though it may hold its theme in one.
+    if not contents.startswith(OLD_OFFICE) and zipfile.is_zipfile(io.BytesIO(contents)):
+        _check_members(file, io.BytesIO(contents))
     return contents
+
+
+def _check_members(file: File, contents: io.BytesIO) -> None:
+    """Read every member, since calamine overlooks a wrong checksum and a member that is lost."""
+    entries = entries_in(file.name, contents)
+    _refuse_too_large(file, sum(each.file_size for each in entries))
+    with zipfile.ZipFile(contents) as archive:
+        for entry in entries:
+            xml = archive.read(entry)
+            if entry.filename.startswith("xl/worksheets/"):
+                _refuse_far_cells(file, xml)
+
+
+def _refuse_too_large(file: File, size: int) -> None:
+    if size > _MOST_MIB << 20:
+        raise BadInput(file.name, f"a workbook may be {_MOST_MIB} MiB when unpacked; {_MEND}")
 
 
 def _refuse_far_cells(file: File, xml: bytes) -> None:
@@ -96,11 +106,11 @@ def _chosen_sheet(file: File) -> Any:
     calamine, wanted = library("python_calamine", "formats"), file.options.sheet
     contents = _contents(file)
     try:
-        book = calamine.load_workbook(contents)
+        book = calamine.load_workbook(io.BytesIO(contents))
     except calamine.CalamineError:  # From a stream, it tries each format and gives no reason.
         cause = (
             "it is encrypted; save a copy with no password"
-            if _ENCRYPTED in contents.getvalue()
+            if _ENCRYPTED in contents
             else "it is no workbook, or is damaged or encrypted; save it again as .xlsx, "
             "or if it is text, pass --format csv"
         )
@@ -138,7 +148,7 @@ class _Sheet:
         top = [Row(number, number, self._texts(cells)) for number, cells in sample]
         header, names = named_by(self._file, top, self._place, is_prose=False)
         body = [row for row in (*sample, *rows) if not header or row[0] > header.line]
-        del body[self._without_footer(body, names) :]
+        del body[self._table_length(body, names) :]
         count = _STRETCH_CELLS // self._sheet.width + 1
         for start in range(0, len(body), count):
             yield self._table(body[start : start + count], names)
@@ -152,8 +162,8 @@ class _Sheet:
             if any(type(cell) is not str or cell.strip() for cell in cells):
                 yield number, cells
 
-    def _without_footer(self, body: list[tuple[int, list[Any]]], names: tuple[str, ...]) -> int:
-        """How many of the rows belong to the table."""
+    def _table_length(self, body: list[tuple[int, list[Any]]], names: tuple[str, ...]) -> int:
+        """How many of the rows belong to the table, and not to a footer."""
         if not (tail := dict(body[-SAMPLE_ROWS:])):
             return 0
         numbers = range(min(tail), max(tail) + 1)
