@@ -115,6 +115,11 @@ def test_an_ambiguous_file_stops_and_names_the_option(read, text, message, optio
     assert read(text, **options)[-1].get("d") == settled
 
 
+def test_a_header_line_that_is_not_found_is_refused_though_the_fields_are_named(read):
+    with pytest.raises(BadInput, match="no header was found there"):
+        read("a,b\nx,y\n", header_line=5, fields=["c", "d"])
+
+
 @pytest.mark.parametrize(
     ("text", "expected"),
     [

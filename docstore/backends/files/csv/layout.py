@@ -85,7 +85,7 @@ def named_by(
     options = file.options
     if options.header_line:
         header = next((row for row in rows if row.line >= options.header_line), None)
-        if header is None and rows and not options.fields:
+        if header is None and rows:
             raise BadInput(file.name, "no header was found there; check --header-line")
     else:
         header = None if options.fields or not rows else _header(rows, place, is_prose)
