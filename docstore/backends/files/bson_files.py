@@ -60,4 +60,5 @@ def _last_document_end(stream: IO[bytes], start: int, stop: int) -> int:
 
 
 def bson_partitions(file: File) -> Iterator[BsonStretch]:
+    file.refuse_other_kinds("bson")
     return map(BsonStretch, skimmed(file, _last_document_end, after_last_bson))

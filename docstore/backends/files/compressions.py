@@ -60,7 +60,7 @@ def decompressed(stream: IO[bytes], snapshot: Snapshot) -> IO[bytes]:
 
 
 def _decompressor(packed: IO[bytes], suffix: str) -> object:
-    """It must give all that an unfinished file holds before it raises EOFError.
+    """Choose a reader that gives all that an unfinished file holds before it raises EOFError.
 
     xopen's gzip reader does not, and nor does the buffer that it puts around Zstandard's.
     """

@@ -100,6 +100,7 @@ def segments_of(file: File) -> Iterator[tuple[Namespace, BsonStretch]]:
 
 def archive_partitions(file: File) -> Iterator[BsonStretch]:
     """The documents of one collection, which need not be named if it is the only one."""
+    file.refuse_other_kinds("archive")
     named, there = file.options.collection, list(descriptions_in(file))
     own = [each for each in there if each.is_the_users] or there
     chosen = own if named is None else [x for x in there if named in (x.collection, str(x))]

@@ -161,11 +161,13 @@ def _reading(part: object) -> str:
 
 
 def _can_resume(part: Any) -> bool:
-    if part.file.is_held or isinstance(part, JsonStretch):
-        return not part.file.is_held and not part.in_array
-    return isinstance(part, BsonStretch | TextStretch) or (
-        isinstance(part, Table) and part.file.is_text
-    )
+    """Whether a read of the part's file could start at a record in the middle."""
+    if part.file.is_held:
+        return False
+    if isinstance(part, JsonStretch):
+        return not part.in_array
+    is_text_table = isinstance(part, Table) and part.file.is_text
+    return is_text_table or isinstance(part, BsonStretch | TextStretch)
 
 
 def _end_of_whole_records(part: Any) -> int | None:

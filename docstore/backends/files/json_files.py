@@ -63,14 +63,18 @@ def _decoder(names: tuple[str, ...] | None, in_array: bool) -> msgspec.json.Deco
 
 @dataclass(frozen=True)
 class JsonStretch(StretchPartition, BsonPartition):
-    """It has three readers. Each takes what the one before it cannot, and is slower."""
+    """Three readers try its text in turn: `json_to_bson`, `_quickly` and `_carefully`.
+
+    Each takes what the one before it cannot, and is slower.
+    """
 
     in_array: bool
 
     def pieces(self, fields: Fields) -> Iterator[Piece | Batch]:
         cut = _AFTER_LAST_ELEMENT if self.in_array else _after_last_document
         for start, text in pieces(self.stretch.read(), cut, _TEXT_BYTES):
-            data = json_to_bson(text, fields, self._has_commas(text)) if _is_plain(text) else None
+            is_quick = _may_read_quickly(text)
+            data = json_to_bson(text, fields, self._has_commas(text)) if is_quick else None
             if data is not None:
                 yield Piece(data, partial(self._origin, text, start), is_from_text=True)
                 continue
@@ -81,7 +85,7 @@ class JsonStretch(StretchPartition, BsonPartition):
         return self.in_array or bool(_COMMA_FIRST.match(text))
 
     def _batch(self, piece: bytes, offset: int, fields: Fields) -> Batch:
-        if _is_plain(piece) and (documents := self._quickly(piece, fields)) is not None:
+        if _may_read_quickly(piece) and (documents := self._quickly(piece, fields)) is not None:
             return Batch(documents, partial(self._origin, piece, offset))
         by_index = dict(self._carefully(piece, offset, fields))
         return Batch(
@@ -104,7 +108,7 @@ class JsonStretch(StretchPartition, BsonPartition):
     def _carefully(
         self, piece: bytes, offset: int, fields: Fields
     ) -> Iterator[tuple[int, Document]]:
-        """Yield each sound record with its index. This one says what is wrong with the others."""
+        """Yield each sound record with its index. Reject the others, and say why."""
         for index, (start, end) in enumerate(json_records(piece, self.in_array)):
             text = decoded(piece[start:end])
             try:
@@ -129,7 +133,7 @@ class JsonStretch(StretchPartition, BsonPartition):
         return Origin(plain(document), self.stretch.place(offset + start))
 
 
-def _is_plain(text: bytes) -> bool:
+def _may_read_quickly(text: bytes) -> bool:
     """The quick readers miss a bad byte in a field that is not read. A skipping job counts it."""
     return not is_skipping() or text.isascii() or not bad_byte_in(decoded(text))
 

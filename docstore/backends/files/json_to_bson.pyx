@@ -10,7 +10,7 @@ from libc.string cimport memchr, memcpy
 
 from mapreduce.native cimport elements as bson
 from mapreduce.native.dates cimport fits_datetime
-from mapreduce.native.machine.characters cimport is_ascii, is_valid, put_character
+from mapreduce.native.machine.characters cimport put_character
 from mapreduce.native.memory cimport (
     Buffer, Cursor, drain, end_at, extend, hash_of, over, put, put_byte, put_span, release, same,
     set_span,
@@ -18,6 +18,7 @@ from mapreduce.native.memory cimport (
 
 from .iso_dates cimport read_date
 from .json_tokens cimport *
+from .usual_bson cimport is_utf8
 
 cdef enum:
     MOST_FIELDS = 256  # Looking for a repeated name takes longer with each.
@@ -124,10 +125,6 @@ cdef inline bint is_wanted(Job* job, Cursor name) noexcept nogil:
         if same(job.wanted[index], name):
             return True
     return job.wanted_count < 0
-
-
-cdef inline bint is_utf8(Cursor text) noexcept nogil:
-    return is_ascii(text) or is_valid(text)
 
 
 cdef bint has_name(Job* job, Py_ssize_t opening, Cursor name) except -1 nogil:

@@ -63,9 +63,8 @@ def files_at(pattern: Path, base: Path) -> list[Path]:
     files = [file for match in matches for file in _files_in(match, base)]
     # A database beside the data is left out. A pattern that finds only databases is refused.
     databases = database_files(base / file for file in files)
-    if not (
-        kept := [file for file in files if base / file not in databases] if databases else files
-    ):
+    kept = [file for file in files if base / file not in databases] if databases else files
+    if not kept:
         raise not_data(files[0])
     return kept
 

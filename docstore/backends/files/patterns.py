@@ -169,14 +169,11 @@ class Patterns:
             found = [member for each in files for member in pattern.unzipped(each)]
             self._refuse_mixing(pattern, found)
             for each in found:
-                file = each.file
-                key = (
-                    os.path.realpath(self._folder / file)
-                    if isinstance(file, Path)
-                    else file.identity
-                )
-                once[key] = each
+                once[self._identity(each.file)] = each
         return list(once.values())
+
+    def _identity(self, file: Path | Snapshot) -> object:
+        return os.path.realpath(self._folder / file) if isinstance(file, Path) else file.identity
 
     def _refuse_mixing(self, pattern: _Pattern, found: list[Found]) -> None:
         examples = {each.format: each for each in reversed(found)}

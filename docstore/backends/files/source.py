@@ -7,7 +7,6 @@ from typing import Any
 
 from pymongo.errors import OperationFailure
 
-from docstore.backends.files.compressions import compression_of
 from docstore.backends.files.contents import File
 from docstore.backends.files.folder_columns import WithColumns, columns_of, has_columns
 from docstore.backends.files.formats import FORMATS, chosen_format, refuse_unsuited
@@ -92,27 +91,14 @@ class FileSource:
             yield bundle if len(bundle.parts) > 1 else bundle.parts[0]
 
     def unbundled(self, files: list[File]) -> Iterator[Any]:
+        """Yield the files' partitions in order, each of which has its `file`."""
         for kind, alike in groupby(files, key=lambda file: self._format(file.snapshot)):
-            yield from _read(kind, list(alike))
+            yield from FORMATS[kind].read(list(alike))
 
     def settles_types(self, files: list[File]) -> bool:
         """Whether one file's cells can change the types of another's."""
-        formats = {self._format(each.snapshot) for each in files}
-        return self._options.pattern is not None or any(
-            "types" in FORMATS[x].options for x in formats
-        )
-
-
-def _read(kind: str, files: list[File]) -> Iterator[Any]:
-    """Yield partitions, each of which has its `file`. Text is checked by `File.head`."""
-    format = FORMATS[kind]
-    # Text and workbooks settle their types together. Any other file is opened in its turn.
-    for group in [files] if format.is_text or kind == "xlsx" else ([each] for each in files):
-        for file in () if format.is_text else group:
-            if kind == "parquet" and compression_of(file.name):
-                raise BadInput(file.name, "Parquet is read by seeking about in it; unpack it first")
-            file.refuse_other_kinds(kind)
-        yield from format.read(group)
+        has_tables = any("types" in FORMATS[self._format(each.snapshot)].options for each in files)
+        return has_tables or self._options.pattern is not None
 
 
 class FixedFiles(FileSource):

@@ -8,7 +8,7 @@ from io import TextIOWrapper
 from typing import Self
 
 from docstore.backends.files.contents import File
-from docstore.backends.files.stretches import Stretch, StretchPartition
+from docstore.backends.files.stretches import Stretch, StretchPartition, after_last_line
 from mapreduce.data.encoding import MAX_DOCUMENT_BYTES
 from mapreduce.errors import BadInput
 
@@ -40,18 +40,14 @@ class Split(StretchPartition):
             while read := stream.read(min(end - offset, _READ_BYTES)):
                 data = rest + read if offset else read.removeprefix(BOM_UTF8)
                 offset += len(read)
-                cut = _after_last_line(data.removesuffix(b"\r"))  # That may be half of a CRLF.
+                cut = after_last_line(data)
                 yield _with_newlines(data[:cut])
                 rest = data[cut:]
                 # A small packed file may hold a line that no memory could.
                 if file.is_packed and len(rest) > MAX_DOCUMENT_BYTES:
                     raise BadInput(file.name, "it has a line of over 16 MiB; unpack it first")
-        if last := file.finished(rest, offset - len(rest), _after_last_line):
+        if last := file.finished(rest, offset - len(rest), after_last_line):
             yield _with_newlines(last + b"\n")
-
-
-def _after_last_line(data: bytes) -> int:
-    return max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
 
 
 def _with_newlines(lines: bytes) -> bytes:

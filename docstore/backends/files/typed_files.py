@@ -7,6 +7,7 @@ from functools import partial
 from itertools import islice
 from typing import Any, Self
 
+from docstore.backends.files.compressions import compression_of
 from docstore.backends.files.contents import File
 from docstore.backends.files.damage import blaming
 from docstore.backends.files.stretches import StretchPartition, stretches
@@ -120,6 +121,9 @@ def _pandas_ranges(table: Any) -> dict[str, range]:
 
 
 def parquet_partitions(file: File) -> Iterator[RowGroup]:
+    if compression_of(file.name):
+        raise BadInput(file.name, "Parquet is read by seeking about in it; unpack it first")
+    file.refuse_other_kinds("parquet")
     parquet = library("pyarrow.parquet", "formats")
     with blaming(file), file.snapshot.open() as stream:
         described = parquet.read_metadata(stream)
@@ -161,6 +165,7 @@ def _avro_record(rows: list[Doc], index: int) -> Doc:
 
 
 def avro_partitions(file: File) -> Iterator[AvroStretch]:
+    file.refuse_other_kinds("avro")
     avro = library("fastavro", "formats")
     with blaming(file), file.open() as stream:
         if avro.reader(stream).codec == "snappy":

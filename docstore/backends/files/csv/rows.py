@@ -23,7 +23,7 @@ from mapreduce.native.fields import Fields
 
 @dataclass(frozen=True)
 class CsvStretch(Table):
-    """It has two readers. Python's takes what the native one cannot, and says what is wrong."""
+    """Python's `csv` reads the rows that `csv_to_bson` cannot, and says what is wrong."""
 
     layout: Layout
 

@@ -60,9 +60,9 @@ class _Column:
     """Where semicolons part the cells, 1.234 alone may well be a thousand."""
 
     units: dict[str, _Example] = field(default_factory=dict)
-    """Those that its numbers are in. A plain number has the empty one."""
+    """An example of each unit that its numbers are in. A plain number's unit is empty."""
     is_text: bool = True
-    """Whether the files themselves say that every cell is."""
+    """Whether the files themselves say that every cell is text."""
 
     def add(self, rows: Table, cells: _Cells, mark: str | None) -> None:
         def example(cell: str) -> _Example:

@@ -59,7 +59,7 @@ class Table(StretchPartition, BsonPartition):
 
     @abstractmethod
     def rows(self, text: bytes, offset: int) -> Iterator[Line]:
-        """Leave out the empty rows."""
+        """Yield the rows of one of `texts`, without the empty ones."""
 
     @property
     def may_have_decimal_commas(self) -> bool:
