@@ -7,7 +7,8 @@ from itertools import chain, islice
 from pymongo.errors import InvalidOperation
 
 from docstore.backends.seams import EXAMPLES, Access, Place, Reading, Selection
-from mapreduce.data.partitions import Partition, partition_documents
+from mapreduce.data.cutting import partition_documents
+from mapreduce.data.partitions import Partition
 from mapreduce.errors import brief
 from mapreduce.native.fields import Fields
 

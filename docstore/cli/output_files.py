@@ -21,8 +21,8 @@ from docstore.execution.columns import record_batches
 from docstore.language.values import Doc
 from docstore.syntax import extended_json
 from docstore.syntax.cells import flattened, text_of
+from mapreduce.data.cutting import gathered
 from mapreduce.data.encoding import encode_as_is
-from mapreduce.data.partitions import gathered
 from mapreduce.errors import library, refusal, suggestion
 
 Writer = Callable[[Iterable[Doc], bool], Iterator[bytes]]

@@ -17,16 +17,9 @@ from docstore.language.query import Query
 from docstore.language.sorts import compile_sort
 from docstore.language.stages.kinds import Pipeline, only
 from docstore.language.stages.order import sort_step
+from mapreduce.data.cutting import joined, partition_results
 from mapreduce.data.encoding import encode_as_is
-from mapreduce.data.partitions import (
-    BATCH_BYTES,
-    Partition,
-    Stream,
-    documents_of,
-    joined,
-    partition_results,
-    total_size,
-)
+from mapreduce.data.partitions import BATCH_BYTES, Partition, Stream, documents_of, total_size
 from mapreduce.errors import refusal
 from mapreduce.executors.executor import shuffle
 from mapreduce.executors.settings import Settings

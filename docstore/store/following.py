@@ -22,7 +22,8 @@ from docstore.store.row_ranges import Rows, cut, partition_rows
 from docstore.store.sqlite_file import may_write
 from docstore.store.stored_collection import Stored
 from docstore.store.table import Positions, Table
-from mapreduce.data.partitions import Partition, partition_count
+from mapreduce.data.cutting import partition_count
+from mapreduce.data.partitions import Partition
 from mapreduce.data.tags import tag_of
 from mapreduce.native.entries import numbered
 

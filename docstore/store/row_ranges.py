@@ -14,6 +14,7 @@ from pymongo.errors import InvalidOperation
 from docstore.store.columns import Chunk, at_chunks_ends, by_chunk
 from docstore.store.sqlite_file import connection_to, explained
 from docstore.store.table import Positions, Table
+from mapreduce.data.cutting import partition_count
 from mapreduce.data.partitions import (
     PIECE_BYTES,
     BsonBytes,
@@ -21,7 +22,6 @@ from mapreduce.data.partitions import (
     Partition,
     Piece,
     Unreachable,
-    partition_count,
 )
 from mapreduce.data.tags import TaggedBytes
 from mapreduce.errors import Origin

@@ -7,7 +7,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
 from typing import Any, Final
 
-from mapreduce.data.partitions import Bundle, Unreachable, gathered
+from mapreduce.data.cutting import gathered
+from mapreduce.data.partitions import Bundle, Unreachable
 from mapreduce.shuffle.runs import Scratch
 from mapreduce.shuffle.tasks import CompiledSteps, Done, NeedsInterpreter, Parcel
 

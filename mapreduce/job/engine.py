@@ -7,7 +7,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, cast
 
-from mapreduce.data.partitions import Partition, partition_documents
+from mapreduce.data.cutting import partition_documents
+from mapreduce.data.partitions import Partition
 from mapreduce.data.pickling import ValuePickler
 from mapreduce.errors import brief, refusal, shared_state_changed
 from mapreduce.executors.executor import shuffle

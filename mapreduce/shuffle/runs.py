@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import accumulate, chain, pairwise
 from pathlib import Path
 
-from mapreduce.data.partitions import joined
+from mapreduce.data.cutting import joined
 
 _WRITTEN_AT_ONCE = 256 * 1024
 _MARK_BYTES = 128

@@ -1,7 +1,6 @@
 """Kills, rival writers, backups, old formats and files that cannot be written."""
 
 import asyncio
-import multiprocessing
 import os
 import random
 import shutil
@@ -21,6 +20,7 @@ from pymongo.errors import InvalidOperation, OperationFailure
 import docstore
 from docstore import emit
 from tests import crashing_writer
+from tests.forked import FORKS
 from tests.store.copies import CHUNK, FORMATS, check_columns, contents, obey_permissions, source_of
 from tests.support import as_dict, by_key, numbers, output_of, total
 
@@ -64,12 +64,11 @@ def test_a_kill_at_any_moment_loses_and_tears_nothing(db, tmp_path, script):
         for each in db, victim:
             each.c.create_index("tags")
             each.wide.insert_many(numbers(CHUNK))
-    visitor, starter = script(VISITOR), multiprocessing.get_context("forkserver")
-    starter.set_forkserver_preload([crashing_writer.__name__, "docstore.client"])
+    visitor = script(VISITOR)
     for _ in range(KILLS):
-        reports, reporting = starter.Pipe(duplex=False)
+        reports, reporting = FORKS.Pipe(duplex=False)
         arguments = (path, done, reporting)
-        (writer := starter.Process(target=crashing_writer.write_on, args=arguments)).start()
+        (writer := FORKS.Process(target=crashing_writer.write_on, args=arguments)).start()
         reporting.close()
         assert reports.recv() == "ready"
         time.sleep(moments.expovariate(1 / 0.04))

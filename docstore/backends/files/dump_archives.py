@@ -13,8 +13,8 @@ from docstore.backends.files.bson_files import BsonStretch
 from docstore.backends.files.contents import File
 from docstore.backends.files.stretches import Stretch
 from docstore.language.values import Doc
+from mapreduce.data.cutting import gathered
 from mapreduce.data.encoding import MAX_DOCUMENT_BYTES
-from mapreduce.data.partitions import gathered
 from mapreduce.errors import BadInput, refusal
 from mapreduce.native import read_bson
 

@@ -15,7 +15,8 @@ from docstore.backends.files.read_options import ReadOptions
 from docstore.backends.files.snapshots import Snapshot
 from docstore.backends.files.stretches import in_bundles
 from docstore.backends.seams import Access, Place, Reading, Selection
-from mapreduce.data.partitions import FEWEST_PARTITIONS, Partition, Stream
+from mapreduce.data.cutting import FEWEST_PARTITIONS
+from mapreduce.data.partitions import Partition, Stream
 from mapreduce.errors import BadInput
 from mapreduce.native.fields import Fields
 

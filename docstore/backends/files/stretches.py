@@ -8,8 +8,9 @@ from typing import IO, Self
 from docstore.backends.files.contents import Cut, File
 from docstore.backends.files.native import line_ends
 from docstore.backends.files.snapshots import Snapshot
+from mapreduce.data.cutting import FEWEST_PARTITIONS, bundled
 from mapreduce.data.encoding import MAX_DOCUMENT_BYTES
-from mapreduce.data.partitions import FEWEST_PARTITIONS, Bundle, Partition, bundled
+from mapreduce.data.partitions import Bundle, Partition
 from mapreduce.errors import BadInput
 
 Boundary = Callable[[IO[bytes], int, int], int]

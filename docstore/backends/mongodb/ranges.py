@@ -15,15 +15,8 @@ from docstore.backends.mongodb.dialects import EXACT, LOCAL, MongoCollection, Se
 from docstore.backends.mongodb.failures import is_interruption, retried
 from docstore.backends.mongodb.identity import Identity
 from docstore.language.values import Doc
-from mapreduce.data.partitions import (
-    FEWEST_PARTITIONS,
-    BsonPartition,
-    Interrupted,
-    Partition,
-    Piece,
-    partition_count,
-    pieces_of,
-)
+from mapreduce.data.cutting import FEWEST_PARTITIONS, partition_count
+from mapreduce.data.partitions import BsonPartition, Interrupted, Partition, Piece, pieces_of
 from mapreduce.native.fields import Fields
 
 _USUAL_DOCUMENT_BYTES = 400

@@ -11,7 +11,8 @@ from docstore.backends.mongodb.identity import Identity
 from docstore.backends.mongodb.ranges import id_ranges
 from docstore.backends.seams import EXAMPLES, Access, Place, Selection
 from docstore.language.values import Doc
-from mapreduce.data.partitions import BATCH_BYTES, Partition, partition_bson
+from mapreduce.data.cutting import partition_bson
+from mapreduce.data.partitions import BATCH_BYTES, Partition
 from mapreduce.data.spool import Spool
 from mapreduce.executors.settings import Settings
 from mapreduce.native import Document, read_bson, split_bson

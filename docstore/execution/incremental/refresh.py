@@ -22,7 +22,8 @@ from docstore.language.values import Doc
 from docstore.store.job_state import Emitted, Row, record_of, save_record
 from docstore.store.table import Table
 from docstore.store.writer import Writer, writer_for
-from mapreduce.data.partitions import BATCH_BYTES, Partition, Stream, gathered, total_size
+from mapreduce.data.cutting import gathered
+from mapreduce.data.partitions import BATCH_BYTES, Partition, Stream, total_size
 from mapreduce.data.pickling import PLAIN_PICKLER
 from mapreduce.data.tags import Replay
 from mapreduce.job.engine import Reduce

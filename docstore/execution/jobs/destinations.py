@@ -16,7 +16,8 @@ from docstore.backends.seams import (
 )
 from docstore.execution.arguments import Spec
 from docstore.execution.pipelines.outputs import check_id, encode_result
-from mapreduce.data.partitions import Partition, partition_results
+from mapreduce.data.cutting import partition_results
+from mapreduce.data.partitions import Partition
 from mapreduce.data.pickling import ValuePickler
 from mapreduce.data.spool import Spool
 from mapreduce.errors import Unstorable, brief, codes, refusal

@@ -6,7 +6,8 @@ from itertools import chain
 from typing import Self
 
 from docstore.language.values import Doc
-from mapreduce.data.partitions import BATCH_BYTES, Batch, gathered
+from mapreduce.data.cutting import gathered
+from mapreduce.data.partitions import BATCH_BYTES, Batch
 from mapreduce.data.pickling import PLAIN_PICKLER
 from mapreduce.native import read_values, write_values
 from mapreduce.native.fields import Fields

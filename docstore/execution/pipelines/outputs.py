@@ -14,8 +14,9 @@ from docstore.language.operands import mismatch, operands_of, options_of
 from docstore.language.stages import compile_reshaping
 from docstore.language.stages.blame import blame
 from docstore.language.values import Doc, id_fault, order_of
+from mapreduce.data.cutting import joined
 from mapreduce.data.encoding import encode
-from mapreduce.data.partitions import BATCH_BYTES, joined
+from mapreduce.data.partitions import BATCH_BYTES
 from mapreduce.errors import Origin, Unstorable, brief, codes, refusal
 from mapreduce.native import plain, read_bson
 

@@ -21,7 +21,7 @@ from docstore.store.interrupts import contextmanager
 from docstore.store.stored_collection import Stored
 from docstore.store.transactions import Level
 from docstore.store.writer import writer_for
-from mapreduce.data.partitions import gathered
+from mapreduce.data.cutting import gathered
 from mapreduce.errors import brief
 from mapreduce.native import plain, read_bson
 

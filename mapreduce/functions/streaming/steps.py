@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
-from mapreduce.data.partitions import BATCH_BYTES, joined
+from mapreduce.data.cutting import joined
+from mapreduce.data.partitions import BATCH_BYTES
 from mapreduce.functions.streaming.commands import Command
 from mapreduce.functions.streaming.keys import KeyFields
 from mapreduce.functions.streaming.pairs import LineFormat, Pair, lines_of
