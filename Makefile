@@ -1,17 +1,21 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
 BUILD_INPUTS := pyproject.toml setup.py \
 	$(shell find docstore mapreduce -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
 
-.PHONY: demo test check bench fuzz installs oldest newest
+.PHONY: demo test test-slow check bench fuzz installs oldest newest
 
 demo: $(VENV)/.base
 	$(BIN)/docstore mapreduce examples/quantities.py fixtures/orders.jsonl \
 		--query "{ord_date: {\$$gte: ISODate('2020-03-01')}}"
 
 test: $(VENV)/.dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup $(ARGS)
+	$(PYTEST) -m 'not slow' $(ARGS)
+
+test-slow: $(VENV)/.dev
+	$(PYTEST) -m slow $(ARGS)
 
 check: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -1,6 +1,7 @@
 """Fixtures for a real MongoDB, and for mongomock."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -75,6 +76,17 @@ def own_server_uri():
 @pytest.fixture(scope="session")
 def server_uri(request):
     return os.environ.get("MONGODB_URI") or request.getfixturevalue("own_server_uri")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Send the tests that need a server to one of xdist's workers, so that only one starts it."""
+    if "MONGODB_URI" in os.environ:
+        return
+    for item in items:
+        # A test that asks for one by a parameter has that in its name.
+        if "server_uri" in item.fixturenames or re.search("server|database_uri", item.name):
+            item.add_marker(pytest.mark.xdist_group("server"))
 
 
 @pytest.fixture(scope="session")

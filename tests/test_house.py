@@ -46,6 +46,7 @@ def test_a_parser_only_ever_refuses(target):
     assert list(map(fuzzing.TARGETS[target][2], inputs)) == [None] * len(inputs)
 
 
+@pytest.mark.slow
 def test_a_thousand_jobs_leak_nothing(script):
     process = script("""
         import contextlib, gc, json, os, psutil, threading

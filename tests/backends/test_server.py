@@ -390,6 +390,7 @@ KILLED_JOB = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mode", "job_id", "expected"),
     [
@@ -454,6 +455,7 @@ def test_a_bad_uri_is_explained_without_its_password(uri, mend):
     assert secret not in text_of(caught)
 
 
+@pytest.mark.slow
 def test_on_a_standalone_the_read_write_role_is_enough_and_its_password_stays_hidden(caplog):
     secret = os.urandom(8).hex()
     caplog.set_level(logging.DEBUG)

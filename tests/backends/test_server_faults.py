@@ -18,7 +18,7 @@ from tests.commands import paused, watched
 from tests.servers import await_primary, empty_database
 from tests.support import as_dict, by_key, listed, numbers, total
 
-pytestmark = pytest.mark.xdist_group("disturbed server")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("disturbed server")]
 
 
 @pytest.fixture(scope="module")

@@ -112,6 +112,7 @@ def printed(script):
     return lines
 
 
+@pytest.mark.slow
 def test_threads_processes_and_a_cluster_read_every_format(s3, printed, tmp_path):
     source = """
         import distributed

@@ -162,6 +162,7 @@ docstore.conect()  # wrong
 """
 
 
+@pytest.mark.slow
 def test_a_type_checker_knows_the_results_and_finds_misspelt_options(tmp_path):
     """It runs in the project's folder to share the cache of `make check`, which keeps it quick."""
     (program := tmp_path / "program.py").write_text(PROGRAM)

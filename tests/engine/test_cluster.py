@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import sys
+from contextlib import suppress
 
 import pytest
 from pymongo.errors import OperationFailure
@@ -57,9 +58,10 @@ def test_state_between_documents_is_refused(cluster, file):
 def test_killing_a_worker_changes_neither_answer_nor_counters(cluster, file, tmp_path):
     def die_once(phase):
         counter(phase)
-        if os.environ.get("PYTHONHASHSEED") and not (mark := tmp_path / phase).exists():
-            mark.touch()
-            os.kill(os.getpid(), signal.SIGKILL)
+        if os.environ.get("PYTHONHASHSEED"):
+            with suppress(FileExistsError):  # Two workers may get here at once.
+                (tmp_path / phase).touch(exist_ok=False)
+                os.kill(os.getpid(), signal.SIGKILL)
 
     def map(this):
         die_once("map") if this.v > 15_000 else counter("early")

@@ -516,6 +516,7 @@ REFRESHING = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["a.db", "b.db"])
 def test_kills_and_rivals_lose_and_double_nothing(script, tmp_path, target):
     rng = random.Random(0)

@@ -82,6 +82,7 @@ def test_update(db, case):
     check(db, case)
 
 
+@pytest.mark.slow
 @cases("mapreduce", in_python)
 def test_map_reduce_on_a_cluster(db, case, cluster):
     check(db, case, executor=cluster.client)
@@ -92,6 +93,7 @@ def test_javascript(db, case, copied):
     check(db, case, js=True, **copied)
 
 
+@pytest.mark.slow
 @cases("mapreduce")
 def test_the_javascript_command_on_a_server(server, case):
     check(server, case, js=True, by_command=True)

@@ -119,6 +119,7 @@ def test_threads_share_a_database(collection):
         assert sorted(each["n"] for each in threads.map(claim, range(400))) == list(range(1, 401))
 
 
+@pytest.mark.slow
 def test_jobs_and_backups_see_a_constant_total_during_transfers(script, tmp_path, how):
     with docstore.connect(tmp_path / "a.db") as db:
         db.accounts.insert_many({"_id": n, "k": 0, "v": 100} for n in range(3000))
@@ -206,6 +207,7 @@ def test_many_processes_may_create_one_file_at_once(script, tmp_path):
             assert db.c.count_documents({}) == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", ["1", "2", "3", "4", "5"])
 @pytest.mark.parametrize(("file_mode", "folder_mode"), [(0o444, 0o755), (0o644, 0o555)])
 def test_a_read_only_file_can_be_read(tmp_path, version, file_mode, folder_mode):

@@ -16,6 +16,7 @@ ROUNDS = int(os.environ.get("ROUNDS", "4"))
 ON_A_SMALL_DISK = ["unshare", "-rm", "sh", "-ec", 'mount -t tmpfs -o size=32m tmpfs "$0"; "$@"']
 
 
+@pytest.mark.slow
 def test_every_kind_of_write(tmp_path):
     (disk := tmp_path / "disk").mkdir()
     if not shutil.which("unshare") or subprocess.call([*ON_A_SMALL_DISK, disk, "true"]):
