@@ -54,7 +54,8 @@ async def transfer_in_a_task(db, step):
 
 def write(db, step, incremental=True):
     """Each kind is one commit."""
-    match step % KINDS:
+    lap, kind = divmod(step, KINDS)
+    match kind:
         case 0:
             db.c.insert_many({"n": n, "step": step, "tags": [n, -step]} for n in range(BATCH))
         case 1:
@@ -64,7 +65,7 @@ def write(db, step, incremental=True):
         case 2:
             db.c.create_index([("n", 1), ("step", 1)], unique=True, name="built")
         case 3 | 4 | 5:
-            mode = ("replace", "merge", "reduce")[step % KINDS - 3]
+            mode = ("replace", "merge", "reduce")[kind - 3]
             db.c.map_reduce(by_batch, total, {mode: mode}, finalize=lambda key, n: n + step)
         case 6:
             db.c.delete_many({"step": {"$lt": step - 40}})
@@ -83,10 +84,10 @@ def write(db, step, incremental=True):
         case 10:
             asyncio.run(transfer_in_a_task(db, step))
         case 11:  # `wide` has a column copy, which every few of these steps make anew.
-            db.wide.update_many({"_id": {"$mod": [40, step % 40]}}, {"$inc": {"v": step}})
+            db.wide.update_many({"_id": {"$mod": [40, lap % 40]}}, {"$inc": {"v": step}})
         case 12:
             with db.transaction():
-                db.wide.delete_many({"_id": {"$mod": [100, step % 100]}})
+                db.wide.delete_many({"_id": {"$mod": [100, lap % 100]}})
                 db.wide.insert_many({"_id": step * 10_000 + n, "v": n} for n in range(BATCH))
         case 13:
             db.wide.map_reduce(by_last_digit, total, "followed", incremental=incremental)

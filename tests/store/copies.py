@@ -38,7 +38,7 @@ def check_columns(collection, names):
     """A pipeline reads the columns, and `find` the rows. Types and the order of fields count."""
     wanted = dict.fromkeys(names, 1)
     scanned, found = projected(collection, wanted), collection.find({}, wanted)
-    assert [*map(bson.encode, scanned)] == [*map(bson.encode, found)]
+    assert bson.encode({"all": scanned}) == bson.encode({"all": list(found)})
 
 
 def obey_permissions():

@@ -65,7 +65,7 @@ def test_a_kill_at_any_moment_loses_and_tears_nothing(db, tmp_path, script):
             each.c.create_index("tags")
             each.wide.insert_many(numbers(CHUNK))
     visitor = script(VISITOR)
-    for _ in range(KILLS):
+    for kills in range(1, KILLS + 1):
         reports, reporting = FORKS.Pipe(duplex=False)
         arguments = (path, done, reporting)
         (writer := FORKS.Process(target=crashing_writer.write_on, args=arguments)).start()
@@ -82,16 +82,17 @@ def test_a_kill_at_any_moment_loses_and_tears_nothing(db, tmp_path, script):
         for step in range(done, acknowledged):
             crashing_writer.write(db, step, incremental=False)
         with docstore.connect(path) as victim:
-            done = acknowledged
-            if contents(victim) != contents(db):  # It may have committed one more, unannounced.
+            done, survived = acknowledged, contents(victim)
+            if survived != contents(db):  # It may have committed one more, unannounced.
                 crashing_writer.write(db, done, incremental=False)
                 done += 1
-            assert contents(victim) == contents(db)
+                assert survived == contents(db)
             check_indexes(victim, tmp_path)
             check_columns(victim.wide, ["k", "v"])
             assert source_of(victim.wide) == "columns"
+        if kills % 500 == 0:
+            print(f"{kills:,} kills in {done:,} steps", flush=True)
     assert visitor.poll() is None
-    print(f"{KILLS} kills in {done} steps")
 
 
 def test_processes_take_turns_while_jobs_run(script, tmp_path):

@@ -182,14 +182,13 @@ def _atan2(rise: Number, run: Number) -> float:
     return math.atan2(rise, run)
 
 
-def _bitwise(join: Callable[[int, int], int], start: int, *operands: Number) -> Number:
-    for operand in operands:
-        if not isinstance(operand, int):
-            raise mismatch("a bitwise operator", "integers", operand)
+def _bitwise(join: Callable[[int, int], int], start: int, *operands: int | Int64) -> Number:
     return fitted(reduce(join, map(int, operands), start), *operands)
 
 
 def _bit_not(operand: Number) -> Number:
+    if not isinstance(operand, int):
+        raise mismatch("a bitwise operator", "integers", operand)
     return _bitwise(operator.xor, -1, operand)
 
 

@@ -68,6 +68,7 @@ class _Kind(NamedTuple):
 _KINDS: Final[dict[object, _Kind]] = {
     Number: _Kind("a number", frozenset({int, Int64, float, Decimal})),
     int: _Kind("a whole number", frozenset({int}), whole),
+    int | Int64: _Kind("an integer", frozenset({int, Int64})),
     str: _Kind("a string", frozenset({str})),
     Array: _Kind("an array", frozenset({list})),
     Members: _Kind("an array", frozenset({Members}), prepare=_as_members),
