@@ -85,10 +85,12 @@ def write(db, step, incremental=True):
             asyncio.run(transfer_in_a_task(db, step))
         case 11:  # `wide` has a column copy, which every few of these steps make anew.
             db.wide.update_many({"_id": {"$mod": [40, lap % 40]}}, {"$inc": {"v": step}})
-        case 12:
+        case 12:  # Some documents stay for good, so that no chunk is ever empty.
             with db.transaction():
-                db.wide.delete_many({"_id": {"$mod": [100, lap % 100]}})
-                db.wide.insert_many({"_id": step * 10_000 + n, "v": n} for n in range(BATCH))
+                db.wide.delete_many({"_id": {"$mod": [100, lap % 100]}, "k": {"$ne": 0}})
+                db.wide.insert_many(
+                    {"_id": lap * 100 + n + 10_000, "k": n, "v": n} for n in range(BATCH)
+                )
         case 13:
             db.wide.map_reduce(by_last_digit, total, "followed", incremental=incremental)
         case 14:
