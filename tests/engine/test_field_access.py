@@ -147,6 +147,8 @@ def test_a_field_is_read_and_a_method_is_called(form):
     draw = random.Random(form)
     for _ in range(25 * ROUNDS):
         source = "def map(this):\n" + textwrap.indent(statement(draw, form, 1), "    ")
+        if "class Inner" in source:  # Python refuses := in a comprehension in a class's body.
+            source = source.replace("kept := ", "")
         for document in DOCUMENTS:
             assert actual(source, document) == expected(source, document), source
 
