@@ -55,6 +55,7 @@ def test_cells_that_share_a_sample_have_one_shape():
     chance = random.Random(0)
     seeds = "tea|true|false|007|-12|1.234|0.5|2020-03-01 01:02:03|22nd May 2020|Mon, 5 May 20|1e5"
     seeds = [each.encode() for each in [*seeds.split("|"), "May 5, 2020", "5f0a1e", "1,234"]]
+    seeds += [b"0003dfd", b"12000sec"]
     seeds += [
         each.encode() for each in ("US$5", "500kg", "USD\xa05", "\xa35", "(5.00)", "z\u0142 5")
     ]
@@ -68,6 +69,12 @@ def test_cells_that_share_a_sample_have_one_shape():
         [sample] = [each for each in after if after[each] != before.get(each)]
         for mark in None, ".", ",":
             assert shape_of(sample, mark) == shape_of(cell, mark), (sample, cell, mark)
+
+
+def test_counted_hexadecimal_ids_need_few_samples():
+    text = "\n".join(f"{number:024x}" for number in range(5000)).encode()
+    [(counts, _)] = samples_of(Scanner(text, ",", 1, []))
+    assert [shape_of(cell, None) for cell in counts] == ["code", "word"]
 
 
 def test_a_compiled_job_reads_a_table_and_hands_nothing_back(tmp_path):

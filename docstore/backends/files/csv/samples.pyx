@@ -104,13 +104,17 @@ cdef inline Shape shape_of_number(Cursor cell) noexcept nogil:
 
 
 cdef inline bint is_identifier(Cursor cell) noexcept nogil:
-    """Whether it starts as a hash does, with letters among digits, unlike 500kg or 1e10."""
+    """Whether it starts as a hash does, with letters among digits, or is a hexadecimal id.
+
+    Neither holds for 500kg or 1e10.
+    """
     cdef Text at = cell.at
-    cdef bint is_mixed = False
+    cdef bint is_mixed = False, is_hex = True
     while at < cell.end and (is_digit(at[0]) or is_letter(at[0])):
         is_mixed |= is_digit(at[0]) and at > cell.at and is_letter(at[-1])
+        is_hex &= is_digit(at[0]) or c"a" <= at[0] <= c"f"
         at += 1
-    return at - cell.at > 4 and is_mixed
+    return at - cell.at > 4 and (is_mixed or (is_hex and at == cell.end and is_letter(at[-1])))
 
 
 cdef inline bint may_start_a_sign(uint8_t byte) noexcept nogil:
