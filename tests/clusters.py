@@ -68,3 +68,4 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "cluster" in item.fixturenames:
             item.add_marker(USES_THE_CLUSTER)
+            item.add_marker(pytest.mark.slow)

@@ -129,6 +129,7 @@ def test_a_cursor_gives_the_old_file_or_fails(tmp_path, name, change):
     assert seen == words("old", max(1, len(seen)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "where", ["here", "workers", pytest.param("cluster", marks=USES_THE_CLUSTER)]
 )

@@ -221,6 +221,7 @@ def write(values, out, **options):
     return docstore.scan(rows).map_reduce(by_key, lambda key, values: values[-1], out, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mode", "keys", "options", "good", "bad"),
     [

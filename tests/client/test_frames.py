@@ -181,6 +181,7 @@ db.c.map_reduce(inverse, None, workers=2)""",
 ]
 
 
+@pytest.mark.slow
 def test_a_real_notebook(tmp_path, monkeypatch):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, CELLS)))

@@ -245,6 +245,7 @@ def objects_in_a_large_table():
     return map
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CARRYING)
 def test_state_between_documents_is_refused(name, copied):
     with pytest.raises(JobError, match="workers=1"):

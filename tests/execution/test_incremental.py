@@ -128,6 +128,7 @@ def test_an_embedded_source_through_any_history(tmp_path, seed):
     db.close(), other.close()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(ROUNDS // 2))
 def test_a_replica_set_through_any_history(server, db, tmp_path, seed):
     rng, job = random.Random(seed), JOBS[seed % 2 * 2]
@@ -175,6 +176,7 @@ WRITERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", WRITERS)
 @pytest.mark.parametrize("seed", range(ROUNDS // 2))
 def test_files_through_any_history(db, tmp_path, suffix, seed):

@@ -55,6 +55,7 @@ def test_map_reduce(db, case, how):
     check(db, case, **how)
 
 
+@pytest.mark.slow
 @cases("mapreduce", in_python)
 def test_map_reduce_on_a_server(server, case):
     check(server, case)
@@ -82,7 +83,6 @@ def test_update(db, case):
     check(db, case)
 
 
-@pytest.mark.slow
 @cases("mapreduce", in_python)
 def test_map_reduce_on_a_cluster(db, case, cluster):
     check(db, case, executor=cluster.client)
